@@ -1,0 +1,1 @@
+"""JSON-RPC messages, their encoding, and what each revision of MCP knows."""

@@ -1,0 +1,118 @@
+"""JSON to and from bytes."""
+
+import json
+import math
+import re
+from typing import Any
+
+import msgspec
+
+from .errors import PARSE_ERROR, ProtocolError
+
+JSON = dict[str, Any]
+
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# Legal inside a JSON string, but some hosts split lines there.
+_LINE_BREAKS = [(chr(code).encode(), b"\\u%04x" % code) for code in (0x2028, 0x2029, 0x85)]
+
+
+class Unencodable(ValueError):
+    """A value has no JSON form."""
+
+
+def _refuseConstant(token: str) -> None:
+    raise ValueError(f"{token} is not JSON")
+
+
+# The standard decoder is the one that reads half a surrogate pair, which JavaScript hosts send.
+_scan = json.JSONDecoder(parse_constant=_refuseConstant).raw_decode
+_write = msgspec.json.Encoder().encode
+
+
+def parse(text: str) -> Any:
+    """The value of JSON text that has no space around it. Raises `ValueError`."""
+    try:
+        value, end = _scan(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if end != len(text):
+        raise ValueError(f"more follows the value, at character {end}")
+    return value
+
+
+def decode(data: bytes) -> Any:
+    """The value of a peer's message. Raises `ProtocolError`."""
+    try:
+        return parse(data.removeprefix(BYTE_ORDER_MARK).strip().decode())
+    except UnicodeDecodeError as error:
+        problem = f"the message is not UTF-8, at byte {error.start}"
+    except ValueError as error:
+        problem = f"the message is not valid JSON: {error}"
+    raise ProtocolError(PARSE_ERROR, problem)
+
+
+def encode(value: Any) -> bytes:
+    """One line of JSON. NaN becomes `null`, so use `encodeUnchecked` where there may be one."""
+    try:
+        try:
+            data = _write(value)
+        except UnicodeEncodeError:
+            data = _write(_withoutSurrogates(value))
+    except (TypeError, ValueError, RecursionError, msgspec.EncodeError) as error:
+        raise Unencodable(f"cannot be encoded as JSON: {error}") from None
+    if not data.isascii():
+        for raw, escaped in _LINE_BREAKS:
+            data = data.replace(raw, escaped)
+    return data
+
+
+def encodeUnchecked(value: Any) -> bytes:
+    """Like `encode`, for a value that no schema has checked: it refuses NaN and infinity."""
+    data = encode(value)
+    if b"null" in data and not _isFinite(msgspec.to_builtins(value)):
+        raise Unencodable("cannot be encoded as JSON: it holds NaN or infinity")
+    return data
+
+
+def canonical(value: Any) -> bytes:
+    """Bytes that are the same for equal values, to take a digest of."""
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def quoted(value: Any, limit: int = 80) -> str:
+    """A peer's value, short and on one line, for an error or a log."""
+    if isinstance(value, dict):
+        return "an object"
+    if isinstance(value, list):
+        return "an array"
+    if isinstance(value, str):
+        text = json.dumps(value[:limit], ensure_ascii=not value[:limit].isprintable())
+        return text if len(value) <= limit else text[:-1] + '..."'
+    if isinstance(value, int) and value.bit_length() > 256:
+        return "a huge number"
+    if value is None or isinstance(value, int | float):
+        return json.dumps(value)
+    return f"a {type(value).__name__} object"
+
+
+def _isFinite(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(_isFinite, value.values()))
+    if isinstance(value, list | tuple):
+        return all(map(_isFinite, value))
+    return not isinstance(value, float) or math.isfinite(value)
+
+
+def _withoutSurrogates(value: Any) -> Any:
+    if isinstance(value, str):
+        return _SURROGATE.sub("\ufffd", value)
+    if isinstance(value, list | tuple):
+        return [_withoutSurrogates(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    clean = {_withoutSurrogates(key): _withoutSurrogates(item) for key, item in value.items()}
+    if "jsonrpc" in value and isinstance(value.get("id"), str):
+        # The peer matches a reply by its id, so that one is escaped rather than repaired.
+        clean["id"] = msgspec.Raw(json.dumps(value["id"]))
+    return clean

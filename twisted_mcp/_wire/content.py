@@ -1,0 +1,141 @@
+"""The kinds of content that results and prompts carry."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from typing import Any, Generic, Literal, TypeVar
+
+import attrs
+from attrs.validators import in_, instance_of
+
+from .codec import JSON
+from .messages import present
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+@attrs.frozen(kw_only=True)
+class Content:
+    annotations: JSON | None = None
+    meta: JSON | None = None
+
+    def _members(self) -> JSON:
+        raise NotImplementedError
+
+    def _block(self) -> JSON:
+        return self._members() | present(annotations=self.annotations, _meta=self.meta)
+
+
+@attrs.frozen
+class Text(Content):
+    """Text. A plain `str` does as well, unless it needs `annotations` or `meta`."""
+
+    text: str = attrs.field(validator=instance_of(str))
+
+    def _members(self) -> JSON:
+        return {"type": "text", "text": self.text}
+
+
+@attrs.frozen
+class Image(Content):
+    """An image, from the bytes of its file."""
+
+    data: bytes = attrs.field(validator=instance_of(bytes), repr=False)
+    mimeType: str = attrs.field(validator=instance_of(str))
+
+    def _members(self) -> JSON:
+        return {"type": "image", "data": b64encode(self.data).decode(), "mimeType": self.mimeType}
+
+
+@attrs.frozen
+class Audio(Content):
+    """A sound, from the bytes of its file."""
+
+    data: bytes = attrs.field(validator=instance_of(bytes), repr=False)
+    mimeType: str = attrs.field(validator=instance_of(str))
+
+    def _members(self) -> JSON:
+        return {"type": "audio", "data": b64encode(self.data).decode(), "mimeType": self.mimeType}
+
+
+@attrs.frozen
+class Embedded(Content):
+    """A resource together with what it holds, text or bytes."""
+
+    uri: str = attrs.field(validator=instance_of(str))
+    data: str | bytes = attrs.field(validator=instance_of((str, bytes)), repr=False)
+    mimeType: str | None = None
+
+    def _contents(self) -> JSON:
+        if isinstance(self.data, str):
+            return present(uri=self.uri, mimeType=self.mimeType, text=self.data)
+        return present(uri=self.uri, mimeType=self.mimeType, blob=b64encode(self.data).decode())
+
+    def _members(self) -> JSON:
+        return {"type": "resource", "resource": self._contents()}
+
+
+@attrs.frozen
+class Link(Content):
+    """A pointer to a resource, in a result or in a computed listing."""
+
+    uri: str = attrs.field(validator=instance_of(str))
+    name: str | None = None
+    title: str | None = attrs.field(default=None, kw_only=True)
+    description: str | None = attrs.field(default=None, kw_only=True)
+    mimeType: str | None = attrs.field(default=None, kw_only=True)
+    size: int | None = attrs.field(default=None, kw_only=True)
+
+    def _members(self) -> JSON:
+        return present(
+            type="resource_link",
+            uri=self.uri,
+            name=self.name or self.uri,
+            title=self.title,
+            description=self.description,
+            mimeType=self.mimeType,
+            size=self.size,
+        )
+
+
+def block(content: str | Content) -> JSON:
+    """The wire form of one piece of content."""
+    if isinstance(content, str):
+        return {"type": "text", "text": str.__str__(content)}
+    if isinstance(content, Content):
+        return content._block()
+    raise TypeError(f"content must be a string or a content object, not {type(content).__name__}")
+
+
+@attrs.frozen
+class Message:
+    """One turn of a prompt, or of a conversation given to `Call.sample`."""
+
+    content: str | Content
+    role: Literal["user", "assistant"] = attrs.field(
+        default="user", validator=in_(("user", "assistant"))
+    )
+
+
+Turns = str | Content | Message | Sequence[str | Content | Message]
+
+
+def turns(conversation: Turns) -> list[JSON]:
+    """The wire form of one message or several. Bare content is the user's."""
+    items: Sequence[Any] = (
+        conversation if isinstance(conversation, list | tuple) else [conversation]
+    )
+    messages = (item if isinstance(item, Message) else Message(item) for item in items)
+    return [{"role": message.role, "content": block(message.content)} for message in messages]
+
+
+@attrs.frozen
+class Result(Generic[T_co]):
+    """A tool's result in full: content for the model, beside a structured payload.
+
+    Annotating a tool `-> Result[T]` publishes the schema of `T` for the payload.
+    """
+
+    content: str | Content | Sequence[str | Content]
+    structured: T_co | None = None
+    isError: bool = attrs.field(default=False, kw_only=True)
+    meta: JSON | None = attrs.field(default=None, kw_only=True)

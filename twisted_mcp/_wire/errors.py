@@ -1,0 +1,42 @@
+"""JSON-RPC error codes, and the exception that carries one."""
+
+from typing import Any
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+
+HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
+UNSUPPORTED_VERSION = -32022
+
+# Ours, outside the range that JSON-RPC and MCP reserve.
+BUSY = -31001
+RATE_LIMITED = -31002
+FORBIDDEN = -31003
+
+
+class ProtocolError(Exception):
+    """A JSON-RPC error. Raise one to answer a request with it; the client raises those it gets."""
+
+    def __init__(self, code: int, message: str, data: Any = None) -> None:
+        super().__init__(code, message, data)
+        self.code = code
+        self.message = message
+        self.data = data
+
+    def __str__(self) -> str:
+        return f"{self.message} (error {self.code})"
+
+
+class ResourceNotFound(ProtocolError):
+    """A class of its own, since the two eras give it different codes."""
+
+    def __init__(self, uri: str, reason: str = "there is no such resource") -> None:
+        super().__init__(INVALID_PARAMS, reason, {"uri": uri})
+
+
+def missingCapability(required: dict[str, Any], reason: str) -> ProtocolError:
+    return ProtocolError(MISSING_CAPABILITY, reason, {"requiredCapabilities": required})

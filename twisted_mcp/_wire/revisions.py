@@ -1,0 +1,51 @@
+"""The revisions of MCP, as a table of what each one lacks."""
+
+import attrs
+
+LIBRARY_VERSION = "0.1.0"
+
+
+@attrs.frozen
+class Revision:
+    """One revision. Code asks for a feature here, and never compares names."""
+
+    name: str
+    stateless: bool = False
+    batches: bool = False
+    # Whether an event stream may open with an empty event, and be closed early by the server.
+    polling: bool = False
+    # Whether a form may have multiple choice, `oneOf` titles, and defaults on every field.
+    richForms: bool = False
+    unknownContent: frozenset[str] = frozenset()
+    unknownFields: frozenset[str] = frozenset()
+    unknownCapabilities: frozenset[str] = frozenset()
+
+
+STATELESS = Revision("2026-07-28", stateless=True, richForms=True)
+_NOVEMBER_2025 = Revision(
+    "2025-11-25", polling=True, richForms=True, unknownCapabilities=frozenset({"tasks"})
+)
+_JUNE_2025 = Revision(
+    "2025-06-18",
+    unknownFields=frozenset({"icons"}),
+    unknownCapabilities=_NOVEMBER_2025.unknownCapabilities | {"url"},
+)
+_MARCH_2025 = Revision(
+    "2025-03-26",
+    batches=True,
+    unknownContent=frozenset({"resource_link"}),
+    unknownFields=_JUNE_2025.unknownFields | {"title", "outputSchema", "structuredContent"},
+    unknownCapabilities=_JUNE_2025.unknownCapabilities | {"elicitation"},
+)
+_NOVEMBER_2024 = attrs.evolve(
+    _MARCH_2025,
+    name="2024-11-05",
+    batches=False,
+    unknownContent=_MARCH_2025.unknownContent | {"audio"},
+)
+
+NEWEST_HANDSHAKE = _NOVEMBER_2025
+REVISIONS = {
+    revision.name: revision
+    for revision in (STATELESS, _NOVEMBER_2025, _JUNE_2025, _MARCH_2025, _NOVEMBER_2024)
+}

@@ -1,0 +1,1 @@
+"""From annotations to JSON Schema and converters; docstrings; URI templates."""

@@ -1,0 +1,106 @@
+"""Reading the fields of dataclasses, attrs classes, named tuples and TypedDicts."""
+
+import dataclasses
+import inspect
+import typing
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from .hints import annotationsOf, resolve, signatureOf
+from .records import ABSENT
+from .shape import Unsupported
+
+
+@attrs.frozen
+class Declared:
+    """A field as its class declares it."""
+
+    name: str
+    attribute: str
+    annotation: Any
+    owner: Any
+    optional: bool = False
+    default: Any = ABSENT
+    # An attrs converter that does not say what it takes.
+    converts: bool = False
+
+
+def isTypedDict(kind: Any) -> bool:
+    # `typing.is_typeddict` does not know those of typing_extensions.
+    return isinstance(kind, type) and issubclass(kind, dict) and hasattr(kind, "__total__")
+
+
+def hasFields(kind: Any) -> bool:
+    return isinstance(kind, type) and (
+        dataclasses.is_dataclass(kind)
+        or attrs.has(kind)
+        or isTypedDict(kind)
+        or (issubclass(kind, tuple) and hasattr(kind, "_fields"))
+    )
+
+
+def declaredFields(kind: Any, output: bool) -> Iterator[Declared]:
+    """The fields that an instance shows (`output`), or those that its constructor takes."""
+    written = {
+        name: (annotation, base)
+        for base in reversed(kind.__mro__)
+        for name, annotation in annotationsOf(base).items()
+    }
+    if attrs.has(kind):
+        yield from _attrsFields(kind, output, written)
+    elif isTypedDict(kind):
+        for name, (annotation, owner) in written.items():
+            optional = _isOptionalKey(kind, name, annotation)
+            yield Declared(name, name, annotation, owner, optional)
+    elif output:
+        isTuple = issubclass(kind, tuple)
+        for name in kind._fields if isTuple else (f.name for f in dataclasses.fields(kind)):
+            yield Declared(name, name, *written.get(name, (Any, kind)))
+    else:
+        yield from _constructorFields(kind, written)
+
+
+def _constructorFields(kind: Any, written: dict[str, tuple[Any, Any]]) -> Iterator[Declared]:
+    for name, parameter in signatureOf(kind).parameters.items():
+        annotation, owner = written.get(name, (Any, kind))
+        optional = parameter.default is not parameter.empty
+        yield Declared(
+            name, name, annotation, owner, optional, parameter.default if optional else ABSENT
+        )
+
+
+def _attrsFields(
+    kind: Any, output: bool, written: dict[str, tuple[Any, Any]]
+) -> Iterator[Declared]:
+    for field in attrs.fields(kind):
+        if not (output or field.init):
+            continue
+        annotation, owner = written.get(field.name, (field.type or Any, kind))
+        converts = not output and field.converter is not None
+        if converts:
+            converter = getattr(field.converter, "converter", field.converter)
+            taken = annotationsOf(kind.__init__).get(field.alias, Any)
+            if inspect.isfunction(converter) and taken not in (Any, object, "Any", "object"):
+                annotation, owner, converts = taken, converter, False
+        optional = field.default is not attrs.NOTHING
+        default = field.default if optional and field.converter is None else ABSENT
+        yield Declared(field.alias, field.name, annotation, owner, optional, default, converts)
+
+
+def _isOptionalKey(kind: Any, name: str, annotation: Any) -> bool:
+    # The class cannot see Required and NotRequired inside postponed annotations.
+    try:
+        hint = resolve(annotation, kind)
+    except Unsupported as error:
+        raise Unsupported(f'field "{name}" of {kind.__name__}: {error}') from None
+    while typing.get_origin(hint) is typing.Annotated or _marker(hint) == "ReadOnly":
+        hint = typing.get_args(hint)[0]
+    if _marker(hint) in ("Required", "NotRequired"):
+        return _marker(hint) == "NotRequired"
+    return name not in kind.__required_keys__
+
+
+def _marker(hint: Any) -> str | None:
+    return getattr(typing.get_origin(hint), "_name", None)

@@ -1,0 +1,189 @@
+"""The one walk from an annotation to its shape."""
+
+import collections
+import dataclasses
+import types
+import typing
+from collections import abc
+from enum import Enum
+from functools import lru_cache
+from pathlib import PurePath
+from typing import Any, TypeVar, get_args, get_origin
+
+from .._wire.codec import JSON
+from .classes import Declared, declaredFields, hasFields, isTypedDict
+from .constraints import constrain
+from .containers import Array, Dictionary, Tuple, union
+from .docstrings import attributeDescriptions
+from .hints import resolve
+from .models import Model, isModel
+from .records import Field, Record, Recursion
+from .scalars import SCALARS, Choice, path
+from .shape import Document, Mismatch, Shape, Unsupported
+
+Bindings = dict[Any, Shape]
+
+_ARRAYS: dict[Any, abc.Callable[[Any], Any]] = {
+    **{kind: kind for kind in (list, set, frozenset, collections.deque)},
+    **dict.fromkeys((abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable), list),
+    **dict.fromkeys((abc.Set, abc.MutableSet), set),
+    abc.Iterator: iter,
+}
+_MAPPINGS: dict[Any, abc.Callable[[Any], Any]] = {
+    **dict.fromkeys((dict, abc.Mapping, abc.MutableMapping), dict),
+    **{kind: kind for kind in (collections.OrderedDict, collections.Counter)},
+}
+_TRANSPARENT = ("Required", "NotRequired", "ReadOnly", "Final")
+
+
+class Anything(Shape):
+    """`Any`, or no annotation: each value is written according to its own class."""
+
+    kinds = frozenset({dict, list, str, int, float, bool, type(None)})
+
+    def schema(self, document: Document) -> JSON:
+        return {}
+
+    def load(self, value: Any) -> Any:
+        return value
+
+    def dump(self, value: Any) -> Any:
+        kind: type = type(value)
+        if kind is str or kind is int:
+            return value
+        return _shapeOfClass(kind).dump(value)
+
+
+ANYTHING = Anything()
+
+
+@lru_cache(maxsize=1024)
+def _shapeOfClass(kind: type) -> Shape:
+    if issubclass(kind, Enum) or isModel(kind):
+        return shapeOf(kind, output=True)
+    if hasFields(kind):
+        # Its annotations were never promised to a client, and need not be ones that we know.
+        fields = declaredFields(kind, output=True)
+        return Record([Field(field.name, ANYTHING, field.attribute) for field in fields], kind)
+    for base in kind.__mro__:
+        if base in SCALARS or base is PurePath:
+            return shapeOf(base, output=True)
+    if issubclass(kind, abc.Mapping):
+        return Dictionary(ANYTHING, ANYTHING)
+    if issubclass(kind, abc.Sequence | abc.Set | abc.Iterator | abc.MappingView):
+        return Array(ANYTHING, list)
+    raise Mismatch.of(f"is a {kind.__name__}, which has no JSON form")
+
+
+def shapeOf(annotation: Any, output: bool) -> Shape:
+    """The shape of an evaluated annotation, for results (`output`) or for arguments."""
+    return Compiler(output).compile(annotation, {})
+
+
+class Compiler:
+    def __init__(self, output: bool) -> None:
+        self._output = output
+        self._unfinished: list[tuple[Any, Recursion]] = []
+
+    def compile(self, annotation: Any, bindings: Bindings) -> Shape:
+        origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+
+        def inner(index: int) -> Shape:
+            return self.compile(arguments[index], bindings) if index < len(arguments) else ANYTHING
+
+        if annotation is Any or annotation is object:
+            return ANYTHING
+        if origin is typing.Annotated:
+            return constrain(inner(0), arguments[1:])
+        if origin is typing.Literal:
+            chosen = [option for option in arguments if option is not None]
+            members: list[Shape] = [Choice(chosen)] if chosen else []
+            return union(members + [SCALARS[type(None)]] * (None in arguments))
+        if origin is typing.Union or origin is types.UnionType:
+            return union([inner(index) for index in range(len(arguments))])
+        if getattr(origin, "_name", None) in _TRANSPARENT:
+            return inner(0)
+        if isinstance(annotation, TypeVar):
+            bound = annotation.__bound__ or Any
+            return bindings.get(annotation) or self.compile(bound, bindings)
+        if isinstance(annotation, typing.NewType):
+            return self.compile(annotation.__supertype__, bindings)
+        if isinstance(annotation, dataclasses.InitVar):
+            return self.compile(annotation.type, bindings)
+        if hasFields(origin) or type(origin).__name__ == "TypeAliasType":
+            return self._named(annotation, bindings)
+        if origin is tuple:
+            if annotation in (tuple, typing.Tuple) or Ellipsis in arguments:  # noqa: UP006
+                return Array(inner(0), tuple)
+            return Tuple([inner(index) for index in range(len(arguments))])
+        if isinstance(origin, abc.Hashable):
+            if origin in SCALARS:
+                return SCALARS[origin]
+            if origin in _ARRAYS:
+                return Array(inner(0), _ARRAYS[origin])
+            if origin in _MAPPINGS:
+                return Dictionary(inner(0), inner(1), _MAPPINGS[origin])
+        return self._class(annotation)
+
+    def _class(self, kind: Any) -> Shape:
+        if isModel(kind):
+            return Model(kind, self._output, ANYTHING)
+        if isinstance(kind, type) and issubclass(kind, Enum):
+            return Choice(kind)
+        if isinstance(kind, type) and issubclass(kind, PurePath):
+            return path(kind)
+        raise Unsupported(
+            f"{kind.__name__ if isinstance(kind, type) else repr(kind)} has no JSON form; use a "
+            "plain type, a container, an Enum, a TypedDict, a dataclass or an attrs class"
+        )
+
+    def _named(self, annotation: Any, outer: Bindings) -> Shape:
+        """A class with fields or a `type` alias. Either may be generic, and may hold itself."""
+        origin = get_origin(annotation) or annotation
+        arguments = [self.compile(argument, outer) for argument in get_args(annotation)]
+        identity = (origin, arguments)
+        for other, recursion in self._unfinished:
+            if other == identity:
+                return recursion
+        if len(self._unfinished) > 50:
+            raise Unsupported(f"{origin.__name__} is nested without end")
+        bindings = dict(zip(getattr(origin, "__parameters__", ()), arguments, strict=False))
+        recursion = Recursion(origin.__name__)
+        self._unfinished.append((identity, recursion))
+        try:
+            if hasFields(origin):
+                recursion.target = self._record(origin, bindings)
+            else:
+                recursion.target = self.compile(resolve(origin.__value__, origin), bindings)
+        finally:
+            self._unfinished.pop()
+        return recursion.target
+
+    def _record(self, kind: type, bindings: Bindings) -> Shape:
+        for base in getattr(kind, "__orig_bases__", ()):
+            if hasFields(get_origin(base)):
+                inherited = [self.compile(argument, bindings) for argument in get_args(base)]
+                bindings = (
+                    dict(zip(get_origin(base).__parameters__, inherited, strict=False)) | bindings
+                )
+        descriptions = attributeDescriptions(kind)
+        fields = [
+            Field(
+                field.name,
+                self._fieldShape(kind, field, bindings),
+                field.attribute,
+                field.optional,
+                field.default,
+                descriptions.get(field.name) or descriptions.get(field.attribute),
+            )
+            for field in declaredFields(kind, self._output)
+        ]
+        return Record(fields, None if isTypedDict(kind) else kind)
+
+    def _fieldShape(self, kind: type, field: Declared, bindings: Bindings) -> Shape:
+        try:
+            return self.compile(resolve(field.annotation, field.owner), bindings)
+        except Unsupported as error:
+            if field.converts:
+                return ANYTHING
+            raise Unsupported(f'field "{field.name}" of {kind.__name__}: {error}') from None

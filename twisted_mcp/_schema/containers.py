@@ -1,0 +1,208 @@
+"""Shapes of arrays, mappings and unions."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import repeat
+from typing import Any
+
+from .._wire.codec import JSON, quoted
+from .scalars import SCALARS, Null
+from .shape import MAX_PROBLEMS, Document, Mismatch, Problem, Shape, Unsupported
+
+Convert = Callable[[Any], Any]
+
+
+def _each(converters: Iterable[Convert], items: Iterable[Any]) -> list[Any]:
+    converted = []
+    problems: list[Problem] = []
+    for index, (convert, item) in enumerate(zip(converters, items, strict=False)):
+        try:
+            converted.append(convert(item))
+        except Mismatch as mismatch:
+            problems += mismatch.under(index)
+            if len(problems) > MAX_PROBLEMS:
+                break
+    if problems:
+        raise Mismatch(problems)
+    return converted
+
+
+class Array(Shape):
+    expected = "an array"
+    kinds = frozenset({list})
+
+    def __init__(self, item: Shape, build: Convert) -> None:
+        self._item = item
+        self._build = build
+
+    def schema(self, document: Document) -> JSON:
+        return {"type": "array", "items": self._item.schema(document)}
+
+    def load(self, value: Any) -> Any:
+        items = self._convert(self._item.load, self.coerce(value, list))
+        try:
+            return items if self._build is list else self._build(items)
+        except TypeError:
+            raise Mismatch.of("must hold only values that a set can hold") from None
+
+    def dump(self, value: Any) -> list[Any]:
+        if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+            raise self.refuse(value)
+        return self._convert(self._item.dump, list(value))
+
+    def suggestions(self) -> list[str]:
+        return self._item.suggestions()
+
+    def _convert(self, convert: Convert, items: list[Any]) -> list[Any]:
+        if self._item.exact is not None and set(map(type, items)) <= {self._item.exact}:
+            return items
+        return _each(repeat(convert), items)
+
+
+class Tuple(Shape):
+    kinds = frozenset({list})
+
+    def __init__(self, items: Sequence[Shape]) -> None:
+        self._items = items
+        self.expected = f"an array of {len(items)} items"
+
+    def schema(self, document: Document) -> JSON:
+        each = [item.schema(document) for item in self._items]
+        distinct = [item for index, item in enumerate(each) if item not in each[:index]]
+        # Some hosts know no `prefixItems`, and all want `items`.
+        schema: JSON = {"type": "array", "minItems": len(each), "maxItems": len(each)}
+        if len(distinct) > 1:
+            return schema | {"prefixItems": each, "items": {"anyOf": distinct}}
+        return schema | {"items": distinct[0] if distinct else {}}
+
+    def load(self, value: Any) -> tuple[Any, ...]:
+        return tuple(
+            _each((item.load for item in self._items), self._sized(self.coerce(value, list)))
+        )
+
+    def dump(self, value: Any) -> list[Any]:
+        if not isinstance(value, tuple | list):
+            raise self.refuse(value)
+        return _each((item.dump for item in self._items), self._sized(value))
+
+    def _sized(self, items: Sequence[Any]) -> Sequence[Any]:
+        if len(items) != len(self._items):
+            raise Mismatch.of(f"must have {len(self._items)} items, not {len(items)}")
+        return items
+
+
+class Dictionary(Shape):
+    expected = "an object"
+    kinds = frozenset({dict})
+
+    def __init__(self, key: Shape, item: Shape, build: Convert = dict) -> None:
+        if not key.kinds & {str, int}:
+            raise Unsupported(f"a key must be a string or an integer, not {key.expected}")
+        self._key = key
+        self._item = item
+        self._build = build
+
+    def schema(self, document: Document) -> JSON:
+        schema: JSON = {
+            "type": "object",
+            "additionalProperties": self._item.schema(document) or True,
+        }
+        names = self._key.schema(document)
+        if "enum" in names:
+            schema["propertyNames"] = {"enum": self._key.suggestions()}
+        elif names.get("type") == "integer":
+            schema["propertyNames"] = {"pattern": "^(0|-?[1-9][0-9]*)$"}
+        elif names.get("type") == "string" and len(names) > 1:
+            schema["propertyNames"] = names
+        return schema
+
+    def load(self, value: Any) -> Any:
+        items = self._convert(self._key.load, self._item.load, self.coerce(value, dict))
+        return items if self._build is dict else self._build(items)
+
+    def dump(self, value: Any) -> JSON:
+        if not isinstance(value, Mapping):
+            raise self.refuse(value)
+        return self._convert(self._dumpKey, self._item.dump, value)
+
+    def _dumpKey(self, key: Any) -> str:
+        name = self._key.dump(key)
+        if isinstance(name, list | dict):
+            raise Mismatch.of("must have a key that is a string or a number")
+        return name if type(name) is str else quoted(name)
+
+    def _convert(self, key: Convert, item: Convert, mapping: Mapping[Any, Any]) -> JSON:
+        converted = {}
+        problems: list[Problem] = []
+        for name, value in mapping.items():
+            try:
+                converted[key(name)] = item(value)
+            except Mismatch as mismatch:
+                problems += mismatch.under(str(name))
+                if len(problems) > MAX_PROBLEMS:
+                    break
+        if problems:
+            raise Mismatch(problems)
+        if len(converted) < len(mapping):
+            raise Mismatch.of("has two keys that mean the same")
+        return converted
+
+
+class Union(Shape):
+    def __init__(self, members: Sequence[Shape]) -> None:
+        self._members = members
+        self._others = [member for member in members if not isinstance(member, Null)]
+
+    # Computed late, since a member may be a type that is still being compiled.
+    @property
+    def kinds(self) -> frozenset[type]:  # type: ignore[override]
+        return frozenset().union(*(member.kinds for member in self._members))
+
+    @property
+    def expected(self) -> str:  # type: ignore[override]
+        return " or ".join(dict.fromkeys(member.expected for member in self._members))
+
+    def schema(self, document: Document) -> JSON:
+        return {"anyOf": [member.schema(document) for member in self._members]}
+
+    def withoutNull(self) -> Shape:
+        if len(self._others) == len(self._members):
+            return self
+        return self._others[0] if len(self._others) == 1 else Union(self._others)
+
+    def load(self, value: Any) -> Any:
+        if type(value) is dict:
+            likely = [member for member in self._members if member.mayLoad(value)]
+            members = likely or [member for member in self._members if dict in member.kinds]
+        else:
+            # Coercion comes last, so that text stays text wherever text is acceptable.
+            members = sorted(self._members, key=lambda member: not member.mayLoad(value))
+        return self._first([member.load for member in members], value)
+
+    def dump(self, value: Any) -> Any:
+        if value is None and len(self._others) < len(self._members):
+            return None
+        return self._first([member.dump for member in self._others], value)
+
+    def suggestions(self) -> list[str]:
+        return [text for member in self._members for text in member.suggestions()]
+
+    def _first(self, converters: list[Convert], value: Any) -> Any:
+        mismatches = []
+        for convert in converters:
+            try:
+                return convert(value)
+            except Mismatch as mismatch:
+                mismatches.append(mismatch)
+        # A complaint about something inside the value comes from the member that was meant.
+        inside = [mismatch for mismatch in mismatches if mismatch.problems[0][0]]
+        if inside:
+            raise min(inside, key=lambda mismatch: len(mismatch.problems))
+        if mismatches and len(self._others) == 1:
+            raise mismatches[0]
+        raise self.refuse(value)
+
+
+def union(members: Sequence[Shape]) -> Shape:
+    """The union of `members`, with null last so that errors speak of the others."""
+    ordered = sorted(members, key=lambda member: member is SCALARS[type(None)])
+    return ordered[0] if len(ordered) == 1 else Union(ordered)

@@ -1,0 +1,72 @@
+"""The flat schemas of the forms that a person is asked to fill in."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import attrs
+
+from .._wire.codec import JSON, decode, encode
+from .compiler import shapeOf
+from .handwritten import Handwritten
+from .records import Field, Record
+from .shape import Unsupported, publish
+
+_FORMATS = ("email", "uri", "date", "date-time")
+
+
+@attrs.frozen
+class Form:
+    schema: JSON
+    load: Callable[[JSON], Any]
+
+
+def formOf(wanted: Any) -> Form:
+    """The form for a class, a single value's type, a hand-written schema, or `None`."""
+    return _handwritten(encode(wanted)) if isinstance(wanted, dict) else _typed(wanted)
+
+
+@lru_cache(maxsize=256)
+def _handwritten(text: bytes) -> Form:
+    schema = decode(text)
+    if schema.get("type") != "object" or "properties" not in schema:
+        raise Unsupported('a form\'s schema needs "type": "object" and "properties"')
+    for name, field in schema["properties"].items():
+        _checkFlat(name, field)
+    return Form(schema, Handwritten(schema).load)
+
+
+@lru_cache(maxsize=256)
+def _typed(wanted: Any) -> Form:
+    if wanted is None:
+        return Form({"type": "object", "properties": {}}, lambda content: None)
+    shape = shapeOf(wanted, output=False)
+    wrapped = shape.kinds != {dict}
+    whole = Record([Field("value", shape, "value")]) if wrapped else shape
+    schema = publish(whole, output=False)
+    if "properties" not in schema:
+        raise Unsupported("a form needs named fields; use a dataclass or a TypedDict")
+    fields = schema["properties"]
+    for name, field in fields.items():
+        _checkFlat(name, field)
+        if field.get("format") not in _FORMATS:
+            field.pop("format", None)
+
+    def load(content: JSON) -> Any:
+        loaded = whole.load({name: content[name] for name in content if name in fields})
+        return loaded["value"] if wrapped else loaded
+
+    kept: JSON = {key: schema[key] for key in ("type", "properties", "required") if key in schema}
+    return Form(kept, load)
+
+
+def _checkFlat(name: str, field: JSON) -> None:
+    items = field.get("items", {})
+    isChoices = field.get("type") == "array" and (
+        "anyOf" in items or ("enum" in items and items.get("type") == "string")
+    )
+    if not isChoices and field.get("type") not in ("string", "integer", "number", "boolean"):
+        raise Unsupported(
+            f'form field "{name}" must be a string, a number, a boolean, a choice of strings '
+            "or a list of such choices, since hosts show only flat forms"
+        )

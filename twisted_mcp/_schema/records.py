@@ -1,0 +1,185 @@
+"""Shapes of objects with named fields: classes, TypedDicts and a function's parameters."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import attrs
+
+from .._wire.codec import JSON
+from .scalars import Choice
+from .shape import MAX_PROBLEMS, Document, Mismatch, Problem, Shape
+
+ABSENT: Any = object()
+
+
+@attrs.frozen
+class Field:
+    name: str
+    shape: Shape
+    # Where an instance keeps it, which for attrs can differ from the name.
+    attribute: str
+    optional: bool = False
+    default: Any = ABSENT
+    description: str | None = None
+
+    @property
+    def impliesNone(self) -> bool:
+        """Whether leaving it out means `None`, since its published schema cannot say null."""
+        return not self.optional and self.shape.withoutNull() is not self.shape
+
+    @property
+    def required(self) -> bool:
+        return not self.optional and not self.impliesNone
+
+    def schema(self, document: Document) -> JSON:
+        # Hosts fail on both ways of saying "or null" in what a model must fill in.
+        schema = (self.shape if document.output else self.shape.withoutNull()).schema(document)
+        if self.description and "description" not in schema:
+            schema["description"] = self.description
+        if not document.output and self.default is not ABSENT and self.default is not None:
+            # A sentinel default is not of the declared type, and is not published.
+            with suppress(Mismatch, AttributeError):
+                schema["default"] = self.shape.dump(self.default)
+        return schema
+
+
+class Record(Shape):
+    """An instance of `kind`, or a plain dict when `kind` is `None`."""
+
+    expected = "an object"
+    kinds = frozenset({dict})
+
+    def __init__(self, fields: Sequence[Field], kind: Callable[..., Any] | None = None) -> None:
+        self.fields = {field.name: field for field in fields}
+        self._kind = kind
+        # Flat, since these loops run for every call and every row.
+        self._loaders = {field.name: (field.shape.exact, field.shape.load) for field in fields}
+        self._dumpers = [
+            (field.name, field.attribute, field.shape.exact, field.shape.dump) for field in fields
+        ]
+
+    def schema(self, document: Document) -> JSON:
+        fields = self.fields.values()
+        schema: JSON = {
+            "type": "object",
+            "properties": {field.name: field.schema(document) for field in fields},
+        }
+        if document.output:
+            required = [field.name for field in fields if self._kind or not field.optional]
+        else:
+            required = [field.name for field in fields if field.required]
+            schema["additionalProperties"] = False
+        return schema | {"required": required} if required else schema
+
+    def mayLoad(self, value: Any) -> bool:
+        if type(value) is not dict or not value.keys() <= self.fields.keys():
+            return False
+        for name, field in self.fields.items():
+            if name not in value:
+                if field.required:
+                    return False
+            elif isinstance(field.shape, Choice):
+                try:
+                    field.shape.load(value[name])
+                except Mismatch:
+                    return False
+        return True
+
+    def load(self, value: Any) -> Any:
+        members = self.loadMembers(self.coerce(value, dict))
+        if self._kind is None:
+            return members
+        try:
+            return self._kind(**members)
+        except (ValueError, TypeError) as error:
+            # The validators of attrs add the attribute and the value as further arguments.
+            raise Mismatch.of(f"is not valid: {error.args[0] if error.args else error!r}") from None
+
+    def loadMembers(self, given: JSON, ignoreExtras: bool = False) -> JSON:
+        members = {}
+        problems: list[Problem] = []
+        for name, value in given.items():
+            if name in self._loaders:
+                exact, load = self._loaders[name]
+                try:
+                    members[name] = value if type(value) is exact else load(value)
+                except Mismatch as mismatch:
+                    if value is not None or not self.fields[name].optional:
+                        problems += mismatch.under(name)
+            elif not ignoreExtras and len(problems) <= MAX_PROBLEMS:
+                problems.append(((name,), f"is unknown; expected {self._names()}"))
+        if len(members) < len(self.fields):
+            for name, field in self.fields.items():
+                if name not in given and field.impliesNone:
+                    members[name] = None
+                elif name not in given and not field.optional:
+                    problems.append(((name,), f"is missing; expected {field.shape.expected}"))
+        if problems:
+            raise Mismatch(problems)
+        return members
+
+    def dump(self, value: Any) -> JSON:
+        if self._kind is None:
+            return self._dumpMapping(value)
+        if not isinstance(value, self._kind):  # type: ignore[arg-type]
+            raise Mismatch.of(f"must be a {self._kind.__name__}, not a {type(value).__name__}")
+        members = {}
+        for name, attribute, exact, dump in self._dumpers:
+            member = getattr(value, attribute)
+            try:
+                members[name] = member if type(member) is exact else dump(member)
+            except Mismatch as mismatch:
+                raise Mismatch(mismatch.under(name)) from None
+        return members
+
+    def _dumpMapping(self, value: Any) -> JSON:
+        if not isinstance(value, Mapping):
+            raise self.refuse(value)
+        for name in value.keys() - self.fields.keys():
+            raise Mismatch([((str(name),), f"is unknown; expected {self._names()}")])
+        members = {}
+        for name, field in self.fields.items():
+            try:
+                if name in value:
+                    members[name] = field.shape.dump(value[name])
+                elif not field.optional:
+                    raise Mismatch.of("is missing")
+            except Mismatch as mismatch:
+                raise Mismatch(mismatch.under(name)) from None
+        return members
+
+    def _names(self) -> str:
+        return "one of: " + ", ".join(self.fields) if self.fields else "none"
+
+
+class Recursion(Shape):
+    """A use of a type inside itself: the one case that is published as a `$ref`."""
+
+    target: Shape
+
+    def __init__(self, title: str) -> None:
+        self._title = title
+
+    @property
+    def kinds(self) -> frozenset[type]:  # type: ignore[override]
+        return self.target.kinds
+
+    @property
+    def expected(self) -> str:  # type: ignore[override]
+        return self.target.expected
+
+    def schema(self, document: Document) -> JSON:
+        name, isNew = document.define(self, self._title)
+        if isNew:
+            document.definitions[name] = self.target.schema(document)
+        return {"$ref": f"#/$defs/{name}"}
+
+    def mayLoad(self, value: Any) -> bool:
+        return self.target.mayLoad(value)
+
+    def load(self, value: Any) -> Any:
+        return self.target.load(value)
+
+    def dump(self, value: Any) -> Any:
+        return self.target.dump(value)

@@ -1,0 +1,1 @@
+"""What authors declare and handle: tools, resources, prompts and `Call`."""

@@ -1,0 +1,184 @@
+"""What a handler can learn about its request, and do while it runs."""
+
+from math import isfinite
+from typing import Any, Literal, Protocol, TypeVar, overload
+
+from twisted.internet.defer import Deferred
+
+from .._schema.compiler import ANYTHING
+from .._schema.forms import formOf
+from .._schema.shape import Mismatch
+from .._wire.codec import JSON
+from .._wire.content import Turns, turns
+from .._wire.messages import LOG_LEVELS, present
+from .caller import Caller, Peer
+from .errors import CannotAsk, Unanswered
+from .interview import Interview
+
+T = TypeVar("T")
+Level = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
+
+
+class Context(Protocol):
+    """The request behind a `Call`, as the server layer supplies it."""
+
+    caller: Caller | None
+    peer: Peer
+    meta: JSON
+
+    def progress(self, report: JSON) -> None: ...
+    def log(self, entry: JSON) -> None: ...
+    def reconnect(self, delay: float) -> None: ...
+
+
+class Call:
+    """One request. A handler gets it by having a parameter annotated `Call`.
+
+    Its methods may be used from any thread. A question stops the handler until the answer comes,
+    and then the handler runs again from its start: ask first, and act afterwards.
+    """
+
+    def __init__(self, context: Context, interview: Interview | None) -> None:
+        self._context = context
+        self._interview = interview
+        self._cancelled = False
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the call was cancelled or has timed out. A thread should look, and stop."""
+        return self._cancelled
+
+    @property
+    def caller(self) -> Caller | None:
+        """Who is calling, or `None` where there is no authentication."""
+        return self._context.caller
+
+    @property
+    def capabilities(self) -> JSON:
+        """The capabilities that the client declared."""
+        return self._context.peer.capabilities
+
+    @property
+    def meta(self) -> JSON:
+        """The request's `_meta`."""
+        return self._context.meta
+
+    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
+        """Report progress, if the client asked for it. Reports that do not advance are dropped."""
+        if not isfinite(done) or not isfinite(total or 0):
+            raise ValueError("progress must be a finite number")
+        if not self._cancelled:
+            report = present(progress=done, total=total, message=message and str(message))
+            self._context.progress(ANYTHING.dump(report))
+
+    def log(self, data: Any, level: Level = "info", logger: str | None = None) -> None:
+        """Send text or a JSON value to the client's log, if it wants that level."""
+        if level not in LOG_LEVELS:
+            raise ValueError(f"level must be one of: {', '.join(LOG_LEVELS)}")
+        wanted = self._context.peer.logLevel
+        if wanted and LOG_LEVELS.index(level) >= LOG_LEVELS.index(wanted) and not self._cancelled:
+            self._context.log(present(level=level, logger=logger) | {"data": ANYTHING.dump(data)})
+
+    def reconnect(self, delay: float = 1.0) -> None:
+        """Free a handshake-era client's HTTP connection; it resumes after `delay` seconds.
+
+        The call goes on. With any other client this does nothing.
+        """
+        self._context.reconnect(delay)
+
+    @overload
+    def ask(self, message: str, form: type[T], *, key: str | None = None) -> Deferred[T]: ...
+    @overload
+    def ask(self, message: str, form: JSON, *, key: str | None = None) -> Deferred[JSON]: ...
+    @overload
+    def ask(self, message: str, form: None = None, *, key: str | None = None) -> Deferred[None]: ...
+    @overload
+    def ask(self, message: str, form: object, *, key: str | None = None) -> Deferred[Any]: ...
+    def ask(self, message: str, form: object = None, *, key: str | None = None) -> Deferred[Any]:
+        """Ask the user, and get an instance of `form`. Fails with `Unanswered` otherwise.
+
+        `form` is a class with flat fields, the type of one value, a hand-written schema, or
+        `None` for a bare confirmation. `key` names the question; by default its content does.
+        """
+        compiled = formOf(form)
+        peer = self._context.peer
+        # Declaring no mode at all means forms.
+        if peer.declares("elicitation", "url") and not peer.declares("elicitation", "form"):
+            return self._cannot("show a form", {"elicitation": {"form": {}}})
+        if not peer.declares("elicitation"):
+            return self._cannot("show a form", {"elicitation": {}})
+        fields = compiled.schema["properties"].values()
+        if not peer.revision.richForms and any(field["type"] == "array" for field in fields):
+            return self._cannot("show a multiple choice", {"elicitation": {"form": {}}})
+        params = {"message": message, "requestedSchema": compiled.schema}
+        return self._questions.pose(
+            "elicitation/create", params, key, lambda answer: compiled.load(_accepted(answer))
+        )
+
+    def visit(self, message: str, url: str, *, key: str | None = None) -> Deferred[None]:
+        """Ask the user to open `url`. It fires when they agree, not when they are done there."""
+        if not self._context.peer.declares("elicitation", "url"):
+            return self._cannot("open a URL", {"elicitation": {"url": {}}})
+        params = {"mode": "url", "message": message, "url": url}
+        agreed = self._questions.pose("elicitation/create", params, key, _accepted)
+        return agreed.addCallback(lambda content: None)
+
+    def sample(
+        self, messages: Turns, maxTokens: int = 1024, *, key: str | None = None, **options: Any
+    ) -> Deferred[JSON]:
+        """Have the client's model continue `messages`. Gives MCP's `CreateMessageResult`.
+
+        `options` are further parameters of `sampling/createMessage`, such as `systemPrompt`.
+        """
+        peer = self._context.peer
+        if not peer.declares("sampling"):
+            return self._cannot("sample a model", {"sampling": {}})
+        if options.keys() & {"tools", "toolChoice"} and not peer.declares("sampling", "tools"):
+            return self._cannot("sample with tools", {"sampling": {"tools": {}}})
+        conversation = turns(messages)
+        if any(turn["content"]["type"] not in ("text", "image", "audio") for turn in conversation):
+            raise TypeError("sampling takes text, images and audio only")
+        params = ANYTHING.dump({"messages": conversation, "maxTokens": maxTokens, **options})
+        return self._questions.pose("sampling/createMessage", params, key, _sampled)
+
+    def roots(self, *, key: str | None = None) -> Deferred[list[JSON]]:
+        """The client's root folders, each with a `uri` and perhaps a `name`."""
+        if not self._context.peer.declares("roots"):
+            return self._cannot("list its roots", {"roots": {}})
+        return self._questions.pose("roots/list", {}, key, _roots)
+
+    @property
+    def _questions(self) -> Interview:
+        if self._interview is None:
+            raise TypeError("only a tool, a prompt or the reading of a resource can ask questions")
+        return self._interview
+
+    def _cannot(self, action: str, capabilities: JSON) -> Deferred[Any]:
+        error = CannotAsk(capabilities, f"this needs a client that can {action}")
+        return self._questions.refuse(error)
+
+
+def _accepted(answer: JSON) -> JSON:
+    action, content = answer.get("action"), answer.get("content") or {}
+    if action == "decline":
+        raise Unanswered("decline", "the user declined")
+    if action == "cancel":
+        raise Unanswered("cancel", "the user dismissed the question")
+    if action != "accept" or not isinstance(content, dict):
+        raise Mismatch.of("must have an action, and an object as its content")
+    return content
+
+
+def _sampled(answer: JSON) -> JSON:
+    if not isinstance(answer.get("content"), dict | list):
+        raise Mismatch.of("must have content")
+    return answer
+
+
+def _roots(answer: JSON) -> list[JSON]:
+    roots = answer.get("roots")
+    if isinstance(roots, list) and all(
+        isinstance(root, dict) and isinstance(root.get("uri"), str) for root in roots
+    ):
+        return roots
+    raise Mismatch.of("must have a list of roots, each with a uri")

@@ -1,0 +1,49 @@
+"""Who is on the other end."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import attrs
+
+from .._wire.codec import JSON
+from .._wire.revisions import Revision
+
+
+def scopeSet(scopes: Iterable[str]) -> frozenset[str]:
+    """Scopes from a collection, or from one string with spaces between them, as OAuth has it."""
+    return frozenset(scopes.split() if isinstance(scopes, str) else scopes)
+
+
+@attrs.frozen
+class Caller:
+    """An authenticated party. Sessions, sealed answers and tasks belong to its `name`.
+
+    `expires` is the POSIX time at which its credentials lapse, and its open streams end.
+    """
+
+    name: str = attrs.field(validator=attrs.validators.instance_of(str))
+    scopes: frozenset[str] = attrs.field(default=frozenset(), converter=scopeSet)
+    claims: Mapping[str, Any] = attrs.field(factory=dict, repr=False, eq=False)
+    expires: float | None = None
+
+
+def permits(caller: Caller | None, scopes: frozenset[str]) -> bool:
+    """No caller means that the transport has no authentication, and so no scopes."""
+    return caller is None or scopes <= caller.scopes
+
+
+@attrs.define
+class Peer:
+    """What a client says of itself. It is replaced, never changed; freezing it would be slower."""
+
+    revision: Revision
+    capabilities: JSON
+    info: Any = None
+    logLevel: str | None = None
+
+    def declares(self, *path: str) -> bool:
+        """Whether the client has the capability at `path`, such as `"elicitation", "url"`."""
+        found: Any = self.capabilities
+        for name in path:
+            found = found.get(name) if isinstance(found, dict) else None
+        return isinstance(found, dict) and self.revision.unknownCapabilities.isdisjoint(path)

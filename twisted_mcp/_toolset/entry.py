@@ -1,0 +1,140 @@
+"""What tools, prompts and resources have in common."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self, TypedDict
+
+import attrs
+
+from .._schema.compiler import ANYTHING
+from .._schema.records import Record
+from .._wire.codec import JSON
+from .._wire.errors import ProtocolError
+from .._wire.messages import present
+from .caller import scopeSet
+from .handler import Function, Handler, Signature
+
+_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
+
+
+class CommonOptions(TypedDict, total=False):
+    name: str
+    title: str
+    description: str
+    icons: Sequence[JSON]
+    meta: JSON
+    scopes: Sequence[str]
+    blocking: bool
+    asyncio: bool
+    timeout: float
+
+
+@attrs.frozen
+class Completer:
+    """A function that suggests values. It takes the text so far, and other arguments by name."""
+
+    handler: Handler
+    parameters: Sequence[str]
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Entry:
+    # The member of a list result that holds entries of this kind.
+    kind: ClassVar[str]
+    changeNotice: ClassVar[str]
+
+    # Its name, or its URI.
+    key: str
+    definition: JSON
+    handler: Handler
+    scopes: frozenset[str] = frozenset()
+    parameters: Record = Record([])
+    completers: Mapping[str, Completer] = {}
+
+    def prepare(self, arguments: JSON, ignoreExtras: bool) -> dict[str, Any]:
+        """The handler's keyword arguments. Raises `Mismatch`."""
+        raise NotImplementedError
+
+    def present(self, value: Any, target: str) -> JSON:
+        """The result of a request for `target`, from what the handler gave. Raises `Mismatch`."""
+        raise NotImplementedError
+
+    def refuse(self, code: int, message: str) -> JSON:
+        """Tell the client of a failure, as a result or by raising."""
+        raise ProtocolError(code, message)
+
+    def handlers(self) -> list[Handler]:
+        return [self.handler, *(completer.handler for completer in self.completers.values())]
+
+    def boundTo(self, instance: object) -> Self:
+        completers = {
+            name: Completer(completer.handler.boundTo(instance), completer.parameters)
+            for name, completer in self.completers.items()
+        }
+        return attrs.evolve(self, handler=self.handler.boundTo(instance), completers=completers)
+
+    def prefixed(self, prefix: str) -> Self:
+        name = checkedName(f"{prefix}_{self.key}", self.handler.label)
+        handler = attrs.evolve(
+            self.handler, label=self.handler.label.replace(f'"{self.key}"', f'"{name}"')
+        )
+        return attrs.evolve(
+            self, key=name, definition=self.definition | {"name": name}, handler=handler
+        )
+
+
+def checkedName(name: str, label: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise ValueError(
+            f"{label}: the name {name!r} must be 1 to 128 of A-Z, a-z, 0-9, '_', '-' and '.'; "
+            "give another with name="
+        )
+    return name
+
+
+def checkOptions(options: Mapping[str, Any], known: Any, label: str) -> None:
+    for name in options.keys() - known.__optional_keys__:
+        expected = ", ".join(sorted(known.__optional_keys__))
+        raise TypeError(f'{label}: option "{name}" is unknown; expected one of: {expected}')
+
+
+def commonFields(
+    signature: Signature, name: str, options: CommonOptions, **members: Any
+) -> dict[str, Any]:
+    """The constructor arguments that every kind of entry makes alike."""
+    definition = present(
+        name=name,
+        title=options.get("title"),
+        description=options.get("description", signature.description),
+        **members,
+        icons=ANYTHING.dump(options.get("icons")),
+        _meta=ANYTHING.dump(options.get("meta")),
+    )
+    handler = signature.handler(
+        blocking=options.get("blocking", False),
+        asyncio=options.get("asyncio", False),
+        timeout=options.get("timeout"),
+    )
+    scopes = scopeSet(options.get("scopes", ()))
+    return {"definition": definition, "handler": handler, "scopes": scopes}
+
+
+def companion(function: Function, label: str, main: Handler) -> tuple[Handler, list[str]]:
+    """A completer's or a listing's handler, which runs as `main` does, and its parameters."""
+    signature = Signature(function, label)
+    handler = signature.handler(blocking=main.blocking, asyncio=main.asyncio, timeout=main.timeout)
+    return handler, signature.names
+
+
+def completersOf(
+    functions: Mapping[str, Function], parameters: Record, main: Handler
+) -> dict[str, Completer]:
+    completers = {}
+    for name, function in functions.items():
+        label = f'completion of "{name}" for {main.label}'
+        if name not in parameters.fields:
+            raise ValueError(f"{label}: there is no such parameter")
+        completers[name] = completer = Completer(*companion(function, label, main))
+        if not completer.parameters or not set(completer.parameters[1:]) <= set(parameters.fields):
+            raise TypeError(f"{label}: it must take the text so far, then other arguments by name")
+    return completers

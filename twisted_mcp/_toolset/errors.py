@@ -1,0 +1,29 @@
+"""The exceptions that a handler raises or meets."""
+
+from typing import Literal
+
+from .._wire.codec import JSON
+
+
+class ToolError(Exception):
+    """A failure whose text is meant for the model. The text of other exceptions is withheld."""
+
+
+class Unanswered(ToolError):
+    """A question got no answer: the user declined or cancelled it, or the client cannot ask it."""
+
+    def __init__(self, reason: Literal["decline", "cancel", "unsupported"], message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class CannotAsk(Unanswered):
+    """Uncaught, it tells the client which capability it lacks."""
+
+    def __init__(self, capabilities: JSON, message: str) -> None:
+        super().__init__("unsupported", message)
+        self.capabilities = capabilities
+
+
+class Suspended(BaseException):
+    """Stops a handler that will be run again. `except Exception` lets it through."""

@@ -1,0 +1,36 @@
+"""Telling clients that something has changed."""
+
+import attrs
+
+from .._wire.messages import PROMPTS_CHANGED, RESOURCE_UPDATED, RESOURCES_CHANGED, TOOLS_CHANGED
+
+
+@attrs.frozen
+class Notice:
+    method: str
+    uri: str | None = None
+    # What a caller needs in order to hear of it.
+    scopes: frozenset[str] = frozenset()
+
+
+class Notifier:
+    """The change notices. Each may be sent from any thread."""
+
+    def notifyResourceUpdated(self, uri: str) -> None:
+        """Tell those who subscribed to `uri` that it is worth reading again."""
+        self._notify(Notice(RESOURCE_UPDATED, uri))
+
+    def notifyToolsChanged(self) -> None:
+        """Tell clients to list the tools again. Adding or removing one does this by itself."""
+        self._notify(Notice(TOOLS_CHANGED))
+
+    def notifyPromptsChanged(self) -> None:
+        """Tell clients to list the prompts again. Adding or removing one does this by itself."""
+        self._notify(Notice(PROMPTS_CHANGED))
+
+    def notifyResourcesChanged(self) -> None:
+        """Tell clients to list the resources again, as when a computed listing has changed."""
+        self._notify(Notice(RESOURCES_CHANGED))
+
+    def _notify(self, notice: Notice) -> None:
+        raise NotImplementedError

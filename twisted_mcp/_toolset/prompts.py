@@ -1,0 +1,60 @@
+"""Prompts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from .._schema.compiler import ANYTHING
+from .._schema.records import Field
+from .._schema.shape import Document, Mismatch
+from .._wire.codec import JSON
+from .._wire.content import turns
+from .._wire.messages import PROMPTS_CHANGED, present
+from .entry import CommonOptions, Entry, checkedName, checkOptions, commonFields, completersOf
+from .handler import Function, Signature, nameOf
+
+
+class PromptOptions(CommonOptions, total=False):
+    complete: Mapping[str, Function]
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Prompt(Entry):
+    kind = "prompts"
+    changeNotice = PROMPTS_CHANGED
+
+    def prepare(self, arguments: JSON, ignoreExtras: bool) -> dict[str, Any]:
+        # Hosts send an empty string for a field of their form that was left blank.
+        fields = self.parameters.fields
+        given = {
+            name: value
+            for name, value in arguments.items()
+            if value != "" or name not in fields or fields[name].required
+        }
+        return self.parameters.loadMembers(given, ignoreExtras)
+
+    def present(self, value: Any, target: str) -> JSON:
+        try:
+            messages = ANYTHING.dump(turns(value))
+        except TypeError as error:
+            raise Mismatch.of(f"must be one message or a list of them: {error}") from None
+        return present(description=self.definition.get("description"), messages=messages)
+
+
+def declarePrompt(function: Function, options: PromptOptions) -> Prompt:
+    name = options.get("name", nameOf(function))
+    label = f'prompt "{name}"'
+    signature = Signature(function, label)
+    checkOptions(options, PromptOptions, label)
+    checkedName(name, label)
+    parameters = signature.parameters()
+    arguments = [_describe(field) for field in parameters.fields.values()]
+    common = commonFields(signature, name, options, arguments=arguments)
+    completers = completersOf(options.get("complete", {}), parameters, common["handler"])
+    return Prompt(key=name, parameters=parameters, completers=completers, **common)
+
+
+def _describe(field: Field) -> JSON:
+    description = field.schema(Document(output=False)).get("description")
+    return present(name=field.name, description=description, required=field.required)

@@ -1,0 +1,149 @@
+"""Resources, at fixed URIs and behind templates."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self, get_args
+
+import attrs
+
+from .._schema.compiler import ANYTHING, shapeOf
+from .._schema.shape import Mismatch, Shape
+from .._schema.templates import Template, escapesFolder
+from .._wire.codec import JSON, encode
+from .._wire.content import Audio, Embedded, Image
+from .._wire.errors import ResourceNotFound
+from .._wire.messages import RESOURCES_CHANGED
+from .entry import CommonOptions, Entry, checkOptions, commonFields, companion, completersOf
+from .handler import Function, Handler, Signature, nameOf
+from .outputs import mentionsContent
+
+CacheScope = Literal["private", "public"]
+
+
+class ResourceOptions(CommonOptions, total=False):
+    mimeType: str
+    size: int
+    annotations: JSON
+    ttl: float
+    cacheScope: CacheScope
+    complete: Mapping[str, Function]
+    listing: Function
+    unchecked: Sequence[str]
+
+
+def cacheHints(ttl: float, cacheScope: CacheScope) -> JSON:
+    if not 0 <= ttl < float("inf") or cacheScope not in get_args(CacheScope):
+        raise ValueError('ttl must be 0 seconds or more, and cacheScope "private" or "public"')
+    return {"ttlMs": round(ttl * 1000), "cacheScope": cacheScope}
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Resource(Entry):
+    kind = "resources"
+    changeNotice = RESOURCES_CHANGED
+
+    shape: Shape = ANYTHING
+    cacheHints: JSON = cacheHints(0, "private")
+
+    def prepare(self, arguments: JSON, ignoreExtras: bool) -> dict[str, Any]:
+        return self.parameters.loadMembers(arguments)
+
+    def present(self, value: Any, target: str) -> JSON:
+        if value is None:
+            raise ResourceNotFound(target)
+        several = isinstance(value, list | tuple) and value and isinstance(value[0], Embedded)
+        parts = [self._embed(item, target) for item in (value if several else [value])]
+        return {"contents": [part._contents() for part in parts], **self.cacheHints}
+
+    def prefixed(self, prefix: str) -> Self:
+        # A URI is already a name in a space of its own, and results link to it.
+        return self
+
+    def _embed(self, value: Any, uri: str) -> Embedded:
+        declared = self.definition.get("mimeType")
+        if isinstance(value, Embedded):
+            return value
+        if isinstance(value, Image | Audio):
+            return Embedded(uri, value.data, value.mimeType)
+        if isinstance(value, bytes) and str in self.shape.kinds:
+            return Embedded(uri, value, declared or "application/octet-stream")
+        dumped = self.shape.dump(value)
+        if isinstance(value, str):
+            return Embedded(uri, dumped, declared or "text/plain")
+        return Embedded(uri, encode(dumped).decode(), declared or "application/json")
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class ResourceTemplate(Resource):
+    kind = "resourceTemplates"
+
+    template: Template
+    listing: Handler | None = None
+    unchecked: frozenset[str] = frozenset()
+
+    def prepare(self, arguments: JSON, ignoreExtras: bool) -> dict[str, Any]:
+        for name, value in arguments.items():
+            if name not in self.unchecked and escapesFolder(value):
+                raise Mismatch([((name,), 'must not hold "..", a NUL or an absolute path')])
+        return self.parameters.loadMembers(arguments)
+
+    def handlers(self) -> list[Handler]:
+        return super().handlers() + ([self.listing] if self.listing else [])
+
+    def boundTo(self, instance: object) -> Self:
+        listing = self.listing and self.listing.boundTo(instance)
+        return attrs.evolve(super().boundTo(instance), listing=listing)
+
+
+def declareResource(uri: str, function: Function, options: ResourceOptions) -> Resource:
+    label = f'resource "{uri}"'
+    signature = Signature(function, label)
+    checkOptions(options, ResourceOptions, label)
+    try:
+        template = Template(uri)
+        hints = cacheHints(options.get("ttl", 0), options.get("cacheScope", "private"))
+    except ValueError as error:
+        raise ValueError(f"{label}: {error}") from None
+    parameters = signature.parameters()
+    for name in set(template.variables) - set(parameters.fields):
+        raise TypeError(f'{label}: the function has no parameter "{name}"')
+    for name, field in parameters.fields.items():
+        if field.required and name not in template.path:
+            raise TypeError(
+                f'{label}: parameter "{name}" is not in the path, so it needs a default'
+            )
+    result = signature.result()
+    with signature.blame("its return type"):
+        shape = ANYTHING if mentionsContent(result) else shapeOf(result, output=True).withoutNull()
+    common = commonFields(
+        signature,
+        options.get("name", nameOf(function)),
+        options,
+        **{"uriTemplate" if template.variables else "uri": uri},
+        mimeType=options.get("mimeType", _mimeType(shape)),
+        size=options.get("size"),
+        annotations=ANYTHING.dump(options.get("annotations")),
+    )
+    if common["scopes"]:
+        hints["cacheScope"] = "private"
+    common |= {"key": uri, "parameters": parameters, "shape": shape, "cacheHints": hints}
+    main = common["handler"]
+    completers = completersOf(options.get("complete", {}), parameters, main)
+    if not template.variables:
+        if "listing" in options:
+            raise TypeError(f"{label}: only a template can have a listing")
+        return Resource(**common)
+    listing = None
+    if "listing" in options:
+        listing, names = companion(options["listing"], f"listing of {label}", main)
+        if names:
+            raise TypeError(f"{listing.label}: it may take a Call, and nothing else")
+    unchecked = frozenset(options.get("unchecked", ()))
+    return ResourceTemplate(
+        template=template, listing=listing, completers=completers, unchecked=unchecked, **common
+    )
+
+
+def _mimeType(shape: Shape) -> str | None:
+    if shape.exact is str:
+        return "text/plain"
+    return None if str in shape.kinds else "application/json"

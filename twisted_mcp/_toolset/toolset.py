@@ -1,0 +1,210 @@
+"""The class that authors declare things on."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
+from weakref import WeakValueDictionary
+
+from .entry import CommonOptions, Entry
+from .folder import Folder
+from .handler import Function, Handler, Signature, nameOf
+from .notices import Notice, Notifier
+from .prompts import PromptOptions, declarePrompt
+from .provided import registryFor
+from .registry import Registry
+from .resources import CacheScope, ResourceOptions, cacheHints, declareResource
+from .tools import ToolOptions, declareTool
+
+if TYPE_CHECKING:
+    from ..interfaces import IToolset
+
+F = TypeVar("F", bound=Function)
+
+
+class Toolset(Notifier):
+    """A group of tools, resources and prompts.
+
+    As a class attribute it binds to each instance, and its handlers may then be methods.
+    `instructions` tell a model how to use it. Clients may cache its lists for `ttl` seconds,
+    and share them between users if `cacheScope` is `"public"`.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        instructions: str | None = None,
+        ttl: float = 0,
+        cacheScope: CacheScope = "private",
+    ) -> None:
+        self._registry = Registry(name, instructions, cacheHints(ttl, cacheScope), owner=self)
+        # By id, since attrs instances are often unhashable and have no dict.
+        self._bound: WeakValueDictionary[int, Toolset] = WeakValueDictionary()
+        self._binding: tuple[Toolset, object] | None = None
+        self._changedBindings: set[Toolset] = set()
+
+    @overload
+    def tool(self, function: F, /, **options: Unpack[ToolOptions]) -> F: ...
+    @overload
+    def tool(self, /, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
+    def tool(self, function: Function | None = None, /, **options: Unpack[ToolOptions]) -> Any:
+        """Add a function as a tool, with schemas from its annotations. Returns it unchanged."""
+        return self._declare(function, lambda function: declareTool(function, options))
+
+    @overload
+    def prompt(self, function: F, /, **options: Unpack[PromptOptions]) -> F: ...
+    @overload
+    def prompt(self, /, **options: Unpack[PromptOptions]) -> Callable[[F], F]: ...
+    def prompt(self, function: Function | None = None, /, **options: Unpack[PromptOptions]) -> Any:
+        """Add a function that gives text, content or `Message`s as a prompt."""
+        return self._declare(function, lambda function: declarePrompt(function, options))
+
+    def resource(self, uri: str, /, **options: Unpack[ResourceOptions]) -> Callable[[F], F]:
+        """Add a function as the resource at a URI or a URI template. `None` means not found."""
+        if not isinstance(uri, str):
+            raise TypeError('a resource needs its URI, as in @tools.resource("item://{sku}")')
+        decorate: Callable[[F], F] = self._declare(
+            None, lambda function: declareResource(uri, function, options)
+        )
+        return decorate
+
+    def folder(
+        self,
+        uri: str,
+        path: str | os.PathLike[str],
+        /,
+        *,
+        maxBytes: int = 8 * 2**20,
+        **options: Unpack[CommonOptions],
+    ) -> None:
+        """Serve the files under `path`, each at `uri` plus its relative path.
+
+        Hidden files, links that lead outside and files over `maxBytes` are refused.
+        """
+        root = Path(path).expanduser().resolve()
+        if not root.is_dir():
+            raise ValueError(f"{root} is not a folder")
+        folder = Folder(uri if uri.endswith("/") else uri + "/", root, maxBytes)
+        defaults: ResourceOptions = {
+            "name": root.name,
+            "description": f"The files in {root.name}.",
+            "blocking": True,
+            "listing": folder.links,
+            "complete": {"path": folder.complete},
+        }
+        self.resource(folder.uri + "{+path}", **{**defaults, **options})(folder.read)  # type: ignore[arg-type]
+
+    def remove(
+        self, *, tool: str | None = None, resource: str | None = None, prompt: str | None = None
+    ) -> None:
+        """Remove a tool or a prompt by its name, or a resource by its URI or template."""
+        resourceKind = "resourceTemplates" if "{" in (resource or "") else "resources"
+        named = [("tools", tool), (resourceKind, resource), ("prompts", prompt)]
+        places = [(kind, key) for kind, key in named if key is not None]
+        for kind, key in places:
+            if (kind, key) not in self._registry.own:
+                raise KeyError(f"{key} is not among the {kind} declared on this toolset")
+        for kind, key in places:
+            self._changing().remove(kind, key)
+
+    def mount(self, toolset: Toolset | IToolset, prefix: str | None = None) -> None:
+        """Include another toolset, and follow its changes.
+
+        Its tools and prompts are named `<prefix>_<name>` here. Resources keep their URIs.
+        """
+        self._changing().mount(registryOf(toolset), prefix)
+
+    @overload
+    def startup(self, function: F, /) -> F: ...
+    @overload
+    def startup(self, /, *, blocking: bool = False, asyncio: bool = False) -> Callable[[F], F]: ...
+    def startup(self, function: Function | None = None, /, **options: bool) -> Any:
+        """Run a function once, before the first request. If it fails, nothing is served."""
+        return self._hook(self._changing().startup, "start-up", function, options)
+
+    @overload
+    def shutdown(self, function: F, /) -> F: ...
+    @overload
+    def shutdown(self, /, *, blocking: bool = False, asyncio: bool = False) -> Callable[[F], F]: ...
+    def shutdown(self, function: Function | None = None, /, **options: bool) -> Any:
+        """Run a function once, after the last request has drained."""
+        return self._hook(self._changing().shutdown, "shut-down", function, options)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Toolset:
+        if instance is None or self._binding is not None:
+            return self
+        bound = self._bound.get(id(instance))
+        if bound is None:
+            bound = self._bound[id(instance)] = self._bind(instance)
+        return bound
+
+    def _bind(self, instance: object) -> Toolset:
+        source = self._registry
+        bound = Toolset(source.name, instructions=source.instructions)
+        bound._binding = (self, instance)
+        target = bound._registry
+        target.cacheHints = source.cacheHints
+        target.startup = [hook.boundTo(instance) for hook in source.startup]
+        target.shutdown = [hook.boundTo(instance) for hook in source.shutdown]
+        for entry in source.own.values():
+            target.add(entry.boundTo(instance))
+        for child, prefix in source.mounts:
+            if _needsInstance(child):
+                child = child.owner.__get__(instance)._registry
+            target.mount(child, prefix)
+        return bound
+
+    def _changing(self) -> Registry:
+        if self._binding is not None:
+            # A changed binding cannot be made again from its class, so it must be kept.
+            template, instance = self._binding
+            if hasattr(instance, "__dict__"):
+                vars(instance).setdefault("_changedToolsets", set()).add(self)
+            else:
+                template._changedBindings.add(self)
+        return self._registry
+
+    def _declare(self, function: Function | None, declare: Callable[[Function], Entry]) -> Any:
+        def decorate(function: F) -> F:
+            self._changing().add(declare(function))
+            return function
+
+        return decorate if function is None else decorate(function)
+
+    def _hook(
+        self, hooks: list[Handler], kind: str, function: Function | None, options: dict[str, bool]
+    ) -> Any:
+        def decorate(function: F) -> F:
+            signature = Signature(function, f'{kind} hook "{nameOf(function)}"')
+            handler = signature.handler(**options)
+            if handler.callParameter or any(
+                f.required for f in signature.parameters().fields.values()
+            ):
+                raise TypeError(f"{handler.label}: it must take no arguments")
+            hooks.append(handler)
+            return function
+
+        return decorate if function is None else decorate(function)
+
+    def _notify(self, notice: Notice) -> None:
+        self._registry.notify(notice)
+
+
+def registryOf(toolset: Toolset | IToolset) -> Registry:
+    return toolset._registry if isinstance(toolset, Toolset) else registryFor(toolset)
+
+
+def _needsInstance(registry: Registry) -> bool:
+    return any(
+        handler.unbound
+        for member in registry.family()
+        for handlers in (
+            member.startup,
+            member.shutdown,
+            *(entry.handlers() for entry in member.own.values()),
+        )
+        for handler in handlers
+    )

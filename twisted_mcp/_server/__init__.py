@@ -1,0 +1,1 @@
+"""A request in, one result out: dispatch, limits, questions and subscriptions."""

@@ -1,0 +1,87 @@
+"""Running a handler's coroutine: on the reactor, in a thread, or as an asyncio task."""
+
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from inspect import isawaitable
+from time import perf_counter
+from typing import Any
+
+from twisted.internet.defer import CancelledError, Deferred
+
+from .._toolset.errors import ToolError
+
+ASYNCIO_REMEDY = (
+    "it awaits asyncio code; declare it with asyncio=True, and run under the asyncio reactor "
+    "(twistd --reactor=asyncio)"
+)
+
+
+def stepped(
+    awaitable: Awaitable[Any], label: str, timed: Callable[[float], None]
+) -> Generator[Any, Any, Any]:
+    """`awaitable`, with each step timed and asyncio's errors explained."""
+    steps: Any = awaitable if isinstance(awaitable, Coroutine) else awaitable.__await__()
+    resume = steps.send
+    value: Any = None
+    while True:
+        began = perf_counter()
+        try:
+            awaited = resume(value)
+        except StopIteration as finished:
+            return finished.value
+        except RuntimeError as error:
+            if "event loop" in str(error):
+                raise ToolError(f"{label}: {ASYNCIO_REMEDY}") from error
+            raise
+        finally:
+            timed(perf_counter() - began)
+        if not isinstance(awaited, Deferred):
+            resume, value = steps.throw, ToolError(f"{label}: {ASYNCIO_REMEDY}")
+            continue
+        try:
+            resume, value = steps.send, (yield awaited)
+        except BaseException as error:
+            resume, value = steps.throw, error
+
+
+def finishInThread(outcome: Any, label: str) -> Any:
+    """The result of a blocking handler, which may await questions, since they never wait."""
+    if not isawaitable(outcome):
+        return outcome
+    steps = outcome.__await__()
+    try:
+        steps.send(None)
+    except StopIteration as finished:
+        return finished.value
+    steps.close()
+    raise ToolError(f"{label}: with blocking=True it may await only the questions of its Call")
+
+
+def asTask(
+    start: Callable[[], Any], label: str, reactor: Any
+) -> tuple[Deferred[Any], Callable[[], object]]:
+    """Run a handler as an asyncio task. Gives its real end, and the way to cancel it."""
+    if not hasattr(reactor, "_asyncioEventloop"):
+        raise ToolError(
+            f"{label}: asyncio=True needs the asyncio reactor (twistd --reactor=asyncio)"
+        )
+
+    async def guarded() -> Any:
+        try:
+            outcome = start()
+            return await outcome if isawaitable(outcome) else outcome
+        except (SystemExit, KeyboardInterrupt) as error:
+            # A task would raise these out of the event loop.
+            raise RuntimeError("the handler tried to exit") from error
+
+    def finish(task: Any) -> None:
+        if task.cancelled():
+            ended.errback(CancelledError())
+        elif task.exception() is not None:
+            ended.errback(task.exception())
+        else:
+            ended.callback(task.result())
+
+    ended: Deferred[Any] = Deferred()
+    task = reactor._asyncioEventloop.create_task(guarded())
+    task.add_done_callback(finish)
+    return ended, task.cancel

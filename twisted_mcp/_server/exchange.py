@@ -1,0 +1,159 @@
+"""One request, from its arrival to its one answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from secrets import token_hex
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+from twisted.internet.defer import Deferred, maybeDeferred
+from twisted.logger import Logger
+from twisted.python.failure import Failure
+
+from .._toolset.caller import Caller, Peer
+from .._wire.codec import JSON, Unencodable
+from .._wire.errors import INTERNAL_ERROR, ProtocolError
+from .._wire.messages import RequestId, errorReply, isId, notification
+from .outbox import Outbox
+from .requestlog import logRequest
+from .threads import onReactorThread
+
+if TYPE_CHECKING:
+    from .session import Session
+
+_log = Logger("twisted_mcp")
+
+Outcome = JSON | Deferred[JSON]
+
+
+class Channel(Protocol):
+    """Where the messages about a request go. Transports provide it."""
+
+    def send(self, message: JSON) -> None:
+        """Send a notification or a question."""
+
+    def reply(self, message: JSON | list[JSON] | None) -> None:
+        """Send the answer. `None` means that there will be none."""
+
+    def congested(self) -> bool:
+        """Whether the peer is behind in reading."""
+
+    def reconnect(self, delay: float) -> None:
+        """Have the peer drop its connection and resume later, if it can."""
+
+
+class Exchange:
+    peer: Peer
+    params: JSON
+    meta: JSON
+    # Class defaults, since most requests never change them.
+    settled = False
+    began = 0.0
+    # Set by a request that lasts until it is ended, to answer it gracefully.
+    conclude: Callable[[], object] | None = None
+    _waitingFor: Deferred[JSON] | None = None
+    _outbox: Outbox[JSON] | None = None
+    _progress = float("-inf")
+
+    def __init__(
+        self,
+        session: Session,
+        channel: Channel,
+        id: RequestId,
+        method: str,
+        size: int,
+        caller: Caller | None,
+    ) -> None:
+        self.session = session
+        self.core = session.core
+        self.channel = channel
+        self.id = id
+        self.method = method
+        self.size = size
+        self.caller = caller
+
+    def wait(self, outcome: Deferred[JSON]) -> None:
+        self._waitingFor = outcome
+        self.session.opened(self)
+        outcome.addCallbacks(self.answer, self.fail)
+
+    def answer(self, result: JSON) -> None:
+        if not self.settled:
+            self._settle({"jsonrpc": "2.0", "id": self.id, "result": result})
+
+    def fail(self, failure: Failure) -> None:
+        if not self.settled:
+            self._settle(errorReply(self.id, protocolError(failure, self.method)))
+
+    def cancel(self, error: ProtocolError | None = None) -> None:
+        """Stop the work, having answered with `error`, or not at all."""
+        if not self.settled:
+            self._settle(None if error is None else errorReply(self.id, error))
+
+    def outbox(self) -> Outbox[JSON]:
+        if self._outbox is None:
+            self._outbox = Outbox(self.core.reactor, self._deliver, self.channel.congested)
+        return self._outbox
+
+    def progress(self, report: JSON) -> None:
+        token = self.meta.get("progressToken")
+        if isId(token) and report["progress"] > self._progress and not self.settled:
+            self._progress = report["progress"]
+            message = notification("notifications/progress", {"progressToken": token, **report})
+            self.outbox().post(message, "progress")
+
+    def log(self, entry: JSON) -> None:
+        if not self.settled:
+            self.outbox().post(notification("notifications/message", entry))
+
+    def reconnect(self, delay: float) -> None:
+        if not onReactorThread(self.core.reactor):
+            self.core.reactor.callFromThread(self.reconnect, delay)
+        elif not self.settled:
+            self.channel.reconnect(delay)
+
+    def _deliver(self, message: JSON) -> None:
+        if not self.settled:
+            self.channel.send(message)
+
+    def _settle(self, message: JSON | None) -> None:
+        if self._outbox is not None:
+            self._outbox.close(flush=message is not None)
+            if self._outbox.dropped and message is not None:
+                data = f"{self._outbox.dropped} log messages were dropped: they came too fast"
+                self._deliver(
+                    notification("notifications/message", {"level": "warning", "data": data})
+                )
+        self.settled = True
+        waitingFor, self._waitingFor = self._waitingFor, None
+        if waitingFor is not None:
+            self.session.forget(self)
+        try:
+            self.channel.reply(message)
+        except Unencodable:
+            message = errorReply(self.id, protocolError(Failure(), self.method))
+            self.channel.reply(message)
+        if self.core.settings.logRequests:
+            logRequest(self, message)
+        if waitingFor is not None:
+            waitingFor.cancel()
+            self.session.checkDrained()
+
+
+def eventually(function: Callable[..., Outcome], *arguments: Any) -> Deferred[JSON]:
+    """`maybeDeferred`, whose annotations do not admit a function that gives either."""
+    return maybeDeferred(cast(Callable[..., Deferred[JSON]], function), *arguments)
+
+
+def protocolError(failure: Failure, doing: str) -> ProtocolError:
+    """What a client may be told of a failure."""
+    if isinstance(failure.value, ProtocolError):
+        return failure.value
+    return ProtocolError(INTERNAL_ERROR, f"internal error; {logUnexpected(failure, doing)}")
+
+
+def logUnexpected(failure: Failure, doing: str) -> str:
+    """Log a traceback, and give the words by which the client can refer to it."""
+    reference = token_hex(4)
+    _log.failure("{doing!r} failed [{reference}]", failure, doing=doing, reference=reference)
+    return f"see {reference} in the server's log"

@@ -1,0 +1,175 @@
+"""The one adapter between the revisions that open with `initialize` and the stateless core."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import attrs
+from twisted.internet.defer import Deferred
+
+from .._toolset.caller import Caller, Peer
+from .._toolset.tools import toolError
+from .._wire.codec import JSON, quoted
+from .._wire.errors import INVALID_PARAMS, MISSING_CAPABILITY, ProtocolError
+from .._wire.messages import (
+    CAPABILITIES,
+    LIST_FILTERS,
+    LOG_LEVELS,
+    RESOURCE_UPDATED,
+    VERSION,
+    optional,
+    present,
+    required,
+)
+from .._wire.revisions import NEWEST_HANDSHAKE, REVISIONS
+from .exchange import Channel, Exchange, Outcome, eventually
+from .inquiries import Inquiries
+from .invocation import authorize
+from .lowering import lowerError, lowerResult
+from .methods import SHARED_METHODS, Method
+from .outbox import Outbox
+from .subscriptions import Subscriber
+
+if TYPE_CHECKING:
+    from .session import Session
+
+_BEFORE_HANDSHAKE = ("initialize", "ping")
+# Until `logging/setLevel` the choice is the server's.
+DEFAULT_LOG_LEVEL = "info"
+
+
+class Handshake:
+    """What a session of the handshake era remembers."""
+
+    def __init__(self, session: Session, peer: Peer | None = None) -> None:
+        self._session = session
+        self.peer = peer
+        self.inquiries = Inquiries(session.core)
+        self._subscriber: Subscriber | None = None
+
+    def serve(self, exchange: Exchange) -> Outcome:
+        if self.peer is None and exchange.method not in _BEFORE_HANDSHAKE:
+            raise ProtocolError(
+                INVALID_PARAMS,
+                f'send initialize first, or put "{VERSION}" and "{CAPABILITIES}" in params._meta',
+            )
+        params = exchange.params
+        if exchange.method == "initialize":
+            # At once, since requests that follow in the same write do not wait for the answer.
+            self.peer = _negotiate(params)
+        exchange.peer = self.peer or Peer(NEWEST_HANDSHAKE, {})
+        try:
+            outcome = exchange.core.dispatch(exchange, _METHODS)
+        except ProtocolError as error:
+            return _lowerFailure(exchange, error)
+        if isinstance(outcome, dict) and "inputRequests" not in outcome:
+            return lowerResult(outcome, exchange.peer.revision)
+        return Deferred.fromCoroutine(self._converse(exchange, params, outcome))
+
+    def watch(
+        self, channel: Channel, caller: Caller | None, uris: Iterable[str] = ()
+    ) -> Subscriber:
+        """Send change notices to `channel`. These clients get list changes without asking."""
+        hub = self._session.core.hub
+        if self._subscriber is None:
+            outbox = Outbox(self._session.core.reactor, channel.send, channel.congested)
+            subscriber = Subscriber(caller, outbox)
+            hub.join(subscriber)
+            self._subscriber = subscriber
+            for method in LIST_FILTERS.values():
+                hub.subscribe(subscriber, (method, None))
+        self._subscriber.caller = caller
+        for uri in uris:
+            hub.subscribe(self._subscriber, (RESOURCE_UPDATED, uri))
+        return self._subscriber
+
+    def unwatch(self, uri: str) -> None:
+        if self._subscriber is not None:
+            self._session.core.hub.unsubscribe(self._subscriber, (RESOURCE_UPDATED, uri))
+
+    def setLevel(self, level: str) -> None:
+        if self.peer is not None:
+            self.peer = attrs.evolve(self.peer, logLevel=level)
+
+    def stopWatching(self) -> None:
+        subscriber, self._subscriber = self._subscriber, None
+        if subscriber is not None:
+            self._session.core.hub.leave(subscriber)
+            subscriber.outbox.close(flush=False)
+
+    async def _converse(self, exchange: Exchange, params: JSON, outcome: Outcome) -> JSON:
+        """Put each round's questions to the client, and run the request again with the answers."""
+        try:
+            result = outcome if isinstance(outcome, dict) else await outcome
+            while "inputRequests" in result and not exchange.settled:
+                answers = await self.inquiries.ask(exchange, result["inputRequests"])
+                state = result.get("requestState")
+                exchange.params = params | {"inputResponses": answers, "requestState": state}
+                result = await eventually(exchange.core.dispatch, exchange, _METHODS)
+        except ProtocolError as error:
+            return _lowerFailure(exchange, error)
+        return lowerResult(result, exchange.peer.revision)
+
+
+def _lowerFailure(exchange: Exchange, error: ProtocolError) -> JSON:
+    if error.code == MISSING_CAPABILITY and exchange.method == "tools/call":
+        # These revisions have no such code, and a model can act on a tool's error.
+        return toolError(error.message)
+    if exchange.method == "initialize":
+        exchange.session.handshake.peer = None
+    raise lowerError(error)
+
+
+def _negotiate(params: JSON) -> Peer:
+    revision = REVISIONS.get(required(params, "protocolVersion", str))
+    if revision is None or revision.stateless:
+        revision = NEWEST_HANDSHAKE
+    capabilities = optional(params, "capabilities", dict)
+    return Peer(revision, capabilities, params.get("clientInfo"), DEFAULT_LOG_LEVEL)
+
+
+def _initialize(exchange: Exchange) -> JSON:
+    core = exchange.core
+    offered = core.capabilities()
+    offered.pop("extensions", None)
+    return present(
+        protocolVersion=exchange.peer.revision.name,
+        capabilities=offered,
+        serverInfo=core.info,
+        instructions=core.describe(),
+    )
+
+
+def _setLevel(exchange: Exchange) -> JSON:
+    exchange.session.handshake.setLevel(checkedLevel(exchange.params.get("level")))
+    return {}
+
+
+def checkedLevel(level: object) -> str:
+    if isinstance(level, str) and level in LOG_LEVELS:
+        return level
+    reason = f"the log level {quoted(level)} is unknown; expected one of: {', '.join(LOG_LEVELS)}"
+    raise ProtocolError(INVALID_PARAMS, reason)
+
+
+def _subscribe(exchange: Exchange) -> JSON:
+    uri, session = required(exchange.params, "uri", str), exchange.session
+    if found := exchange.core.catalog.resourceAt(uri):
+        authorize(exchange, found[0])
+    session.handshake.watch(session.home or exchange.channel, exchange.caller, [uri])
+    return {}
+
+
+def _unsubscribe(exchange: Exchange) -> JSON:
+    exchange.session.handshake.unwatch(required(exchange.params, "uri", str))
+    return {}
+
+
+_METHODS: dict[str, Method] = SHARED_METHODS | {
+    "initialize": _initialize,
+    "ping": lambda exchange: {},
+    "logging/setLevel": _setLevel,
+    "resources/subscribe": _subscribe,
+    "resources/unsubscribe": _unsubscribe,
+}

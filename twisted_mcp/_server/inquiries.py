@@ -1,0 +1,80 @@
+"""Questions sent to a handshake-era client as requests, and the wait for its answers."""
+
+from __future__ import annotations
+
+from secrets import token_hex
+from typing import TYPE_CHECKING, Any
+
+from twisted.internet.defer import Deferred, gatherResults
+
+from .._wire.codec import JSON, quoted
+from .._wire.errors import INTERNAL_ERROR, ProtocolError
+from .._wire.messages import CANCELLED, RequestId, idOf, notification, request
+from .exchange import Exchange
+from .lowering import lowerQuestion
+
+if TYPE_CHECKING:
+    from .core import Core
+
+
+class Inquiries:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._waiting: dict[RequestId, Deferred[JSON]] = {}
+        self._hopeless = False
+
+    async def ask(self, exchange: Exchange, questions: JSON) -> JSON:
+        """The answers to one round, by key."""
+        # Random, since processes that share a session must not choose the same id.
+        ids = {key: token_hex(12) for key in questions}
+        waiting: dict[RequestId, Deferred[JSON]] = {id: Deferred() for id in ids.values()}
+        self._waiting |= waiting
+        everything = gatherResults(list(waiting.values()), consumeErrors=True)
+        timer = self._core.reactor.callLater(
+            self._core.settings.questionTimeout, self._giveUp, waiting, "in time"
+        )
+        try:
+            if self._hopeless:
+                self._giveUp(waiting, "before the end")
+            else:
+                for key, question in questions.items():
+                    params = lowerQuestion(question["params"], exchange.peer.revision)
+                    exchange.channel.send(request(ids[key], question["method"], params))
+            replies = await everything
+        finally:
+            if timer.active():
+                timer.cancel()
+            for id in waiting:
+                if self._waiting.pop(id, None) is not None and exchange.session.home is not None:
+                    exchange.session.home.send(notification(CANCELLED, {"requestId": id}))
+        return {
+            key: _answer(questions[key], reply) for key, reply in zip(ids, replies, strict=True)
+        }
+
+    def receive(self, response: JSON) -> bool:
+        """Take a response from the client. False if nothing here was waiting for it."""
+        waiting = self._waiting.pop(idOf(response), None)  # type: ignore[arg-type]
+        if waiting is not None and not waiting.called:
+            waiting.callback(response)
+        return waiting is not None
+
+    def abandon(self) -> None:
+        """No answer can come any more."""
+        self._hopeless = True
+        self._giveUp(self._waiting, "before the end")
+
+    def _giveUp(self, waiting: dict[RequestId, Deferred[JSON]], when: str) -> None:
+        for deferred in list(waiting.values()):
+            if not deferred.called:
+                deferred.callback({"error": {"message": f"no answer came {when}"}})
+
+
+def _answer(question: JSON, reply: JSON) -> Any:
+    if "error" not in reply:
+        return reply["result"]
+    if question["method"] == "elicitation/create":
+        # However it went wrong, the user has not agreed, and the handler can deal with that.
+        return {"action": "cancel"}
+    error = reply["error"]
+    reason = quoted(error.get("message") if isinstance(error, dict) else error, 300)
+    raise ProtocolError(INTERNAL_ERROR, f"the client did not answer {question['method']}: {reason}")

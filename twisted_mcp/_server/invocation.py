@@ -1,0 +1,122 @@
+"""A request that runs a tool, a prompt or a resource, and what each way of ending means."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from twisted.internet.defer import CancelledError, Deferred
+from twisted.python.failure import Failure
+
+from .._schema.shape import Mismatch
+from .._toolset.call import Call
+from .._toolset.caller import permits
+from .._toolset.entry import Entry
+from .._toolset.errors import CannotAsk, ToolError
+from .._toolset.interview import Interview
+from .._wire.codec import JSON
+from .._wire.errors import (
+    FORBIDDEN,
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    ProtocolError,
+    missingCapability,
+)
+from .exchange import Exchange, Outcome, logUnexpected
+from .replay import Replay
+from .runner import TimedOut
+
+
+def authorize(exchange: Exchange, entry: Entry) -> None:
+    if not permits(exchange.caller, entry.scopes):
+        scopes = sorted(entry.scopes)
+        message = f"{entry.handler.label} needs the scopes: {' '.join(scopes)}"
+        raise ProtocolError(FORBIDDEN, message, {"scopes": scopes})
+
+
+class Invocation:
+    _interview: Interview | None = None
+
+    def __init__(self, exchange: Exchange, entry: Entry, target: str) -> None:
+        self._exchange = exchange
+        self._entry = entry
+        self._target = target
+
+    def run(self, arguments: JSON) -> Outcome:
+        exchange, entry = self._exchange, self._entry
+        handler, core = entry.handler, exchange.core
+        if entry.scopes:
+            authorize(exchange, entry)
+        call = None
+        if handler.callParameter is not None or "requestState" in exchange.params:
+            self._replay = Replay(exchange, self._target, arguments)
+            self._interview = Interview(self._replay.answers)
+        try:
+            keywords = entry.prepare(arguments, core.settings.ignoreExtras)
+        except Mismatch as mismatch:
+            problems = mismatch.explain("argument", "the input")
+            return entry.refuse(INVALID_PARAMS, f"{handler.label}: {problems}")
+        except RecursionError:
+            return entry.refuse(INVALID_PARAMS, f"{handler.label}: the input is nested too deeply")
+        except BaseException:
+            return self._failed(Failure())
+        if handler.callParameter is not None:
+            # Made here, since threads that raced to make it could each make one.
+            exchange.outbox()
+            call = keywords[handler.callParameter] = Call(exchange, self._interview)
+        try:
+            outcome = core.runner.run(handler, keywords, exchange.session.gates, call)
+        except BaseException:
+            return self._failed(Failure())
+        if type(outcome) is Deferred:
+            return outcome.addCallbacks(self._returned, self._failed)
+        return self._returned(outcome)
+
+    def _returned(self, value: Any) -> JSON:
+        if self._interview is not None and (questions := self._openQuestions()):
+            return questions
+        try:
+            return self._entry.present(value, self._target)
+        except Mismatch as mismatch:
+            label = self._entry.handler.label
+            reference = logUnexpected(Failure(mismatch), label)
+            problems = mismatch.explain("field", "the value")
+            return self._entry.refuse(
+                INTERNAL_ERROR, f"{label} gave a bad result: {problems}; {reference}"
+            )
+        except BaseException:
+            return self._failed(Failure())
+
+    def _failed(self, failure: Failure) -> JSON:
+        failure = _firstCause(failure)
+        error, label = failure.value, self._entry.handler.label
+        if not isinstance(error, TimedOut) and (questions := self._openQuestions()):
+            return questions
+        if isinstance(error, ProtocolError):
+            raise error
+        if isinstance(error, CannotAsk):
+            raise missingCapability(error.capabilities, f"{label}: {error}")
+        if isinstance(error, ToolError):
+            code = INTERNAL_ERROR if isinstance(error, TimedOut) else INVALID_PARAMS
+            return self._entry.refuse(code, str(error))
+        if isinstance(error, CancelledError):
+            return self._entry.refuse(INTERNAL_ERROR, f"{label} was cancelled")
+        reference = logUnexpected(failure, label)
+        exposed = self._exchange.core.settings.exposeErrors
+        if exposed is True or (exposed and isinstance(error, tuple(exposed))):
+            label += f": {type(error).__name__}: {failure.getErrorMessage()}"
+            return self._entry.refuse(INTERNAL_ERROR, f"{label}; {reference}")
+        return self._entry.refuse(INTERNAL_ERROR, f"{label} failed; {reference}")
+
+    def _openQuestions(self) -> JSON | None:
+        """Judged by the record, not by how the handler ended, so that it cannot swallow one."""
+        if self._interview is None:
+            return None
+        self._interview.close()
+        return self._replay.inputRequired(self._interview) if self._interview.open else None
+
+
+def _firstCause(failure: Failure) -> Failure:
+    """What went wrong inside `gatherResults`."""
+    while isinstance(inner := getattr(failure.value, "subFailure", None), Failure):
+        failure = inner
+    return failure

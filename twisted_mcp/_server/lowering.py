@@ -1,0 +1,69 @@
+"""The core's results, errors and questions, in the terms that an earlier revision knows."""
+
+from secrets import token_hex
+
+from .._wire.codec import JSON
+from .._wire.errors import ProtocolError, ResourceNotFound
+from .._wire.revisions import Revision
+
+_RESOURCE_NOT_FOUND = -32002
+_STATELESS_FIELDS = frozenset({"resultType", "ttlMs", "cacheScope"})
+_LISTS = ("tools", "prompts", "resources", "resourceTemplates")
+
+
+def lowerResult(result: JSON, revision: Revision) -> JSON:
+    lowered = _without(result, _STATELESS_FIELDS | revision.unknownFields)
+    if revision.unknownFields:
+        for kind in lowered.keys() & _LISTS:
+            lowered[kind] = [_without(each, revision.unknownFields) for each in lowered[kind]]
+    if revision.unknownContent:
+        if "content" in lowered:
+            lowered["content"] = [_lowerBlock(each, revision) for each in lowered["content"]]
+        if "messages" in lowered:
+            lowered["messages"] = _lowerTurns(lowered["messages"], revision)
+    return lowered
+
+
+def lowerError(error: ProtocolError) -> ProtocolError:
+    if isinstance(error, ResourceNotFound):
+        return ProtocolError(_RESOURCE_NOT_FOUND, error.message, error.data)
+    return error
+
+
+def lowerQuestion(params: JSON, revision: Revision) -> JSON:
+    if "url" in params:
+        return params | {"elicitationId": token_hex(16)}
+    if "messages" in params:
+        return params | {"messages": _lowerTurns(params["messages"], revision)}
+    if "requestedSchema" in params and not revision.richForms:
+        schema = params["requestedSchema"]
+        fields = {name: _lowerField(field) for name, field in schema["properties"].items()}
+        return params | {"requestedSchema": schema | {"properties": fields}}
+    return params
+
+
+def _without(members: JSON, names: frozenset[str]) -> JSON:
+    return {name: value for name, value in members.items() if name not in names}
+
+
+def _lowerTurns(turns: list[JSON], revision: Revision) -> list[JSON]:
+    return [turn | {"content": _lowerBlock(turn["content"], revision)} for turn in turns]
+
+
+def _lowerBlock(block: JSON, revision: Revision) -> JSON:
+    if block["type"] not in revision.unknownContent:
+        return block
+    if block["type"] == "resource_link":
+        return {"type": "text", "text": f"{block['name']}: {block['uri']}"}
+    # Audio, which survives as the bytes of an embedded resource.
+    contents = {"uri": "audio:content", "mimeType": block["mimeType"], "blob": block["data"]}
+    return {"type": "resource", "resource": contents}
+
+
+def _lowerField(field: JSON) -> JSON:
+    if "oneOf" not in field:
+        return field
+    return _without(field, frozenset({"oneOf"})) | {
+        "enum": [option["const"] for option in field["oneOf"]],
+        "enumNames": [option.get("title", option["const"]) for option in field["oneOf"]],
+    }

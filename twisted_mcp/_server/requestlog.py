@@ -1,0 +1,45 @@
+"""One structured log event for each request."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from twisted.logger import Logger
+
+from .._wire.codec import JSON
+from .._wire.messages import TARGETS
+
+if TYPE_CHECKING:
+    from .exchange import Exchange
+
+_log = Logger("twisted_mcp.requests")
+# With `!r`, so that a client's text cannot forge a line or move a terminal's cursor.
+_FORMAT = "{method!r} {target!r} by {caller!r}: {outcome} in {duration:.4f} s"
+_LONGEST = 200
+
+
+def outcomeOf(reply: JSON | None) -> str:
+    if reply is None:
+        return "cancelled"
+    if "error" in reply:
+        return "error"
+    kind: str = reply["result"].get("resultType", "complete")
+    return "tool_error" if reply["result"].get("isError") else kind
+
+
+def logRequest(exchange: Exchange, reply: JSON | None) -> None:
+    # A request can be refused before its parameters have been read.
+    params = getattr(exchange, "params", {})
+    target = params.get(TARGETS.get(exchange.method))
+    fields = {
+        "method": exchange.method[:_LONGEST],
+        "target": target[:_LONGEST] if isinstance(target, str) else None,
+        "caller": exchange.caller and exchange.caller.name,
+        "duration": exchange.core.reactor.seconds() - exchange.began,
+        "outcome": outcomeOf(reply),
+        "code": reply["error"]["code"] if reply and "error" in reply else None,
+    }
+    if exchange.core.settings.logRequests == "arguments":
+        _log.info(_FORMAT + " with {arguments!r}", arguments=params.get("arguments"), **fields)
+    else:
+        _log.info(_FORMAT, **fields)

@@ -1,0 +1,70 @@
+"""Threads for blocking handlers, and the way back to the reactor's."""
+
+import threading
+from collections.abc import Callable
+from contextvars import copy_context
+from queue import SimpleQueue
+from typing import Any
+
+from twisted.internet.defer import Deferred, execute
+from twisted.python import threadable
+from twisted.python.failure import Failure
+
+
+def onReactorThread(reactor: Any) -> bool:
+    """True as well under a `Clock`, and before a reactor runs: there is no other thread to use."""
+    return (
+        threadable.isInIOThread()
+        or threadable.ioThread is None
+        or not hasattr(reactor, "callFromThread")
+    )
+
+
+class Threads:
+    """Daemon threads: the reactor joins its own at exit, and one that is stuck would hold us."""
+
+    def __init__(self, reactor: Any, limit: int) -> None:
+        self._reactor = reactor
+        self._limit = limit
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._threads = 0
+        self._unfinished = 0
+
+    def run(self, function: Callable[[], Any]) -> Deferred[Any]:
+        """The result of `function`. Under a `Clock` it runs at once, so tests are deterministic."""
+        if not hasattr(self._reactor, "callFromThread"):
+            return execute(function)
+        ended: Deferred[Any] = Deferred()
+        context = copy_context()
+
+        def finish(outcome: Any) -> None:
+            self._unfinished -= 1
+            ended.callback(outcome)
+
+        def job() -> None:
+            try:
+                outcome = context.run(function)
+            except BaseException:
+                outcome = Failure()
+            self._reactor.callFromThread(finish, outcome)
+
+        if self._threads <= self._unfinished and self._threads < self._limit:
+            threading.Thread(
+                target=_work, args=[self._jobs], name="twisted_mcp", daemon=True
+            ).start()
+            self._threads += 1
+        self._unfinished += 1
+        self._jobs.put(job)
+        return ended
+
+    def stop(self) -> None:
+        """Have each thread end once it is free, without waiting for that."""
+        for _ in range(self._threads):
+            self._jobs.put(None)
+        self._jobs, self._threads = SimpleQueue(), 0
+
+
+def _work(jobs: SimpleQueue[Callable[[], None] | None]) -> None:
+    while (job := jobs.get()) is not None:
+        job()
+        del job

@@ -1,0 +1,40 @@
+"""The Model Context Protocol, native to Twisted."""
+
+from ._schema.constraints import Header
+from ._server.middleware import RateLimit, Request
+from ._toolset.call import Call
+from ._toolset.caller import Caller
+from ._toolset.errors import ToolError, Unanswered
+from ._toolset.toolset import Toolset
+from ._transport.connection import Connection
+from ._transport.lines import MessageProtocol
+from ._transport.listeners import ListenService
+from ._transport.server import Server
+from ._transport.stdio import StdioService, runStdio
+from ._wire.content import Audio, Embedded, Image, Link, Message, Result, Text
+from ._wire.errors import ProtocolError
+
+__all__ = [
+    "Audio",
+    "Call",
+    "Caller",
+    "Connection",
+    "Embedded",
+    "Header",
+    "Image",
+    "Link",
+    "ListenService",
+    "Message",
+    "MessageProtocol",
+    "ProtocolError",
+    "RateLimit",
+    "Request",
+    "Result",
+    "Server",
+    "StdioService",
+    "Text",
+    "ToolError",
+    "Toolset",
+    "Unanswered",
+    "runStdio",
+]

@@ -1,0 +1,1 @@
+"""The options of `twistd mcp`, and the `twisted-mcp` command."""

@@ -1,0 +1,1 @@
+"""Bytes to and from a server: lines, stdio, sockets and HTTP."""

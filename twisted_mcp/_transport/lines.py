@@ -1,0 +1,130 @@
+"""MCP's framing on a byte stream: one JSON message a line."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Literal
+
+from twisted.internet.error import ConnectionClosed, ConnectionDone
+from twisted.internet.protocol import connectionDone
+from twisted.logger import Logger
+from twisted.protocols.basic import LineReceiver
+from twisted.python.failure import Failure
+
+from .._wire.codec import BYTE_ORDER_MARK, decode, encodeUnchecked
+from .._wire.errors import INVALID_REQUEST, PARSE_ERROR, ProtocolError
+from .._wire.messages import errorReply
+
+_log = Logger("twisted_mcp")
+
+Observer = Callable[[Literal["in", "out"], bytes], object]
+
+# A byte order mark and a carriage return do not count against the limit.
+_DECORATION = len(BYTE_ORDER_MARK + b"\r")
+
+
+class MessageProtocol(LineReceiver):
+    """Sends and receives JSON messages, one a line, in time linear in their size.
+
+    Override `messageReceived`. `observer`, if given, is called with `"in"` or `"out"` and the
+    bytes of every line. A line longer than `maxLineBytes` is skipped, and reported.
+    """
+
+    delimiter = b"\n"
+    transport: Any
+
+    def __init__(self, maxLineBytes: int = 16 * 2**20, observer: Observer | None = None) -> None:
+        self.MAX_LENGTH = maxLineBytes
+        self.observer = observer
+        self._unfinished = bytearray()
+        self._skipping = False
+        self._lines: deque[bytes] = deque()
+        self._delivering = False
+
+    def messageReceived(self, message: Any) -> None:
+        """Called with each line's JSON value, which need not be a valid message."""
+        raise NotImplementedError
+
+    def badLineReceived(self, line: bytes, error: ProtocolError) -> None:
+        """Called for a line that is too long or is not JSON. By default the peer is told."""
+        if self.connected:
+            self.sendMessage(errorReply(None, error))
+
+    def sendMessage(self, message: Any) -> None:
+        """Raises `ValueError` if it cannot be encoded, and `ConnectionClosed` if it cannot go."""
+        if not self.connected or getattr(self.transport, "disconnecting", False):
+            raise ConnectionClosed("cannot send a message: the connection is not open")
+        self.sendLine(encodeUnchecked(message))
+
+    def sendLine(self, line: bytes) -> None:
+        if self.observer is not None:
+            self.observer("out", line)
+        self.transport.writeSequence((line, b"\n"))
+
+    def dataReceived(self, data: bytes) -> None:
+        # The base class's scan is quadratic, and loses the lines around a long one.
+        *ended, rest = data.split(b"\n") if b"\n" in data else (data,)
+        if ended and (self._unfinished or self._skipping):
+            first = ended.pop(0)
+            if not self._skipping:
+                self._unfinished += first
+                self._lines.append(bytes(self._unfinished))
+                self._unfinished.clear()
+            self._skipping = False
+        self._lines += ended
+        if rest and not self._skipping:
+            self._unfinished += rest
+            if len(self._unfinished) > self.MAX_LENGTH + _DECORATION:
+                self._lines.append(bytes(self._unfinished))
+                self._unfinished.clear()
+                self._skipping = True
+        if self._lines and not self._delivering:
+            self._deliver()
+
+    def lineReceived(self, line: bytes) -> None:
+        if self.observer is not None:
+            self.observer("in", line)
+        try:
+            message = decode(line)
+        except ProtocolError as error:
+            start = line.removeprefix(BYTE_ORDER_MARK).lstrip()[:20].lower()
+            if start.startswith((b"content-length:", b"content-type:")):
+                reason = "MCP is one JSON message a line; it has no Content-Length headers"
+                self.badLineReceived(line, ProtocolError(PARSE_ERROR, reason))
+            elif start:
+                self.badLineReceived(line, error)
+        else:
+            self.messageReceived(message)
+
+    def lineLengthExceeded(self, line: bytes) -> None:
+        reason = (
+            f"a message is longer than the limit of {self.MAX_LENGTH} bytes "
+            "(maxLineBytes, --max-line-bytes), and was skipped"
+        )
+        self.badLineReceived(line[:200], ProtocolError(INVALID_REQUEST, reason))
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self.connected = False
+        if reason.check(ConnectionDone):
+            # The last line may have no newline.
+            self.dataReceived(b"\n")
+
+    def _deliver(self) -> None:
+        self._delivering = True
+        lines, limit = self._lines, self.MAX_LENGTH
+        try:
+            while lines and not self.paused:
+                line = lines.popleft()
+                try:
+                    if len(line) > limit and len(_undecorated(line)) > limit:
+                        self.lineLengthExceeded(line)
+                    elif line:
+                        self.lineReceived(line)
+                except Exception:
+                    # Left to the reactor, it would look like the end of input.
+                    _log.failure("Handling a message failed")
+        finally:
+            self._delivering = False
+
+
+def _undecorated(line: bytes) -> bytes:
+    return line.removeprefix(BYTE_ORDER_MARK).removesuffix(b"\r")

@@ -1,0 +1,137 @@
+"""Listening on an endpoint, safely by default."""
+
+import re
+from functools import partial
+from ipaddress import ip_address
+from typing import Any
+
+from twisted.application.service import Service
+from twisted.internet.defer import Deferred, DeferredList, maybeDeferred, succeed
+from twisted.internet.interfaces import IStreamServerEndpoint
+from twisted.logger import Logger
+from twisted.python.failure import Failure
+
+from .server import LineFactory, Server
+
+_log = Logger("twisted_mcp")
+
+# Twisted's own are every interface, everyone's access, and a backlog of 50 that drops bursts.
+_DEFAULTS = {
+    "tcp": {"interface": "127.0.0.1", "backlog": "2048"},
+    "ssl": {"interface": "127.0.0.1", "backlog": "2048"},
+    "tcp6": {"interface": r"\:\:1", "backlog": "2048"},
+    "unix": {"mode": "600", "backlog": "2048"},
+}
+
+
+def withSafeDefaults(description: str) -> str:
+    description = description.strip()
+    kind, *parts = re.split(
+        r"(?<!\\):", f"tcp:{description}" if description.isdigit() else description
+    )
+    kind = kind.lower()
+    named = {part.partition("=")[0] for part in parts if "=" in part}
+    if kind != "ssl" and len(parts) - len(named) > 1:
+        # The first of the defaults was given by position.
+        named |= {"interface", "mode"}
+    missing = [
+        f"{key}={value}" for key, value in _DEFAULTS.get(kind, {}).items() if key not in named
+    ]
+    return ":".join([kind, *parts, *missing])
+
+
+def isLocal(address: Any) -> bool:
+    """Whether only this machine can reach `address`."""
+    return not hasattr(address, "host") or ip_address(address.host).is_loopback
+
+
+class Listener(Service):
+    """Listens before privileges are dropped, and on stopping drains what it accepted."""
+
+    def __init__(
+        self, server: Server, endpoint: str | IStreamServerEndpoint, factory: Any, exposable: bool
+    ) -> None:
+        if isinstance(endpoint, str):
+            # Imported late: it brings in TLS, which stdio never needs.
+            from twisted.internet.endpoints import serverFromString
+
+            endpoint = serverFromString(server._core.reactor, withSafeDefaults(endpoint))
+        self._server = server
+        self._endpoint: Any = endpoint
+        self._factory = factory
+        self._exposable = exposable
+        self._listening: Deferred[None] | None = None
+        self._port: Any = None
+
+    @property
+    def address(self) -> Any:
+        """Where it listens, which tells the port after `tcp:0`. `None` until it does."""
+        return self._port and self._port.getHost()
+
+    def privilegedStartService(self) -> None:
+        if self._listening is not None:
+            return
+        listening = self._endpoint.listen(self._factory).addCallback(self._bound)
+        # Most endpoints fail at once, and then the program must not start.
+        if isinstance(failure := getattr(listening, "result", None), Failure):
+            listening.addErrback(lambda failure: None)
+            failure.raiseException()
+        self._listening = listening.addErrback(partial(_log.failure, "Cannot listen"))
+
+    def startService(self) -> None:
+        if not self.running:
+            self.privilegedStartService()
+            super().startService()
+            # A failure has been logged, and every request will be told.
+            self._server._core.lifecycle.retain().addErrback(lambda failure: None)
+
+    def stopService(self) -> Deferred[None]:
+        if not self.running:
+            return succeed(None)
+        super().stopService()
+        return Deferred.fromCoroutine(self._stop())
+
+    def _drain(self, timeout: float) -> Deferred[Any]:
+        raise NotImplementedError
+
+    def _bound(self, port: Any) -> None:
+        address = port.getHost()
+        if not self._exposable and not isLocal(address):
+            port.stopListening()
+            raise ValueError(
+                f"{address.host} can be reached from other machines, with no authentication; "
+                "add some, or allow this with --allow-unauthenticated (allowUnauthenticated=True)"
+            )
+        self._port = port
+        _log.info("Serving MCP on {address}", address=address)
+
+    async def _stop(self) -> None:
+        listening, self._listening = self._listening, None
+        if listening is not None:
+            listening.cancel()
+        port, self._port = self._port, None
+        timeout = self._server.drainTimeout
+        stopped = maybeDeferred(port.stopListening) if port is not None else succeed(None)
+        await DeferredList([stopped, self._drain(timeout)])
+        await self._server._core.lifecycle.release(timeout)
+
+
+class ListenService(Listener):
+    """Serves JSON lines on an endpoint, given as an object or as a description.
+
+    A description binds TCP to loopback, and gives a UNIX socket to its owner, unless it says
+    otherwise. Streams have no authentication, so listening beyond loopback takes
+    `allowUnauthenticated`.
+    """
+
+    def __init__(
+        self,
+        server: Server,
+        endpoint: str | IStreamServerEndpoint,
+        *,
+        allowUnauthenticated: bool = False,
+    ) -> None:
+        super().__init__(server, endpoint, LineFactory(server._core), allowUnauthenticated)
+
+    def _drain(self, timeout: float) -> Deferred[Any]:
+        return DeferredList([each.close(timeout) for each in list(self._factory.connections)])

@@ -1,0 +1,71 @@
+"""A connection over a separate input and output."""
+
+import fcntl
+import select
+from collections.abc import Callable
+from typing import Any
+
+from twisted.internet.error import ConnectionAborted, ConnectionLost
+from twisted.internet.interfaces import IHalfCloseableProtocol
+from twisted.internet.protocol import connectionDone
+from twisted.internet.stdio import StandardIO
+from twisted.python.failure import Failure
+from zope.interface import implementer
+
+from .._server.core import Core
+from .connection import ServerProtocol
+
+_PROBE_SECONDS = 0.25
+
+
+@implementer(IHalfCloseableProtocol)
+class PipeProtocol(ServerProtocol):
+    """End of input drains the open requests. A broken output cancels them."""
+
+    def __init__(
+        self, core: Core, input: int, output: int, release: Callable[[], object], shared: bool
+    ) -> None:
+        super().__init__(core, shared)
+        self._descriptors = (input, output)
+        # StandardIO makes them non-blocking, for everyone who shares them, and closes neither.
+        self._flags = {each: fcntl.fcntl(each, fcntl.F_GETFL) for each in (input, output)}
+        self._release = release
+        self._probe: Any = None
+        self.broken = False
+
+    def connect(self) -> None:
+        StandardIO(self, *self._descriptors, reactor=self.core.reactor)  # type: ignore[call-arg, misc]
+
+    def readConnectionLost(self) -> None:
+        # The last line may have no newline.
+        self.dataReceived(b"\n")
+        self.session.handshake.inquiries.abandon()
+        self.drain(self.core.settings.drainTimeout)
+        self._probeOutput()
+
+    def writeConnectionLost(self) -> None:
+        self.broken = True
+        # After this, `loseConnection` would wait for ever.
+        self.transport.connectionLost(Failure(ConnectionLost("the output was closed")))
+
+    def abort(self) -> None:
+        self.transport.connectionLost(Failure(ConnectionAborted("the output was not being read")))
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        if self._probe is not None and self._probe.active():
+            self._probe.cancel()
+        for descriptor, flags in self._flags.items():
+            fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
+        self._release()
+        super().connectionLost(reason)
+
+    def _probeOutput(self) -> None:
+        """Notice a host that has died, which on a socket only a write would otherwise show."""
+        if not self.connected:
+            return
+        poller = select.poll()
+        poller.register(self._descriptors[1], select.POLLERR | select.POLLHUP)
+        if poller.poll(0):
+            self.writeConnectionLost()
+        else:
+            self._probe = self.core.reactor.callLater(_PROBE_SECONDS, self._probeOutput)

@@ -1,0 +1,1 @@
+"""Toolsets that are ready to serve."""

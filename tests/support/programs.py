@@ -1,0 +1,78 @@
+"""The real programs that tests run, and skipping where one is not installed."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(sys.executable).parent
+TWISTD = str(BIN / "twistd")
+# What `.ci/peers` installs: Node, npm packages, and a virtual environment for each Python peer.
+PEERS = Path(os.environ.get("MCP_PEERS_DIR", ROOT / ".peers"))
+
+
+def environment(**more):
+    """For a child. PYTHONUNBUFFERED would hide faults of buffering."""
+    inherited = {key: value for key, value in os.environ.items() if key != "PYTHONUNBUFFERED"}
+    return inherited | more
+
+
+def _missing(what):
+    if os.environ.get("MCP_REQUIRE_PEERS"):
+        pytest.fail(f"{what} is not installed")
+    pytest.skip(f"{what} is not installed; .ci/peers installs it")
+
+
+def peer(path):
+    """A file under `PEERS`, such as `node/bin/node` or `mcp1/bin/python`."""
+    return str(PEERS / path) if (PEERS / path).exists() else _missing(path)
+
+
+def program(name):
+    """A system program, such as nginx."""
+    return shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin") or _missing(name)
+
+
+def freePort():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def waitFor(condition, timeout=30):
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.02)
+    return value
+
+
+def isListening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def running(command, port=None, **options):
+    """A child process, listening on `port` if one is given, that ends with the block."""
+    options.setdefault("env", environment())
+    options.setdefault("cwd", ROOT)
+    with subprocess.Popen(command, **options) as process:
+        try:
+            if port is not None:
+                waitFor(lambda: process.poll() is not None or isListening(port))
+                assert process.poll() is None, f"{command} exited"
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(10)
+            except subprocess.TimeoutExpired:
+                process.kill()

@@ -15,6 +15,7 @@ from .._server.core import Core
 from .._server.gate import busy
 from .._server.lifecycle import GRACE_SECONDS
 from .._server.session import Session, shuttingDown
+from .._toolset.caller import Caller
 from .._wire.codec import JSON, encode
 from .._wire.errors import INVALID_REQUEST, ProtocolError
 from .._wire.messages import errorReply
@@ -88,6 +89,7 @@ class ServerProtocol(MessageProtocol):
     """Joins a session to a transport, and is the channel of all its requests."""
 
     address: Any = None
+    caller: Caller | None = None
 
     def __init__(self, core: Core, shared: bool = True) -> None:
         super().__init__(core.settings.maxLineBytes, core.settings.trace)
@@ -128,7 +130,7 @@ class ServerProtocol(MessageProtocol):
             self._nextTurn = self.core.reactor.callLater(0, self._resume)
 
     def messageReceived(self, message: Any) -> None:
-        self.session.receive(message, self, self._lineBytes)
+        self.session.receive(message, self, self._lineBytes, self.caller)
 
     def badLineReceived(self, line: bytes, error: ProtocolError) -> None:
         if _HTTP.match(line):

@@ -1,9 +1,11 @@
 """The parts of a server that no transport is in, and the way of a request through them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
+
+from twisted.python.failure import Failure
 
 from .._toolset.notices import Notice
 from .._toolset.registry import Registry
@@ -33,6 +35,8 @@ class Core:
         self.lifecycle = Lifecycle(self)
         # Ours, outside those of the settings.
         self.layers: list[Middleware] = []
+        # Takes the place of the log, for tests that want the real traceback.
+        self.onUnexpected: Callable[[Failure, str], object] | None = None
         self.notices: Outbox[Notice] | None = None
         self._shares: WeakValueDictionary[object, Gate] = WeakValueDictionary()
         for toolset in toolsets:

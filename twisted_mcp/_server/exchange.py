@@ -83,7 +83,7 @@ class Exchange:
 
     def fail(self, failure: Failure) -> None:
         if not self.settled:
-            self._settle(errorReply(self.id, protocolError(failure, self.method)))
+            self._settle(errorReply(self.id, self._explain(failure)))
 
     def cancel(self, error: ProtocolError | None = None) -> None:
         """Stop the work, having answered with `error`, or not at all."""
@@ -112,6 +112,24 @@ class Exchange:
         elif not self.settled:
             self.channel.reconnect(delay)
 
+    def logUnexpected(self, failure: Failure, doing: str) -> str:
+        """Log a traceback, and give the words by which the client can refer to it."""
+        reference = token_hex(4)
+        if self.core.onUnexpected is not None:
+            self.core.onUnexpected(failure, reference)
+        else:
+            _log.failure(
+                "{doing!r} failed [{reference}]", failure, doing=doing, reference=reference
+            )
+        return f"see {reference} in the server's log"
+
+    def _explain(self, failure: Failure) -> ProtocolError:
+        """What the client may be told of a failure."""
+        if isinstance(failure.value, ProtocolError):
+            return failure.value
+        reference = self.logUnexpected(failure, self.method)
+        return ProtocolError(INTERNAL_ERROR, f"internal error; {reference}")
+
     def _deliver(self, message: JSON) -> None:
         if not self.settled:
             self.channel.send(message)
@@ -131,7 +149,7 @@ class Exchange:
         try:
             self.channel.reply(message)
         except Unencodable:
-            message = errorReply(self.id, protocolError(Failure(), self.method))
+            message = errorReply(self.id, self._explain(Failure()))
             self.channel.reply(message)
         if self.core.settings.logRequests:
             logRequest(self, message)
@@ -143,17 +161,3 @@ class Exchange:
 def eventually(function: Callable[..., Outcome], *arguments: Any) -> Deferred[JSON]:
     """`maybeDeferred`, whose annotations do not admit a function that gives either."""
     return maybeDeferred(cast(Callable[..., Deferred[JSON]], function), *arguments)
-
-
-def protocolError(failure: Failure, doing: str) -> ProtocolError:
-    """What a client may be told of a failure."""
-    if isinstance(failure.value, ProtocolError):
-        return failure.value
-    return ProtocolError(INTERNAL_ERROR, f"internal error; {logUnexpected(failure, doing)}")
-
-
-def logUnexpected(failure: Failure, doing: str) -> str:
-    """Log a traceback, and give the words by which the client can refer to it."""
-    reference = token_hex(4)
-    _log.failure("{doing!r} failed [{reference}]", failure, doing=doing, reference=reference)
-    return f"see {reference} in the server's log"

@@ -21,7 +21,7 @@ from .._wire.errors import (
     ProtocolError,
     missingCapability,
 )
-from .exchange import Exchange, Outcome, logUnexpected
+from .exchange import Exchange, Outcome
 from .replay import Replay
 from .runner import TimedOut
 
@@ -78,7 +78,7 @@ class Invocation:
             return self._entry.present(value, self._target)
         except Mismatch as mismatch:
             label = self._entry.handler.label
-            reference = logUnexpected(Failure(mismatch), label)
+            reference = self._exchange.logUnexpected(Failure(mismatch), label)
             problems = mismatch.explain("field", "the value")
             return self._entry.refuse(
                 INTERNAL_ERROR, f"{label} gave a bad result: {problems}; {reference}"
@@ -100,7 +100,7 @@ class Invocation:
             return self._entry.refuse(code, str(error))
         if isinstance(error, CancelledError):
             return self._entry.refuse(INTERNAL_ERROR, f"{label} was cancelled")
-        reference = logUnexpected(failure, label)
+        reference = self._exchange.logUnexpected(failure, label)
         exposed = self._exchange.core.settings.exposeErrors
         if exposed is True or (exposed and isinstance(error, tuple(exposed))):
             label += f": {type(error).__name__}: {failure.getErrorMessage()}"

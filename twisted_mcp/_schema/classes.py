@@ -41,18 +41,19 @@ def hasFields(kind: Any) -> bool:
     )
 
 
+def basesOf(kind: type) -> tuple[Any, ...]:
+    """Its bases as they were written, with their type arguments."""
+    return tuple(vars(kind).get("__orig_bases__", kind.__bases__))
+
+
 def declaredFields(kind: Any, output: bool) -> Iterator[Declared]:
     """The fields that an instance shows (`output`), or those that its constructor takes."""
-    written = {
-        name: (annotation, base)
-        for base in reversed(kind.__mro__)
-        for name, annotation in annotationsOf(base).items()
-    }
+    written = _written(kind)
     if attrs.has(kind):
         yield from _attrsFields(kind, output, written)
     elif isTypedDict(kind):
         for name, (annotation, owner) in written.items():
-            optional = _isOptionalKey(kind, name, annotation)
+            optional = _isOptionalKey(kind, name, annotation, owner)
             yield Declared(name, name, annotation, owner, optional)
     elif output:
         isTuple = issubclass(kind, tuple)
@@ -62,9 +63,28 @@ def declaredFields(kind: Any, output: bool) -> Iterator[Declared]:
         yield from _constructorFields(kind, written)
 
 
+def _written(kind: Any) -> dict[str, tuple[Any, Any]]:
+    """Each annotation, with the class that it was written in."""
+    written = {
+        name: (annotation, base)
+        for base in reversed(kind.__mro__)
+        for name, annotation in annotationsOf(base).items()
+    }
+    if isTypedDict(kind):
+        # It copies the annotations of its bases, which are not in its `__mro__`.
+        for base in filter(isTypedDict, (typing.get_origin(b) or b for b in basesOf(kind))):
+            for name, inherited in _written(base).items():
+                if inherited[0] == written[name][0]:
+                    written[name] = inherited
+    return written
+
+
 def _constructorFields(kind: Any, written: dict[str, tuple[Any, Any]]) -> Iterator[Declared]:
     for name, parameter in signatureOf(kind).parameters.items():
-        annotation, owner = written.get(name, (Any, kind))
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise Unsupported(f'{kind.__name__} must take "{name}" by keyword')
+        own = Any if parameter.annotation is parameter.empty else parameter.annotation
+        annotation, owner = written.get(name, (own, kind))
         optional = parameter.default is not parameter.empty
         yield Declared(
             name, name, annotation, owner, optional, parameter.default if optional else ABSENT
@@ -75,7 +95,8 @@ def _attrsFields(
     kind: Any, output: bool, written: dict[str, tuple[Any, Any]]
 ) -> Iterator[Declared]:
     for field in attrs.fields(kind):
-        if not (output or field.init):
+        # What is private and is not passed in is the instance's own business.
+        if not field.init and (not output or field.name.startswith("_")):
             continue
         annotation, owner = written.get(field.name, (field.type or Any, kind))
         converts = not output and field.converter is not None
@@ -83,16 +104,20 @@ def _attrsFields(
             converter = getattr(field.converter, "converter", field.converter)
             taken = annotationsOf(kind.__init__).get(field.alias, Any)
             if inspect.isfunction(converter) and taken not in (Any, object, "Any", "object"):
-                annotation, owner, converts = taken, converter, False
+                annotation, converts = taken, False
+                # Those that attrs wraps around a converter only repeat its annotation.
+                if not converter.__module__.startswith("attr."):
+                    owner = converter
         optional = field.default is not attrs.NOTHING
-        default = field.default if optional and field.converter is None else ABSENT
+        isPlain = field.converter is None and not hasattr(field.default, "takes_self")
+        default = field.default if optional and isPlain else ABSENT
         yield Declared(field.alias, field.name, annotation, owner, optional, default, converts)
 
 
-def _isOptionalKey(kind: Any, name: str, annotation: Any) -> bool:
+def _isOptionalKey(kind: Any, name: str, annotation: Any, owner: Any) -> bool:
     # The class cannot see Required and NotRequired inside postponed annotations.
     try:
-        hint = resolve(annotation, kind)
+        hint = resolve(annotation, owner)
     except Unsupported as error:
         raise Unsupported(f'field "{name}" of {kind.__name__}: {error}') from None
     while typing.get_origin(hint) is typing.Annotated or _marker(hint) == "ReadOnly":

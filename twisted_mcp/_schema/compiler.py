@@ -6,20 +6,22 @@ import types
 import typing
 from collections import abc
 from enum import Enum
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import PurePath
 from typing import Any, TypeVar, get_args, get_origin
 
 from .._wire.codec import JSON
-from .classes import Declared, declaredFields, hasFields, isTypedDict
+from .classes import Declared, basesOf, declaredFields, hasFields, isTypedDict
 from .constraints import constrain
-from .containers import Array, Dictionary, Tuple, union
+from .containers import Array, Dictionary, Tuple
 from .docstrings import attributeDescriptions
-from .hints import resolve
+from .hints import aliased, isAlias, resolve
 from .models import Model, isModel
-from .records import Field, Record, Recursion
-from .scalars import SCALARS, Choice, path
+from .records import Field, Record
+from .recursion import Recursion
+from .scalars import NULL, SCALARS, Choice, FilePath
 from .shape import Document, Mismatch, Shape, Unsupported
+from .unions import union
 
 Bindings = dict[Any, Shape]
 
@@ -31,9 +33,11 @@ _ARRAYS: dict[Any, abc.Callable[[Any], Any]] = {
 }
 _MAPPINGS: dict[Any, abc.Callable[[Any], Any]] = {
     **dict.fromkeys((dict, abc.Mapping, abc.MutableMapping), dict),
-    **{kind: kind for kind in (collections.OrderedDict, collections.Counter)},
+    collections.OrderedDict: collections.OrderedDict,
+    collections.defaultdict: partial(collections.defaultdict, None),
 }
 _TRANSPARENT = ("Required", "NotRequired", "ReadOnly", "Final")
+_DEEPEST = 50
 
 
 class Anything(Shape):
@@ -65,6 +69,8 @@ def _shapeOfClass(kind: type) -> Shape:
         # Its annotations were never promised to a client, and need not be ones that we know.
         fields = declaredFields(kind, output=True)
         return Record([Field(field.name, ANYTHING, field.attribute) for field in fields], kind)
+    if issubclass(kind, bytearray | memoryview):
+        return SCALARS[bytes]
     for base in kind.__mro__:
         if base in SCALARS or base is PurePath:
             return shapeOf(base, output=True)
@@ -83,7 +89,9 @@ def shapeOf(annotation: Any, output: bool) -> Shape:
 class Compiler:
     def __init__(self, output: bool) -> None:
         self._output = output
-        self._unfinished: list[tuple[Any, Recursion]] = []
+        # Each named type is compiled once, or ten that hold each other would be in every order.
+        self._known: dict[object, Recursion] = {}
+        self._unfinished: list[Recursion] = []
 
     def compile(self, annotation: Any, bindings: Bindings) -> Shape:
         origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
@@ -98,24 +106,33 @@ class Compiler:
         if origin is typing.Literal:
             chosen = [option for option in arguments if option is not None]
             members: list[Shape] = [Choice(chosen)] if chosen else []
-            return union(members + [SCALARS[type(None)]] * (None in arguments))
+            return union(members + [NULL] * (None in arguments))
         if origin is typing.Union or origin is types.UnionType:
             return union([inner(index) for index in range(len(arguments))])
         if getattr(origin, "_name", None) in _TRANSPARENT:
             return inner(0)
         if isinstance(annotation, TypeVar):
-            bound = annotation.__bound__ or Any
-            return bindings.get(annotation) or self.compile(bound, bindings)
+            if annotation in bindings:
+                return bindings[annotation]
+            allowed = annotation.__constraints__ or [annotation.__bound__ or Any]
+            return union(self.compile(resolve(each, annotation), {}) for each in allowed)
+        if annotation is typing.Self and self._unfinished:
+            self._unfinished[-1].used = True
+            return self._unfinished[-1]
         if isinstance(annotation, typing.NewType):
             return self.compile(annotation.__supertype__, bindings)
         if isinstance(annotation, dataclasses.InitVar):
             return self.compile(annotation.type, bindings)
-        if hasFields(origin) or type(origin).__name__ == "TypeAliasType":
+        if isModel(origin):
+            return Model(annotation, self._output, ANYTHING)
+        if hasFields(origin) or isAlias(origin):
             return self._named(annotation, bindings)
         if origin is tuple:
             if annotation in (tuple, typing.Tuple) or Ellipsis in arguments:  # noqa: UP006
                 return Array(inner(0), tuple)
             return Tuple([inner(index) for index in range(len(arguments))])
+        if origin is collections.Counter:
+            return Dictionary(inner(0), SCALARS[int], origin)
         if isinstance(origin, abc.Hashable):
             if origin in SCALARS:
                 return SCALARS[origin]
@@ -126,12 +143,10 @@ class Compiler:
         return self._class(annotation)
 
     def _class(self, kind: Any) -> Shape:
-        if isModel(kind):
-            return Model(kind, self._output, ANYTHING)
         if isinstance(kind, type) and issubclass(kind, Enum):
             return Choice(kind)
         if isinstance(kind, type) and issubclass(kind, PurePath):
-            return path(kind)
+            return FilePath(kind)
         raise Unsupported(
             f"{kind.__name__ if isinstance(kind, type) else repr(kind)} has no JSON form; use a "
             "plain type, a container, an Enum, a TypedDict, a dataclass or an attrs class"
@@ -141,36 +156,44 @@ class Compiler:
         """A class with fields or a `type` alias. Either may be generic, and may hold itself."""
         origin = get_origin(annotation) or annotation
         arguments = [self.compile(argument, outer) for argument in get_args(annotation)]
-        identity = (origin, arguments)
-        for other, recursion in self._unfinished:
-            if other == identity:
-                return recursion
-        if len(self._unfinished) > 50:
+        if known := self._known.get((origin, *arguments)):
+            known.used |= known in self._unfinished
+            return known if known.used else known.target
+        if len(self._unfinished) > _DEEPEST:
             raise Unsupported(f"{origin.__name__} is nested without end")
         bindings = dict(zip(getattr(origin, "__parameters__", ()), arguments, strict=False))
-        recursion = Recursion(origin.__name__)
-        self._unfinished.append((identity, recursion))
+        recursion = self._known[origin, *arguments] = Recursion(origin.__name__, ANYTHING)
+        self._unfinished.append(recursion)
         try:
             if hasFields(origin):
                 recursion.target = self._record(origin, bindings)
             else:
-                recursion.target = self.compile(resolve(origin.__value__, origin), bindings)
+                recursion.target = self.compile(aliased(origin), bindings)
+        except Unsupported:
+            del self._known[origin, *arguments]
+            raise
         finally:
             self._unfinished.pop()
         return recursion.target
 
+    def _inherited(self, kind: type, bindings: Bindings) -> dict[type, Bindings]:
+        """What the type variables mean in `kind` and in each base, where they may differ."""
+        found = {kind: bindings}
+        for base in basesOf(kind):
+            origin = get_origin(base) or base
+            if hasFields(origin):
+                arguments = [self.compile(resolve(each, kind), bindings) for each in get_args(base)]
+                variables = getattr(origin, "__parameters__", ())
+                found |= self._inherited(origin, dict(zip(variables, arguments, strict=False)))
+        return found
+
     def _record(self, kind: type, bindings: Bindings) -> Shape:
-        for base in getattr(kind, "__orig_bases__", ()):
-            if hasFields(get_origin(base)):
-                inherited = [self.compile(argument, bindings) for argument in get_args(base)]
-                bindings = (
-                    dict(zip(get_origin(base).__parameters__, inherited, strict=False)) | bindings
-                )
+        scopes = self._inherited(kind, bindings)
         descriptions = attributeDescriptions(kind)
         fields = [
             Field(
                 field.name,
-                self._fieldShape(kind, field, bindings),
+                self._fieldShape(kind, field, scopes.get(field.owner, bindings)),
                 field.attribute,
                 field.optional,
                 field.default,

@@ -1,16 +1,18 @@
 """What `Annotated` adds to a type: limits, a description, a header."""
 
+import decimal
 import operator
 import re
-from collections.abc import Callable, Iterable, Iterator
-from fractions import Fraction
+from collections.abc import Callable, Iterable, Iterator, Sized
+from decimal import Decimal
+from math import isfinite
 from typing import Any
 
 import attrs
 
 from .._wire.codec import JSON, quoted
 from .._wire.headers import MARK
-from .shape import Document, Mismatch, Shape
+from .shape import Document, Mismatch, Shape, Unsupported
 
 
 @attrs.frozen
@@ -26,11 +28,21 @@ class Rule:
     holds: Callable[[Any], object]
     # By the JSON type that each keyword applies to.
     keywords: dict[str, JSON] = attrs.Factory(dict)
+    # The JSON types that it can apply to, if not all.
+    kinds: frozenset[type] | None = None
+    # Whether it judges a path, a date and the like by their text.
+    textual: bool = False
+
+
+# It refuses a quotient longer than this, rather than work it out.
+_EXACT = decimal.Context(prec=20_000)
 
 
 def _isMultiple(value: Any, step: Any) -> bool:
-    # By decimal spelling, so that 0.3 is a multiple of 0.1.
-    return not Fraction(str(value)) % Fraction(str(step))
+    if isinstance(step, int | float | Decimal):
+        # By decimal spelling, so that 0.3 is a multiple of 0.1.
+        return not _EXACT.remainder(Decimal(str(value)), Decimal(str(step)))
+    return not value % step
 
 
 _BOUNDS = {
@@ -41,16 +53,31 @@ _BOUNDS = {
     "multiple_of": ("be a multiple of", _isMultiple, "multipleOf"),
 }
 _LENGTHS = {"min_length": ("least", operator.ge, "min"), "max_length": ("most", operator.le, "max")}
+_TEXTS = {"documentation": "description", "description": "description", "title": "title"}
+# What only pydantic can carry out. To pass over these would let in what they are there to stop.
+_PYDANTIC_ONLY = (
+    "__get_pydantic_core_schema__",
+    *("max_digits", "decimal_places", "strip_whitespace", "to_lower", "to_upper"),
+)
 
 
 def _bound(name: str, limit: Any) -> Rule:
     demand, compare, keyword = _BOUNDS[name]
-    keywords = {keyword: limit} if type(limit) in (int, float) else {}
-    return Rule(
-        f"{demand} {limit}",
-        lambda value: compare(value, limit),
-        {"integer": keywords, "number": keywords},
-    )
+    if isinstance(limit, Decimal):
+        number = int(limit) if limit == limit.to_integral() and limit.is_finite() else float(limit)
+    else:
+        number = limit
+    isPublished = type(number) is int or (type(number) is float and isfinite(number))
+    keywords = {keyword: number} if isPublished else {}
+    # The float 0.1 is a little more than the Decimal 0.1, so compare like with like.
+    limits = {float: number, Decimal: Decimal(str(limit))} if isPublished else {}
+
+    def holds(value: Any) -> object:
+        return isinstance(value, Sized | bool) or compare(value, limits.get(type(value), limit))
+
+    # Dates and Decimals are ordered too, and travel as strings.
+    kinds = frozenset({int, float, str})
+    return Rule(f"{demand} {limit}", holds, {"integer": keywords, "number": keywords}, kinds)
 
 
 def _length(name: str, limit: int) -> Rule:
@@ -58,8 +85,28 @@ def _length(name: str, limit: int) -> Rule:
     nouns = {"string": "Length", "array": "Items", "object": "Properties"}
     return Rule(
         f"have a length of at {word} {limit}",
-        lambda value: compare(len(value), limit),
+        lambda value: not isinstance(value, Sized) or compare(len(value), limit),
         {kind: {prefix + noun: limit} for kind, noun in nouns.items()},
+        frozenset({str, list, dict}),
+        textual=True,
+    )
+
+
+def _pattern(source: str | re.Pattern[str]) -> Rule:
+    try:
+        given = re.compile(source)
+    except re.error as error:
+        raise Unsupported(f"its pattern is not valid: {error}") from None
+    # Python's `$` also matches before a final newline, and that of JSON Schema does not.
+    end = "$" if given.flags & re.MULTILINE else r"\Z"
+    strict = re.sub(r"(\\.|\[\^?\]?(?:\\.|[^\]\\])*\])|\$", lambda m: m[1] or end, given.pattern)
+    search = re.compile(strict, given.flags).search
+    return Rule(
+        f"match {given.pattern}",
+        lambda value: not isinstance(value, str) or search(value),
+        {"string": {"pattern": given.pattern}},
+        frozenset({str}),
+        textual=True,
     )
 
 
@@ -72,10 +119,11 @@ def _rules(mark: Any) -> Iterator[Rule]:
         if getattr(mark, name, None) is not None:
             yield _length(name, getattr(mark, name))
     if getattr(mark, "pattern", None) is not None:
-        pattern = re.compile(mark if isinstance(mark, re.Pattern) else mark.pattern)
-        yield Rule(
-            f"match {pattern.pattern}", pattern.search, {"string": {"pattern": pattern.pattern}}
-        )
+        yield _pattern(mark if isinstance(mark, re.Pattern) else mark.pattern)
+    for name in _PYDANTIC_ONLY:
+        if (setting := getattr(mark, name, None)) is not None and setting is not False:
+            what = type(mark).__name__ if callable(setting) else name
+            raise Unsupported(f"{what} works only inside a pydantic model; take a model instead")
 
 
 def _libraryRules(mark: Any) -> Iterator[Rule]:
@@ -111,13 +159,21 @@ class Constrained(Shape):
     def expected(self) -> str:  # type: ignore[override]
         return self._inner.expected
 
+    @property
+    def native(self) -> type | None:  # type: ignore[override]
+        return self._inner.native
+
+    @property
+    def description(self) -> str | None:  # type: ignore[override]
+        return self._keywords.get("description")
+
     def schema(self, document: Document) -> JSON:
         schema = self._inner.schema(document)
         for member in schema.get("anyOf", [schema]):
             # The length of bytes is not that of their base64.
             if "contentEncoding" not in member:
                 for rule in self._rules:
-                    member.update(rule.keywords.get(member.get("type"), {}))
+                    _tighten(member, rule.keywords.get(member.get("type"), {}))
         return schema | self._keywords
 
     def withoutNull(self) -> Shape:
@@ -137,17 +193,25 @@ class Constrained(Shape):
 
     def dump(self, value: Any) -> Any:
         dumped = self._inner.dump(value)
-        self._check(dumped if isinstance(value, Iterator) else value, dumped)
+        self._check(value, dumped)
         return dumped
 
-    def _check(self, value: Any, shown: Any) -> None:
+    def _check(self, value: Any, sent: Any) -> None:
         for rule in self._rules if value is not None else ():
+            byText = rule.textual and not isinstance(value, Sized | int | float)
             try:
-                holds = rule.holds(value)
+                holds = rule.holds(sent if byText else value)
             except (TypeError, ValueError, ArithmeticError):
                 holds = False
             if not holds:
-                raise Mismatch.of(f"must {rule.demand}, and is {quoted(shown)}")
+                raise Mismatch.of(f"must {rule.demand}, and is {quoted(sent)}")
+
+
+def _tighten(schema: JSON, keywords: JSON) -> None:
+    """Add `keywords`. Where there are two limits of one kind, the narrower is published."""
+    for keyword, limit in keywords.items():
+        narrower = max if "min" in keyword.lower() else min if "max" in keyword.lower() else None
+        schema[keyword] = narrower(limit, schema.get(keyword, limit)) if narrower else limit
 
 
 def constrain(shape: Shape, marks: Iterable[Any]) -> Shape:
@@ -166,7 +230,8 @@ def constrain(shape: Shape, marks: Iterable[Any]) -> Shape:
             for attribute, keyword in _TEXTS.items():
                 if isinstance(getattr(mark, attribute, None), str):
                     keywords[keyword] = getattr(mark, attribute)
+    for rule in rules:
+        ordersText = rule.kinds and not rule.textual and shape.withoutNull().exact is str
+        if ordersText or (rule.kinds and not rule.kinds & shape.kinds):
+            raise Unsupported(f'"must {rule.demand}" cannot apply to {shape.expected}')
     return Constrained(shape, rules, keywords) if rules or keywords else shape
-
-
-_TEXTS = {"documentation": "description", "description": "description", "title": "title"}

@@ -1,11 +1,10 @@
-"""Shapes of arrays, mappings and unions."""
+"""Shapes of arrays and mappings."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
-from .._wire.codec import JSON, quoted
-from .scalars import SCALARS, Null
+from .._wire.codec import JSON, encode
 from .shape import MAX_PROBLEMS, Document, Mismatch, Problem, Shape, Unsupported
 
 Convert = Callable[[Any], Any]
@@ -45,7 +44,7 @@ class Array(Shape):
             raise Mismatch.of("must hold only values that a set can hold") from None
 
     def dump(self, value: Any) -> list[Any]:
-        if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+        if isinstance(value, str | bytes | bytearray | Mapping) or not isinstance(value, Iterable):
             raise self.refuse(value)
         return self._convert(self._item.dump, list(value))
 
@@ -128,7 +127,7 @@ class Dictionary(Shape):
         name = self._key.dump(key)
         if isinstance(name, list | dict):
             raise Mismatch.of("must have a key that is a string or a number")
-        return name if type(name) is str else quoted(name)
+        return name if type(name) is str else encode(name).decode()
 
     def _convert(self, key: Convert, item: Convert, mapping: Mapping[Any, Any]) -> JSON:
         converted = {}
@@ -145,64 +144,3 @@ class Dictionary(Shape):
         if len(converted) < len(mapping):
             raise Mismatch.of("has two keys that mean the same")
         return converted
-
-
-class Union(Shape):
-    def __init__(self, members: Sequence[Shape]) -> None:
-        self._members = members
-        self._others = [member for member in members if not isinstance(member, Null)]
-
-    # Computed late, since a member may be a type that is still being compiled.
-    @property
-    def kinds(self) -> frozenset[type]:  # type: ignore[override]
-        return frozenset().union(*(member.kinds for member in self._members))
-
-    @property
-    def expected(self) -> str:  # type: ignore[override]
-        return " or ".join(dict.fromkeys(member.expected for member in self._members))
-
-    def schema(self, document: Document) -> JSON:
-        return {"anyOf": [member.schema(document) for member in self._members]}
-
-    def withoutNull(self) -> Shape:
-        if len(self._others) == len(self._members):
-            return self
-        return self._others[0] if len(self._others) == 1 else Union(self._others)
-
-    def load(self, value: Any) -> Any:
-        if type(value) is dict:
-            likely = [member for member in self._members if member.mayLoad(value)]
-            members = likely or [member for member in self._members if dict in member.kinds]
-        else:
-            # Coercion comes last, so that text stays text wherever text is acceptable.
-            members = sorted(self._members, key=lambda member: not member.mayLoad(value))
-        return self._first([member.load for member in members], value)
-
-    def dump(self, value: Any) -> Any:
-        if value is None and len(self._others) < len(self._members):
-            return None
-        return self._first([member.dump for member in self._others], value)
-
-    def suggestions(self) -> list[str]:
-        return [text for member in self._members for text in member.suggestions()]
-
-    def _first(self, converters: list[Convert], value: Any) -> Any:
-        mismatches = []
-        for convert in converters:
-            try:
-                return convert(value)
-            except Mismatch as mismatch:
-                mismatches.append(mismatch)
-        # A complaint about something inside the value comes from the member that was meant.
-        inside = [mismatch for mismatch in mismatches if mismatch.problems[0][0]]
-        if inside:
-            raise min(inside, key=lambda mismatch: len(mismatch.problems))
-        if mismatches and len(self._others) == 1:
-            raise mismatches[0]
-        raise self.refuse(value)
-
-
-def union(members: Sequence[Shape]) -> Shape:
-    """The union of `members`, with null last so that errors speak of the others."""
-    ordered = sorted(members, key=lambda member: member is SCALARS[type(None)])
-    return ordered[0] if len(ordered) == 1 else Union(ordered)

@@ -6,6 +6,24 @@ from typing import Any
 
 import attrs
 
+_INDENTED = r"(?:\n+[ \t]+.*)*\n?"
+_TAGS = "param|parameter|arg|argument|keyword|kwarg|ivar|cvar|var"
+_HEADINGS = "Args|Arguments|Parameters|Params|Keyword Args|Keyword Arguments|Attributes"
+# For each style, the passages that describe parameters, and how its parser wants them to begin.
+# The parser sees only these, since it drops whatever else it does not know.
+_PASSAGES = {
+    "EPYDOC": (rf"^@(?:{_TAGS})( .*{_INDENTED})", "@param"),
+    "REST": (rf"^:(?:{_TAGS})( .*{_INDENTED})", ":param"),
+    "GOOGLE": (rf"^(?:{_HEADINGS}): *(\n+[ \t]+.*{_INDENTED})", "Args:"),
+    "NUMPYDOC": (
+        rf"^(?:Other )?(?:{_HEADINGS}) *\n---+ *(\n(?s:.*?))(?=^\S.*\n---|\Z)",
+        "Parameters\n----------",
+    ),
+}
+# The schema says these.
+_TYPE_FIELD = rf"(?m)^[@:](?:type|vartype|rtype)\b.*{_INDENTED}"
+_OTHER_FIELD = r"(?m)^[@:]([a-z]+)( [\w.]+)?:(?=\s)"
+
 
 @attrs.frozen
 class Documentation:
@@ -18,28 +36,31 @@ def document(text: str | None) -> Documentation:
     text = inspect.cleandoc(text or "").strip()
     if "\n" not in text and not text.startswith(("@", ":")):
         return Documentation(text or None)
-    # Imported late: one-line docstrings, the commonest, do not need it.
+    parameters: dict[str, str] = {}
+    for style, (pattern, opening) in _PASSAGES.items():
+        for passage in re.finditer(pattern, text, re.MULTILINE):
+            if described := _parse(opening + passage[1], style):
+                parameters |= described
+                text = text.replace(passage[0], "", 1)
+    text = re.sub(_TYPE_FIELD, "", text)
+    text = re.sub(_OTHER_FIELD, lambda field: f"{field[1].title()}{field[2] or ''}:", text)
+    return Documentation(re.sub(r"\n{3,}", "\n\n", text).strip() or None, parameters)
+
+
+def _parse(passage: str, style: str) -> dict[str, str]:
+    """What a passage says of each parameter. Nothing, if it is malformed."""
+    # Imported late: docstrings that describe no parameter do not need it.
     import docstring_parser
 
-    # Epytext's parser passes over `@ivar`, and would fold it into the field before.
-    parsed = docstring_parser.parse(re.sub(r"^@[ic]var ", "@param ", text, flags=re.MULTILINE))
-    parameters = {
-        item.arg_name: " ".join(item.description.split())
+    try:
+        parsed = docstring_parser.parse(f"\n{passage}", docstring_parser.DocstringStyle[style])
+    except docstring_parser.ParseError:
+        return {}
+    return {
+        name.strip(): " ".join((item.description or "").split())
         for item in parsed.params
-        if item.description
+        for name in item.arg_name.split(",")
     }
-    if not parsed.params:
-        return Documentation(text)
-    separator = "\n\n" if parsed.blank_after_short_description else "\n"
-    sections = [separator.join(filter(None, (parsed.short_description, parsed.long_description)))]
-    for item in parsed.meta:
-        body = "\n".join(filter(None, (getattr(item, "snippet", None), item.description)))
-        if body and not isinstance(item, docstring_parser.DocstringParam):
-            heading = item.args[0].replace("_", " ").capitalize()
-            if isinstance(item, docstring_parser.DocstringRaises) and item.type_name:
-                heading += f" {item.type_name}"
-            sections.append(f"{heading}: {body}")
-    return Documentation("\n\n".join(filter(None, sections)) or None, parameters)
 
 
 def attributeDescriptions(kind: Any) -> dict[str, str]:

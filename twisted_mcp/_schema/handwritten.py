@@ -6,9 +6,7 @@ from typing import Any
 
 from .._wire.codec import JSON, decode, encode
 from .compiler import ANYTHING
-from .shape import MAX_PROBLEMS, Document, Mismatch, Shape, Unsupported
-
-_LONGEST_COMPLAINT = 300
+from .shape import MAX_PROBLEMS, Document, Mismatch, Shape, Unsupported, invalid
 
 
 class Handwritten(Shape):
@@ -51,13 +49,4 @@ class Handwritten(Shape):
             raise
         except ValueError as error:
             raise Mismatch.of(f"cannot be checked: {error}") from None
-        raise Mismatch(
-            (tuple(error.instance_path), f"is not valid: {_shortened(error.message)}")
-            for error in errors
-        )
-
-
-def _shortened(message: str) -> str:
-    # The value comes first, and what is wrong with it last.
-    half = _LONGEST_COMPLAINT // 2
-    return message if len(message) <= 2 * half else f"{message[:half]}...{message[-half:]}"
+        raise Mismatch((tuple(error.instance_path), invalid(error.message)) for error in errors)

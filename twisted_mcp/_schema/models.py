@@ -1,53 +1,81 @@
 """Pydantic models, which convert themselves."""
 
 import sys
-from typing import Any
+from collections import deque
+from math import isfinite
+from typing import Any, get_origin
 
-from .._wire.codec import JSON, encode
-from .shape import Document, Mismatch, Shape, Unsupported
+from .._wire.codec import JSON, encode, quoted
+from .shape import MAX_PROBLEMS, Document, Mismatch, Refusal, Shape, Unsupported, coercing, invalid
 
-_DEFINITION = "#/$defs/"
 _LITERAL_KEYWORDS = frozenset({"const", "default", "enum", "examples"})
+_KINDS = {"object": dict, "array": list}
 
 
 def isModel(kind: Any) -> bool:
-    pydantic = sys.modules.get("pydantic")
-    return pydantic is not None and isinstance(kind, type) and issubclass(kind, pydantic.BaseModel)
+    """True of pydantic's dataclasses too."""
+    return isinstance(kind, type) and hasattr(kind, "__pydantic_validator__")
 
 
 class Model(Shape):
-    def __init__(self, kind: Any, output: bool, anything: Shape) -> None:
-        self._kind = kind
-        self._anything = anything
+    native: type
+
+    def __init__(self, annotation: Any, output: bool, anything: Shape) -> None:
+        self.native = get_origin(annotation) or annotation
+        self._pydantic = sys.modules["pydantic"]
         try:
-            self._schema = kind.model_json_schema(mode="serialization" if output else "validation")
+            self._adapter = self._pydantic.TypeAdapter(annotation)
+            mode = "serialization" if output else "validation"
+            self._schema = self._adapter.json_schema(mode=mode)
         except Exception as error:
-            raise Unsupported(f"pydantic has no schema for {kind.__name__}: {error}") from None
-        isRoot = kind.__pydantic_root_model__
-        self.kinds = anything.kinds if isRoot else frozenset({dict})
-        self.expected = f"a {kind.__name__}" if isRoot else "an object"
+            name = self.native.__name__
+            raise Unsupported(f"pydantic has no schema for {name}: {error}") from None
+        top = self._definition(self._schema["$ref"]) if "$ref" in self._schema else self._schema
+        self._names = top.get("properties", {}).keys()
+        # A root model may be of any type.
+        kind = _KINDS.get(str(top.get("type")))
+        self.kinds = frozenset({kind}) if kind else anything.kinds
+        self.expected = f"an {top['type']}" if kind else f"a {self.native.__name__}"
 
     def schema(self, document: Document) -> JSON:
         schema: JSON = self._rewrite(self._schema, document, ())
         return schema
 
+    def mayLoad(self, value: Any) -> bool:
+        # A model passes over unknown keys, so the first in a union could take what is another's.
+        if type(value) is dict and self._names:
+            return bool(value.keys() <= self._names)
+        return type(value) in self.kinds
+
     def load(self, value: Any) -> Any:
-        if type(value) not in self.kinds:
-            value = self.coerce(value, dict)
+        value = self.coerce(value, *self.kinds)
+        # 1e999 is read as infinity, which would be encoded as null.
+        _refuseNaN(value)
         try:
             # As JSON, since a strict model takes a date from a string only there.
-            return self._kind.model_validate_json(encode(value))
-        except sys.modules["pydantic"].ValidationError as error:
+            strict = None if coercing.get() else True
+            loaded = self._adapter.validate_json(encode(value), strict=strict)
+        except self._pydantic.ValidationError as error:
+            problems = error.errors(include_url=False, include_context=False, include_input=False)
             raise Mismatch(
-                (problem["loc"], f"is not valid: {problem['msg']}") for problem in error.errors()
+                (problem["loc"], invalid(problem["msg"]))
+                for problem in problems[: MAX_PROBLEMS + 1]
             ) from None
+        # Pydantic reads "nan" as a float.
+        _refuseNaN(self._adapter.dump_python(loaded, exclude_unset=True, warnings=False))
+        return loaded
 
     def dump(self, value: Any) -> Any:
-        if not isinstance(value, self._kind):
-            raise Mismatch.of(f"must be a {self._kind.__name__}, not a {type(value).__name__}")
-        # In JSON mode pydantic writes some NaNs as null, so look for them first.
-        _refuseNaN(value.model_dump(by_alias=True, warnings="error"), self._anything)
-        return value.model_dump(mode="json", by_alias=True)
+        if not isinstance(value, self.native):
+            raise Refusal.of(f"must be a {self.native.__name__}, not a {type(value).__name__}")
+        try:
+            plain = self._adapter.dump_python(value, by_alias=True, warnings="error")
+            dumped = self._adapter.dump_python(value, by_alias=True, mode="json")
+        except ValueError as error:
+            raise Mismatch.of(f"is not a valid {self.native.__name__}") from error
+        # In JSON mode pydantic writes some NaNs as null.
+        _refuseNaN(plain)
+        return dumped
 
     def _rewrite(self, node: Any, document: Document, within: tuple[str, ...]) -> Any:
         """Pydantic's schema in the forms that hosts accept."""
@@ -65,7 +93,8 @@ class Model(Shape):
                     for name, member in value.items()
                 }
             elif keyword in _LITERAL_KEYWORDS:
-                schema[keyword] = value
+                if not isinstance(value, float) or isfinite(value):
+                    schema[keyword] = value
             elif keyword not in ("$ref", "$defs", "discriminator"):
                 schema[keyword] = self._rewrite(value, document, within)
         if document.output and schema.get("format") in ("date-time", "time", "duration"):
@@ -75,14 +104,16 @@ class Model(Shape):
         return schema
 
     def _resolve(self, reference: str, document: Document, within: tuple[str, ...]) -> JSON:
-        title = reference.removeprefix(_DEFINITION)
-        definition = self._schema["$defs"][title]
-        if title not in within:
-            return dict(self._rewrite(definition, document, (*within, title)))
-        name, isNew = document.define((self._kind, title), title)
-        if isNew:
-            document.definitions[name] = self._rewrite(definition, document, (title,))
-        return {"$ref": _DEFINITION + name}
+        definition, identity = self._definition(reference), (self, reference)
+        if reference not in within and not (within and document.defines(identity)):
+            return dict(self._rewrite(definition, document, (*within, reference)))
+        title = reference.rpartition("/")[2]
+        return document.refer(
+            identity, title, lambda: self._rewrite(definition, document, (reference,))
+        )
+
+    def _definition(self, reference: str) -> Any:
+        return self._schema["$defs"][reference.removeprefix("#/$defs/")]
 
 
 def _plain(member: JSON) -> JSON:
@@ -94,12 +125,13 @@ def _plain(member: JSON) -> JSON:
     return (options[0] if len(options) == 1 else {"anyOf": options}) | rest
 
 
-def _refuseNaN(value: Any, anything: Shape) -> None:
-    if isinstance(value, float):
-        anything.dump(value)
-    elif isinstance(value, dict | list | tuple | set | frozenset):
+def _refuseNaN(value: Any) -> None:
+    if isinstance(value, float) and not isfinite(value):
+        raise Mismatch.of(f"must be a finite number, not {quoted(value)}")
+    if isinstance(value, dict | list | tuple | set | frozenset | deque):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
             try:
-                _refuseNaN(item, anything)
+                if type(item) is not str and type(item) is not int:
+                    _refuseNaN(item)
             except Mismatch as mismatch:
                 raise Mismatch(mismatch.under(step)) from None

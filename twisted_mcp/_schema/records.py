@@ -1,6 +1,6 @@
 """Shapes of objects with named fields: classes, TypedDicts and a function's parameters."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -8,7 +8,7 @@ import attrs
 
 from .._wire.codec import JSON
 from .scalars import Choice
-from .shape import MAX_PROBLEMS, Document, Mismatch, Problem, Shape
+from .shape import MAX_PROBLEMS, Document, Mismatch, Problem, Refusal, Shape, Unsupported, invalid
 
 ABSENT: Any = object()
 
@@ -34,12 +34,13 @@ class Field:
 
     def schema(self, document: Document) -> JSON:
         # Hosts fail on both ways of saying "or null" in what a model must fill in.
-        schema = (self.shape if document.output else self.shape.withoutNull()).schema(document)
-        if self.description and "description" not in schema:
+        shape = self.shape if document.output else self.shape.withoutNull()
+        schema = shape.schema(document)
+        if self.description and not shape.description:
             schema["description"] = self.description
         if not document.output and self.default is not ABSENT and self.default is not None:
             # A sentinel default is not of the declared type, and is not published.
-            with suppress(Mismatch, AttributeError):
+            with suppress(Mismatch, Unsupported):
                 schema["default"] = self.shape.dump(self.default)
         return schema
 
@@ -50,9 +51,9 @@ class Record(Shape):
     expected = "an object"
     kinds = frozenset({dict})
 
-    def __init__(self, fields: Sequence[Field], kind: Callable[..., Any] | None = None) -> None:
+    def __init__(self, fields: Sequence[Field], kind: type | None = None) -> None:
         self.fields = {field.name: field for field in fields}
-        self._kind = kind
+        self.native = kind
         # Flat, since these loops run for every call and every row.
         self._loaders = {field.name: (field.shape.exact, field.shape.load) for field in fields}
         self._dumpers = [
@@ -66,7 +67,7 @@ class Record(Shape):
             "properties": {field.name: field.schema(document) for field in fields},
         }
         if document.output:
-            required = [field.name for field in fields if self._kind or not field.optional]
+            required = [field.name for field in fields if self.native or not field.optional]
         else:
             required = [field.name for field in fields if field.required]
             schema["additionalProperties"] = False
@@ -88,13 +89,13 @@ class Record(Shape):
 
     def load(self, value: Any) -> Any:
         members = self.loadMembers(self.coerce(value, dict))
-        if self._kind is None:
+        if self.native is None:
             return members
         try:
-            return self._kind(**members)
-        except (ValueError, TypeError) as error:
+            return self.native(**members)
+        except (ValueError, TypeError, ArithmeticError) as error:
             # The validators of attrs add the attribute and the value as further arguments.
-            raise Mismatch.of(f"is not valid: {error.args[0] if error.args else error!r}") from None
+            raise Mismatch.of(invalid(error.args[0] if error.args else repr(error))) from None
 
     def loadMembers(self, given: JSON, ignoreExtras: bool = False) -> JSON:
         members = {}
@@ -120,15 +121,17 @@ class Record(Shape):
         return members
 
     def dump(self, value: Any) -> JSON:
-        if self._kind is None:
+        if self.native is None:
             return self._dumpMapping(value)
-        if not isinstance(value, self._kind):  # type: ignore[arg-type]
-            raise Mismatch.of(f"must be a {self._kind.__name__}, not a {type(value).__name__}")
+        if not isinstance(value, self.native):
+            raise Refusal.of(f"must be a {self.native.__name__}, not a {type(value).__name__}")
         members = {}
         for name, attribute, exact, dump in self._dumpers:
-            member = getattr(value, attribute)
             try:
+                member = getattr(value, attribute)
                 members[name] = member if type(member) is exact else dump(member)
+            except AttributeError as error:
+                raise Mismatch([((name,), "cannot be read")]) from error
             except Mismatch as mismatch:
                 raise Mismatch(mismatch.under(name)) from None
         return members
@@ -151,35 +154,3 @@ class Record(Shape):
 
     def _names(self) -> str:
         return "one of: " + ", ".join(self.fields) if self.fields else "none"
-
-
-class Recursion(Shape):
-    """A use of a type inside itself: the one case that is published as a `$ref`."""
-
-    target: Shape
-
-    def __init__(self, title: str) -> None:
-        self._title = title
-
-    @property
-    def kinds(self) -> frozenset[type]:  # type: ignore[override]
-        return self.target.kinds
-
-    @property
-    def expected(self) -> str:  # type: ignore[override]
-        return self.target.expected
-
-    def schema(self, document: Document) -> JSON:
-        name, isNew = document.define(self, self._title)
-        if isNew:
-            document.definitions[name] = self.target.schema(document)
-        return {"$ref": f"#/$defs/{name}"}
-
-    def mayLoad(self, value: Any) -> bool:
-        return self.target.mayLoad(value)
-
-    def load(self, value: Any) -> Any:
-        return self.target.load(value)
-
-    def dump(self, value: Any) -> Any:
-        return self.target.dump(value)

@@ -13,7 +13,7 @@ import attrs
 import msgspec
 
 from .._wire.codec import JSON, quoted
-from .shape import Document, Shape, Unsupported
+from .shape import Document, Shape, Unsupported, coercing
 
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 
@@ -21,7 +21,7 @@ _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", 
 class Null(Shape):
     expected = "null"
     kinds = frozenset({type(None)})
-    exact = type(None)
+    exact = native = type(None)
 
     def schema(self, document: Document) -> JSON:
         return {"type": "null"}
@@ -37,7 +37,7 @@ class Null(Shape):
 class Boolean(Shape):
     expected = "true or false"
     kinds = frozenset({bool})
-    exact = bool
+    exact = native = bool
 
     def schema(self, document: Document) -> JSON:
         return {"type": "boolean"}
@@ -57,7 +57,7 @@ class Boolean(Shape):
 class Integer(Shape):
     expected = "an integer"
     kinds = frozenset({int})
-    exact = int
+    exact = native = int
 
     def schema(self, document: Document) -> JSON:
         return {"type": "integer"}
@@ -77,6 +77,7 @@ class Integer(Shape):
 class Number(Shape):
     expected = "a finite number"
     kinds = frozenset({float})
+    native = float
 
     def schema(self, document: Document) -> JSON:
         return {"type": "number"}
@@ -90,15 +91,15 @@ class Number(Shape):
     def dump(self, value: Any) -> float:
         if isinstance(value, float) and isfinite(value):
             return float(value)
-        if type(value) is int:
-            return value
+        if isinstance(value, int) and not isinstance(value, bool):
+            return int(value)
         raise self.refuse(value)
 
 
 class String(Shape):
     expected = "a string"
     kinds = frozenset({str})
-    exact = str
+    exact = native = str
 
     def schema(self, document: Document) -> JSON:
         return {"type": "string"}
@@ -112,93 +113,111 @@ class String(Shape):
     dump = load
 
 
+def _asBase(value: Any) -> Any:
+    """msgspec refuses subclasses, and many libraries have their own of the time classes."""
+    if isinstance(value, datetime.timedelta):
+        return datetime.timedelta(value.days, value.seconds, value.microseconds)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    return bytes(value) if isinstance(value, bytes) else str(value)
+
+
 @attrs.define(eq=False)
 class Formatted(Shape):
     """A value that travels as a string."""
 
+    native: type
     expected: str
-    _keywords: JSON
-    _read: Callable[[Any], Any]
-    _isValid: Callable[[Any], bool]
-    _write: Callable[[Any], str] = msgspec.to_builtins
+    # Keywords for arguments, and for results. Hosts that enforce formats would throw away a
+    # result that holds a naive time, so not all that we ask for is promised in return.
+    _asked: JSON
+    _promised: JSON
+    _isValid: Callable[[Any], bool] = lambda value: True
     kinds = frozenset({str})
 
     def schema(self, document: Document) -> JSON:
-        return {"type": "string", **self._keywords}
+        return {"type": "string", **(self._promised if document.output else self._asked)}
 
     def load(self, value: Any) -> Any:
         try:
-            result = self._read(value)
-        except (ValueError, TypeError, ArithmeticError):
+            text = value.strip() if type(value) is str else value
+            result: Any = msgspec.convert(text, self.native)
+        except (ValueError, ArithmeticError):
             raise self.refuse(value) from None
         if not self._isValid(result):
             raise self.refuse(value)
         return result
 
-    def dump(self, value: Any) -> str:
-        if self._isValid(value):
-            return self._write(value)
+    def dump(self, value: Any) -> Any:
+        if isinstance(value, bytearray | memoryview):
+            value = bytes(value)
+        if isinstance(value, self.native) and self._isValid(value):
+            return msgspec.to_builtins(value, enc_hook=_asBase)
         raise self.refuse(value)
 
 
-class Moment(Formatted):
-    """A time or a span of time, whose valid values do not all fit its schema format."""
+class FilePath(Shape):
+    expected = "a path"
+    kinds = frozenset({str})
+
+    def __init__(self, kind: type[PurePath]) -> None:
+        self._kind = kind
 
     def schema(self, document: Document) -> JSON:
-        # Hosts that enforce formats would throw away a result that holds a naive time.
-        return {"type": "string"} if document.output else super().schema(document)
+        return {"type": "string"}
+
+    def load(self, value: Any) -> PurePath:
+        if type(value) is not str or "\0" in value:
+            raise self.refuse(value)
+        return self._kind(value)
+
+    def dump(self, value: Any) -> str:
+        if not isinstance(value, PurePath):
+            raise self.refuse(value)
+        return str(value)
 
 
-def _standard(
-    kind: type,
-    expected: str,
-    keywords: JSON,
-    check: Callable[[Any], bool] = lambda value: True,
-    shape: type[Formatted] = Formatted,
-) -> Shape:
-    def read(value: Any) -> Any:
-        return msgspec.convert(value.strip() if type(value) is str else value, kind)
-
-    return shape(expected, keywords, read, lambda value: isinstance(value, kind) and check(value))
+def _isModest(number: Decimal) -> bool:
+    # 1e999999999 is short to send, and takes a gigabyte to print or to round.
+    return number.is_finite() and abs(number.adjusted()) < 10_000
 
 
-def _moment(kind: type, expected: str, format: str) -> Shape:
-    return _standard(kind, expected, {"format": format}, shape=Moment)
-
-
-def path(kind: type[PurePath]) -> Shape:
-    def isValid(value: Any) -> bool:
-        return isinstance(value, PurePath) and "\0" not in str(value)
-
-    return Formatted("a path", {}, kind, isValid, str)
-
-
-SCALARS: dict[Any, Shape] = {
-    None: Null(),
-    type(None): Null(),
-    bool: Boolean(),
-    int: Integer(),
-    float: Number(),
-    str: String(),
-    bytes: _standard(bytes, "base64 text", {"contentEncoding": "base64"}),
-    UUID: _standard(UUID, "a UUID", {"format": "uuid"}),
-    Decimal: _standard(
+_BASE64 = {"contentEncoding": "base64"}
+_DECIMAL = r"^[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]{1,%d})?$"
+_FORMATTED = [
+    Formatted(bytes, "base64 text", _BASE64, _BASE64),
+    Formatted(UUID, "a UUID", {"format": "uuid"}, {"format": "uuid"}),
+    Formatted(
         Decimal,
         "a finite decimal number",
-        {"pattern": r"^[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]{1,9})?$"},
-        Decimal.is_finite,
+        {"pattern": _DECIMAL % 3},
+        {"pattern": _DECIMAL % 4},
+        _isModest,
     ),
-    datetime.date: _standard(
+    Formatted(
         datetime.date,
         "a date such as 2030-01-31",
         {"format": "date"},
+        {"format": "date"},
         lambda value: not isinstance(value, datetime.datetime),
     ),
-    datetime.datetime: _moment(
-        datetime.datetime, "a date and time such as 2030-01-31T09:30:00Z", "date-time"
+    Formatted(
+        datetime.datetime,
+        "a date and time such as 2030-01-31T09:30:00Z",
+        {"format": "date-time"},
+        {},
     ),
-    datetime.time: _moment(datetime.time, "a time such as 09:30:00", "time"),
-    datetime.timedelta: _moment(datetime.timedelta, "a duration such as PT90S", "duration"),
+    Formatted(datetime.time, "a time such as 09:30:00", {"format": "time"}, {}),
+    Formatted(datetime.timedelta, "a duration such as PT90S", {"format": "duration"}, {}),
+]
+
+NULL = Null()
+SCALARS: dict[Any, Shape] = {
+    None: NULL,
+    **{
+        shape.native: shape
+        for shape in (NULL, Boolean(), Integer(), Number(), String(), *_FORMATTED)
+    },
 }
 
 
@@ -211,10 +230,12 @@ class Choice(Shape):
         self._spellings: dict[str, list[Any]] = {}
         for option in options:
             value = _valueOf(option)
-            if type(value) not in _JSON_TYPES:
+            if type(value) not in _JSON_TYPES or (type(value) is float and not isfinite(value)):
                 raise Unsupported(f"{option!r} is not a string, a number, a boolean or None")
             self._options[type(value), value] = option
             self._spellings.setdefault(_spelling(value).strip().casefold(), []).append(option)
+        if not self._options:
+            raise Unsupported("it has no members to choose from")
         self._values = [value for _, value in self._options]
         self.kinds = frozenset(map(type, self._values))
         self.expected = "one of " + ", ".join(map(quoted, self._values))
@@ -228,7 +249,10 @@ class Choice(Shape):
             if (type(value), value) in self._options:
                 return self._options[type(value), value]
             near = self._spellings.get(_spelling(value).strip().casefold(), [])
-            if len(near) == 1 and (type(value) is str or type(_valueOf(near[0])) is not str):
+            if type(value) is not str:
+                # 2.0 is 2, but neither is "2".
+                near = [option for option in near if type(_valueOf(option)) is not str]
+            if len(near) == 1 and (type(value) is not str or coercing.get()):
                 return near[0]
         raise self.refuse(value)
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import Any
 
 import attrs
@@ -14,6 +17,10 @@ Problem = tuple[Path, str]
 
 # A million bad items would otherwise make a million complaints.
 MAX_PROBLEMS = 20
+_LONGEST_COMPLAINT = 300
+
+# Off while a union looks for a member that takes a value just as it was sent.
+coercing = ContextVar("coercing", default=True)
 
 
 class Unsupported(TypeError):
@@ -26,6 +33,8 @@ class Mismatch(ValueError):
     def __init__(self, problems: Iterable[Problem]) -> None:
         super().__init__()
         self.problems = list(problems)
+        if len(self.problems) > MAX_PROBLEMS:
+            self.problems = _inTurns(self.problems)[: MAX_PROBLEMS + 1]
 
     @classmethod
     def of(cls, complaint: str) -> Mismatch:
@@ -48,6 +57,27 @@ class Mismatch(ValueError):
         return self.explain("field", "the value")
 
 
+class Refusal(Mismatch):
+    """A value is not of the wanted type at all."""
+
+
+def invalid(reason: object) -> str:
+    """A complaint in another library's words, which may quote the whole of a huge value."""
+    text, half = str(reason), _LONGEST_COMPLAINT // 2
+    return "is not valid: " + (text if len(text) <= 2 * half else f"{text[:half]}...{text[-half:]}")
+
+
+def _inTurns(problems: list[Problem]) -> list[Problem]:
+    """The first problem of every member, then the second, so that one cannot hide the others."""
+    seen: Counter[Path] = Counter()
+
+    def turn(problem: Problem) -> int:
+        seen[problem[0][:1]] += 1
+        return seen[problem[0][:1]]
+
+    return sorted(problems, key=turn)
+
+
 def _spell(path: Path) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
     return "".join(steps).removeprefix(".")
@@ -61,14 +91,19 @@ class Document:
     definitions: dict[str, JSON] = attrs.Factory(dict)
     _names: dict[object, str] = attrs.Factory(dict)
 
-    def define(self, identity: object, title: str) -> tuple[str, bool]:
-        """The name that `identity` goes by in `$defs`, and whether it is new there."""
-        if identity in self._names:
-            return self._names[identity], False
-        name = title if title not in self.definitions else f"{title}{len(self.definitions)}"
-        self._names[identity] = name
-        self.definitions[name] = {}
-        return name, True
+    def refer(self, identity: object, title: str, write: Callable[[], JSON]) -> JSON:
+        """A `$ref` to the definition of `identity`, which `write` gives the first time."""
+        if identity not in self._names:
+            name = re.sub(r"[^A-Za-z0-9_-]", "_", title)
+            while name in self.definitions:
+                name += str(len(self.definitions))
+            self._names[identity] = name
+            self.definitions[name] = {}
+            self.definitions[name] = write()
+        return {"$ref": f"#/$defs/{self._names[identity]}"}
+
+    def defines(self, identity: object) -> bool:
+        return identity in self._names
 
     def finish(self, root: JSON) -> JSON:
         return root | {"$defs": self.definitions} if self.definitions else root
@@ -83,6 +118,10 @@ class Shape:
     kinds: frozenset[type] = frozenset()
     # Values of exactly this class pass unchanged, so containers can skip the call.
     exact: type | None = None
+    # The class that it stands for, by which a union picks the member to dump with.
+    native: type | None = None
+    # What `Annotated` says of it, which outranks a docstring.
+    description: str | None = None
 
     def schema(self, document: Document) -> JSON:
         raise NotImplementedError
@@ -105,13 +144,13 @@ class Shape:
         return self
 
     def refuse(self, value: Any) -> Mismatch:
-        return Mismatch.of(f"must be {self.expected}, not {quoted(value)}")
+        return Refusal.of(f"must be {self.expected}, not {quoted(value)}")
 
     def coerce(self, value: Any, *kinds: type) -> Any:
         """`value` as one of `kinds`, reading it once as JSON text if a model sent it quoted."""
         if type(value) in kinds:
             return value
-        if type(value) is str:
+        if type(value) is str and coercing.get():
             try:
                 parsed = parse(value.strip())
             except ValueError:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 import types
 import typing
 from collections import abc
@@ -14,7 +15,7 @@ from twisted.internet.defer import Deferred
 
 from .._schema.compiler import shapeOf
 from .._schema.docstrings import document
-from .._schema.hints import resolve, signatureOf
+from .._schema.hints import aliased, isAlias, resolve, signatureOf
 from .._schema.records import ABSENT, Field, Record
 from .._schema.shape import Unsupported
 from .call import Call
@@ -38,7 +39,7 @@ class Handler:
     def __attrs_post_init__(self) -> None:
         if self.blocking and self.asyncio:
             raise ValueError(f"{self.label}: choose one of blocking=True and asyncio=True")
-        if self.timeout is not None and not self.timeout > 0:
+        if self.timeout is not None and not 0 < self.timeout < math.inf:
             raise ValueError(f"{self.label}: timeout must be a positive number of seconds")
 
     def boundTo(self, instance: object) -> Self:
@@ -71,7 +72,11 @@ class Signature:
         self._documentation = document(self._source.__doc__)
         self.description = self._documentation.description
         self._signature = signatureOf(function)
-        parameters = list(self._signature.parameters.values())
+        # What a partial has filled in is not for a client to see or to change.
+        filled = function.keywords if isinstance(function, functools.partial) else {}
+        parameters = [p for p in self._signature.parameters.values() if p.name not in filled]
+        if parameters and str(parameters[0]) == "cls":
+            raise TypeError(f"{label}: a class method cannot be bound; make it take self")
         self._unbound = bool(parameters) and parameters[0].name == "self"
         self._parameters = parameters[self._unbound :]
         self._hints = {parameter.name: self._hint(parameter) for parameter in self._parameters}
@@ -81,8 +86,11 @@ class Signature:
 
     def handler(self, **options: Any) -> Handler:
         positional = tuple(each for each in self._parameters if each.kind is each.POSITIONAL_ONLY)
+        function = self._function
+        if inspect.isgeneratorfunction(function):
+            function = _collecting(function)
         return Handler(
-            self._function, self._label, self._callParameter, self._unbound, positional, **options
+            function, self._label, self._callParameter, self._unbound, positional, **options
         )
 
     def parameters(self) -> Record:
@@ -93,7 +101,7 @@ class Signature:
         if self._signature.return_annotation is inspect.Signature.empty:
             return Any
         with self.blame("its return type"):
-            hint = resolve(self._signature.return_annotation, self._source)
+            hint = _eventual(resolve(self._signature.return_annotation, self._source))
         # Under inlineCallbacks the generator's return value is the result.
         isInline = inspect.isgeneratorfunction(self._source) and not inspect.isgeneratorfunction(
             self._function
@@ -103,7 +111,7 @@ class Signature:
             if isInline:
                 return arguments[2] if len(arguments) == 3 else Any
             return types.GenericAlias(list, arguments[0] if arguments else Any)
-        return _eventual(hint)
+        return hint
 
     @contextmanager
     def blame(self, place: str) -> Iterator[None]:
@@ -143,8 +151,16 @@ def _source(function: Function) -> Any:
     return inspect.unwrap(function)
 
 
+def _collecting(generate: Function) -> Function:
+    """A generator's body is the work, so it must run where and when its handler does."""
+    return lambda *arguments, **keywords: list(generate(*arguments, **keywords))
+
+
 def _eventual(hint: Any) -> Any:
     origin, arguments = get_origin(hint) or hint, get_args(hint)
+    if isAlias(hint):
+        # What it stands for decides whether the result is text, content or structure.
+        return _eventual(aliased(hint))
     if origin in (Deferred, abc.Awaitable, abc.Coroutine):
         return _eventual(arguments[-1]) if arguments else Any
     if origin in (typing.Union, types.UnionType):

@@ -2,7 +2,7 @@
 
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, get_args, get_origin
 
 from .._schema.compiler import ANYTHING, shapeOf
@@ -12,6 +12,7 @@ from .._wire.codec import JSON, encode, quoted
 from .._wire.content import Content, Result, block
 
 _UNIONS = (typing.Union, types.UnionType)
+_LISTS = (list, tuple, Sequence, Collection, Iterable, Iterator)
 
 
 class Output:
@@ -24,6 +25,8 @@ class Output:
             return self._presentInFull(value)
         if value is None:
             return {"content": []}
+        if isinstance(value, Iterator):
+            value = list(value)
         if isinstance(value, str | Content) or self._isContentList(value):
             return {"content": _blocks(value)}
         return self._presentStructured(value)
@@ -62,6 +65,8 @@ class ContentOutput(Output):
         )
 
     def present(self, value: Any) -> JSON:
+        if isinstance(value, Iterator):
+            value = list(value)
         if type(value) is not Result:
             self._check(value)
         return super().present(value)
@@ -104,7 +109,7 @@ def handwrittenOutput(schema: JSON) -> Output:
 
 
 def handwrittenObject(schema: JSON) -> Shape:
-    if schema.get("type") != "object":
+    if not isinstance(schema, dict) or schema.get("type") != "object":
         raise Unsupported('it must have "type": "object" at the top')
     return Handwritten(schema)
 
@@ -148,10 +153,12 @@ def _checker(annotation: Any) -> Callable[[Any], object]:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is typing.Annotated and mentionsContent(annotation):
         return _checker(arguments[0])
-    if origin is Result or _isContent(annotation):
+    if Result in (origin, annotation) or _isContent(annotation):
         return lambda value: _demand(isinstance(value, origin or annotation), value)
     if origin not in _UNIONS and not mentionsContent(annotation):
         return shapeOf(annotation, output=True).dump
+    if origin not in _UNIONS + _LISTS:
+        raise Unsupported("content must be returned alone or in a list")
     checks = [_checker(argument) for argument in arguments if argument is not Ellipsis]
 
     def checkOne(value: Any) -> None:

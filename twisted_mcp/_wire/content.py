@@ -5,18 +5,22 @@ from collections.abc import Sequence
 from typing import Any, Generic, Literal, TypeVar
 
 import attrs
-from attrs.validators import in_, instance_of
+from attrs.validators import in_, instance_of, optional
 
 from .codec import JSON
 from .messages import present
 
 T_co = TypeVar("T_co", covariant=True)
 
+# A host would reject a whole result for one member of the wrong type.
+_TEXT = optional(instance_of(str))
+_OBJECT = optional(instance_of(dict))
+
 
 @attrs.frozen(kw_only=True)
 class Content:
-    annotations: JSON | None = None
-    meta: JSON | None = None
+    annotations: JSON | None = attrs.field(default=None, validator=_OBJECT)
+    meta: JSON | None = attrs.field(default=None, validator=_OBJECT)
 
     def _members(self) -> JSON:
         raise NotImplementedError
@@ -63,7 +67,7 @@ class Embedded(Content):
 
     uri: str = attrs.field(validator=instance_of(str))
     data: str | bytes = attrs.field(validator=instance_of((str, bytes)), repr=False)
-    mimeType: str | None = None
+    mimeType: str | None = attrs.field(default=None, validator=_TEXT)
 
     def _contents(self) -> JSON:
         if isinstance(self.data, str):
@@ -79,11 +83,11 @@ class Link(Content):
     """A pointer to a resource, in a result or in a computed listing."""
 
     uri: str = attrs.field(validator=instance_of(str))
-    name: str | None = None
-    title: str | None = attrs.field(default=None, kw_only=True)
-    description: str | None = attrs.field(default=None, kw_only=True)
-    mimeType: str | None = attrs.field(default=None, kw_only=True)
-    size: int | None = attrs.field(default=None, kw_only=True)
+    name: str | None = attrs.field(default=None, validator=_TEXT)
+    title: str | None = attrs.field(default=None, validator=_TEXT, kw_only=True)
+    description: str | None = attrs.field(default=None, validator=_TEXT, kw_only=True)
+    mimeType: str | None = attrs.field(default=None, validator=_TEXT, kw_only=True)
+    size: int | None = attrs.field(default=None, validator=optional(instance_of(int)), kw_only=True)
 
     def _members(self) -> JSON:
         return present(
@@ -138,4 +142,4 @@ class Result(Generic[T_co]):
     content: str | Content | Sequence[str | Content]
     structured: T_co | None = None
     isError: bool = attrs.field(default=False, kw_only=True)
-    meta: JSON | None = attrs.field(default=None, kw_only=True)
+    meta: JSON | None = attrs.field(default=None, validator=_OBJECT, kw_only=True)

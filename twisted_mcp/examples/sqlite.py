@@ -27,6 +27,7 @@ Cell = str | int | float | None
 MAX_ROWS = 1000
 MAX_CELL_CHARACTERS = 10_000
 MAX_RESULT_CHARACTERS = 1_000_000
+MAX_MEMORY_BYTES = 256 * 2**20
 _HARMLESS_PRAGMAS = {
     "table_info",
     "table_xinfo",
@@ -156,6 +157,8 @@ class Database:
         if self.path is None:
             connection.executescript(_SAMPLE)
         connection.execute("PRAGMA query_only = ON")
+        # For the whole process. Without it, one row of many long values could fill the memory.
+        connection.execute(f"PRAGMA hard_heap_limit = {MAX_MEMORY_BYTES}")
         connection.set_authorizer(_authorize)
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 64 * 2**20)
         connection.text_factory = lambda data: data.decode(errors="replace")
@@ -170,6 +173,8 @@ class Database:
                     return work(cursor, *arguments)
             except (sqlite3.Error, UnicodeError) as error:
                 raise ToolError(f"SQLite: {error}") from None
+            except MemoryError:
+                raise ToolError("SQLite: this needs too much memory; select less") from None
 
         result: Deferred[T] = self._pool.runWithConnection(inThread)
         return result

@@ -1,0 +1,101 @@
+"""What `Annotated` adds."""
+
+import math
+import re
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import pydantic
+from annotated_types import Ge, Gt, Interval, Le, Len, MaxLen, MultipleOf, Predicate, Timezone
+
+from twisted_mcp import Header
+
+from .case import Case, loaded, schemaOf
+
+
+class ConstraintTests(Case):
+    def test_limitsArePublishedAndEnforced(self):
+        for kind, mark, keywords, good, bad in [
+            (int, Interval(ge=1, lt=5), {"minimum": 1, "exclusiveMaximum": 5}, 4, 5),
+            (float, Gt(0), {"exclusiveMinimum": 0}, 0.1, 0),
+            (float, MultipleOf(0.1), {"multipleOf": 0.1}, 0.3, 0.35),
+            (float, Le(Decimal("0.1")), {"maximum": 0.1}, 0.1, 0.2),
+            (str, Len(1, 2), {"minLength": 1, "maxLength": 2}, "éé", ""),
+            (str, re.compile("^a+$"), {"pattern": "^a+$"}, "aa", "aa\n"),
+            (str, re.compile(r"[$]\$"), {"pattern": r"[$]\$"}, "a$$b", "$"),
+            (list[int], MaxLen(1), {"maxItems": 1}, [1], [1, 2]),
+            (dict[str, int], MaxLen(0), {"maxProperties": 0}, {}, {"a": 1}),
+            (Path, MaxLen(3), {"maxLength": 3}, "a/b", "a/bc"),
+            (Path, re.compile(r"\.py$"), {"pattern": r"\.py$"}, "a.py", "a.c"),
+            (int | None, Ge(1), {"minimum": 1}, None, 0),
+            (int, pydantic.Field(le=3, title="T"), {"maximum": 3, "title": "T"}, 3, 4),
+            (str, pydantic.Field(pattern="^a"), {"pattern": "^a"}, "ab", "b"),
+            (str, pydantic.StringConstraints(max_length=1), {"maxLength": 1}, "a", "ab"),
+            (int, msgspec.Meta(ge=3), {"minimum": 3}, 3, 2),
+        ]:
+            annotation = Annotated[kind, mark]
+            self.assertEqual(schemaOf(annotation), schemaOf(kind) | keywords)
+            loaded(annotation, good)
+            self.assertRefuses(annotation, bad, 'argument "x" must')
+
+    def test_limitsThatASchemaCannotSayAreEnforced(self):
+        for kind, mark, good, bad in [
+            (Decimal, Ge(0.1), "0.1", "0.09"),
+            (Decimal, MultipleOf(Decimal("0.01")), "1.10", "1.101"),
+            (date, Ge(date(2030, 1, 1)), "2030-01-01", "2029-12-31"),
+            (datetime, Timezone(...), "2030-01-01T00:00:00Z", "2030-01-01T00:00:00"),
+            (
+                datetime,
+                Gt(datetime.min.replace(tzinfo=UTC)),
+                "2030-01-01T00:00:00Z",
+                "2030-01-01T00:00:00",
+            ),
+            (timedelta, MultipleOf(timedelta(minutes=1)), "PT120S", "PT90S"),
+            (bytes, MaxLen(1), "/w==", "//8="),
+            (str, Predicate(str.islower), "a", "A"),
+            (float, Le(math.inf), 1.0, "a"),
+        ]:
+            annotation = Annotated[kind, mark]
+            self.assertEqual(schemaOf(annotation), schemaOf(kind))
+            loaded(annotation, good)
+            self.assertRefuses(annotation, bad, 'argument "x" must')
+
+    def test_theNarrowerOfTwoLimitsIsPublished(self):
+        self.assertEqual(schemaOf(Annotated[int, Ge(5), Ge(1)])["minimum"], 5)
+        self.assertEqual(schemaOf(Annotated[tuple[int, int], MaxLen(5)])["maxItems"], 2)
+
+    def test_aLimitOnAUnionBindsTheMembersThatItCan(self):
+        annotation = Annotated[int | str, Ge(1), MaxLen(1)]
+        self.assertTravels(annotation, 50, 50)
+        self.assertTravels(annotation, "a", "a")
+        self.assertRefuses(annotation, "ab", "length of at most 1")
+
+    def test_aUnionReportsTheLimitThatWasBroken(self):
+        self.assertRefuses(Annotated[int, Ge(1)] | str, 0, "must be at least 1, and is 0")
+
+    def test_resultsAreHeldToThem(self):
+        self.assertBadResult(Annotated[int, Ge(1)], 0, "at least 1")
+        self.assertBadResult(Annotated[str, MaxLen(1)], "ab", "at most 1")
+
+    def test_aLimitThatCannotApplyFailsAtRegistration(self):
+        self.assertUnsupported(Annotated[list[int], Ge(0)], "cannot apply to an array")
+        self.assertUnsupported(Annotated[str, Ge(0)], "cannot apply to a string")
+        self.assertUnsupported(Annotated[int, MaxLen(1)], "cannot apply to an integer")
+
+    def test_checksThatOnlyPydanticCanMakeAreNotPassedOver(self):
+        for annotation in [
+            Annotated[str, pydantic.AfterValidator(str.lower)],
+            Annotated[str, pydantic.StringConstraints(to_lower=True)],
+            Annotated[Decimal, pydantic.Field(decimal_places=0)],
+            pydantic.FilePath,
+        ]:
+            self.assertUnsupported(annotation, "only inside a pydantic model")
+
+    def test_descriptionsAndHeadersArePublishedAndOtherMarksIgnored(self):
+        self.assertEqual(
+            schemaOf(Annotated[str, "Where.", Header("Region"), object()]),
+            {"type": "string", "description": "Where.", "x-mcp-header": "Region"},
+        )

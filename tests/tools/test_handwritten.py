@@ -1,0 +1,87 @@
+"""Schemas written by hand."""
+
+import json
+import tempfile
+from copy import deepcopy
+from pathlib import Path
+
+from twisted_mcp import Call, Result
+
+from ..support.wire import callLine, textOf
+from .case import Case, definition, serve
+
+SCHEMA = {
+    "$schema": "https://json-schema.org/draft/2020-12/schema",
+    "type": "object",
+    "$defs": {"count": {"type": ["integer", "null"], "minimum": 1}},
+    "properties": {"n": {"$ref": "#/$defs/count"}, "word": {"type": "string", "maxLength": 1}},
+    "required": ["n"],
+    "x-vendor": {"kept": True},
+}
+
+
+def echo(arguments: dict, call: Call):
+    return arguments
+
+
+class HandwrittenTests(Case):
+    def test_itIsPublishedUnchangedAndAsItWasWhenDeclared(self):
+        schema = deepcopy(SCHEMA)
+        wire = serve(echo, inputSchema=schema, outputSchema=schema)
+        schema["properties"].clear()
+        tool = definition(wire)
+        self.assertEqual((tool["inputSchema"], tool["outputSchema"]), (SCHEMA, SCHEMA))
+
+    def test_theToolGetsTheArgumentsAsSent(self):
+        result = serve(echo, inputSchema=SCHEMA).call("echo", n=None, more="[1]")
+        self.assertEqual(result["structuredContent"], {"n": None, "more": "[1]"})
+
+    def test_argumentsAreCheckedAndNotCoerced(self):
+        text = textOf(serve(echo, inputSchema=SCHEMA).call("echo", n="1", word="a" * 100_000))
+        self.assertIn('argument "n" is not valid', text)
+        self.assertIn('argument "word" is not valid', text)
+        self.assertLess(len(text), 1000)
+
+    def test_unusualValuesAreJudgedRightly(self):
+        wire = serve(echo, inputSchema=SCHEMA)
+        self.assertNotIn("isError", wire.call("echo", n=10**100, word="\ud83d"))
+        self.assertTrue(wire.call("echo", n=-(10**100))["isError"])
+        self.assertTrue(wire.call("echo", n=1, word="a\ud83d")["isError"])
+        wire = serve(lambda arguments: "ran", name="run", inputSchema=SCHEMA)
+        wire.write(callLine(1, "run", n=777).replace(b"777", b"-1e999"))
+        self.assertTrue(wire.reply(1)["result"].get("isError"))
+
+    def test_theDeclaredDraftIsUsed(self):
+        schema = {
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            "type": "object",
+            "dependencies": {"a": ["b"]},
+        }
+        self.assertTrue(serve(echo, inputSchema=schema).call("echo", a=1)["isError"])
+
+    def test_resultsAreChecked(self):
+        def give(n: int):
+            return Result("Counted.", {"n": n})
+
+        wire = serve(give, outputSchema=SCHEMA)
+        self.assertEqual(wire.call("give", n=1)["structuredContent"], {"n": 1})
+        self.assertIn('field "n" is not valid', textOf(wire.call("give", n=0)))
+        self.assertEqual(len(self.flushLoggedErrors()), 1)
+
+    def test_aReferenceToAFileIsNotFollowed(self):
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "other.json")
+            file.write_text(json.dumps({"type": "integer"}))
+            schema = {"type": "object", "properties": {"n": {"$ref": file.as_uri()}}}
+            error = self.assertRaises(TypeError, serve, echo, inputSchema=schema)
+        self.assertIn('tool "echo": inputSchema: it is not a usable JSON Schema', str(error))
+
+    def test_badDeclarationsAreExplained(self):
+        for function, schema, saying in [
+            (echo, {"type": "array"}, '"type": "object"'),
+            (echo, "{}", '"type": "object"'),
+            (echo, {"type": "object", "required": "n"}, "not a usable JSON Schema"),
+            (lambda a, b: None, SCHEMA, "one dict of all the arguments"),
+        ]:
+            error = self.assertRaises(TypeError, serve, function, name="a", inputSchema=schema)
+            self.assertIn(saying, str(error))

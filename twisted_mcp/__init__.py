@@ -2,6 +2,7 @@
 
 from ._schema.constraints import Header
 from ._server.middleware import RateLimit, Request
+from ._server.telemetry import Telemetry
 from ._toolset.call import Call
 from ._toolset.caller import Caller
 from ._toolset.errors import ToolError, Unanswered
@@ -32,6 +33,7 @@ __all__ = [
     "Result",
     "Server",
     "StdioService",
+    "Telemetry",
     "Text",
     "ToolError",
     "Toolset",

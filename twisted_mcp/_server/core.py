@@ -7,13 +7,16 @@ from weakref import WeakValueDictionary
 
 from twisted.python.failure import Failure
 
+from .._toolset.handler import Handler
 from .._toolset.notices import Notice
 from .._toolset.registry import Registry
 from .._wire.codec import JSON, quoted
 from .._wire.errors import METHOD_NOT_FOUND, ProtocolError
 from .._wire.messages import SERVER_INFO
 from .._wire.revisions import LIBRARY_VERSION
+from .backing import Backing
 from .catalog import Catalog
+from .cluster import Cluster
 from .exchange import Exchange, Outcome
 from .gate import Gate
 from .lifecycle import Lifecycle
@@ -33,6 +36,10 @@ class Core:
         self.settings = settings
         self.catalog = Catalog(self.publish, self._mounted)
         self.lifecycle = Lifecycle(self)
+        self.backing = Backing(self)
+        self.lifecycle.parts.add(self.backing)
+        self.catalog.startup.append(Handler(self.backing.open, "opening the store and the bus"))
+        self.catalog.shutdown.append(Handler(self.backing.shut, "closing the store and the bus"))
         # Ours, outside those of the settings.
         self.layers: list[Middleware] = []
         # Takes the place of the log, for tests that want the real traceback.
@@ -57,6 +64,15 @@ class Core:
     @cached_property
     def hub(self) -> Hub:
         return Hub(self.catalog, self.settings.maxSubscriptions)
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        cluster = Cluster(
+            self.reactor, self.settings.redis is not None or self.settings.bus is not None
+        )
+        cluster.on("notice", self.backing.heardNotice)
+        cluster.on("task.cancelled", self.backing.heardCancellation)
+        return cluster
 
     @cached_property
     def sealer(self) -> Sealer:
@@ -126,8 +142,14 @@ class Core:
     def publish(self, notice: Notice) -> None:
         """Send a notice to those who subscribed. Any thread may."""
         notices = self.notices
-        if notices is not None and not self.hub.isEmpty():
+        if notices is not None and (self.cluster.isShared or not self.hub.isEmpty()):
             notices.post(notice, notice)
+
+    def announce(self, notice: Notice) -> None:
+        self.hub.deliver(notice)
+        self.cluster.mention(
+            "notice", method=notice.method, uri=notice.uri, scopes=sorted(notice.scopes)
+        )
 
     def _mounted(self) -> None:
         self.lifecycle.mounted()

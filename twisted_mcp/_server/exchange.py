@@ -13,7 +13,7 @@ from twisted.python.failure import Failure
 from .._toolset.caller import Caller, Peer
 from .._wire.codec import JSON, Unencodable
 from .._wire.errors import INTERNAL_ERROR, ProtocolError
-from .._wire.messages import RequestId, errorReply, isId, notification
+from .._wire.messages import TASKS, RequestId, errorReply, isId, notification
 from .outbox import Outbox
 from .requestlog import logRequest
 from .threads import onReactorThread
@@ -49,6 +49,7 @@ class Exchange:
     # Class defaults, since most requests never change them.
     settled = False
     began = 0.0
+    detaching = False
     # Set by a request that lasts until it is ended, to answer it gracefully.
     conclude: Callable[[], object] | None = None
     _waitingFor: Deferred[JSON] | None = None
@@ -111,6 +112,14 @@ class Exchange:
             self.core.reactor.callFromThread(self.reconnect, delay)
         elif not self.settled:
             self.channel.reconnect(delay)
+
+    def detach(self) -> bool:
+        """Have the call become a task, if it can."""
+        self.detaching = self.method == "tools/call" and self.followsTasks()
+        return self.detaching
+
+    def followsTasks(self) -> bool:
+        return self.peer.revision.stateless and self.peer.declares("extensions", TASKS)
 
     def logUnexpected(self, failure: Failure, doing: str) -> str:
         """Log a traceback, and give the words by which the client can refer to it."""

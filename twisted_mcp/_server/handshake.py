@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import attrs
 from twisted.internet.defer import Deferred
@@ -23,6 +23,7 @@ from .._wire.messages import (
     required,
 )
 from .._wire.revisions import NEWEST_HANDSHAKE, REVISIONS
+from .catalog import MAX_URI_LENGTH
 from .exchange import Channel, Exchange, Outcome, eventually
 from .inquiries import Inquiries
 from .invocation import authorize
@@ -42,9 +43,10 @@ DEFAULT_LOG_LEVEL = "info"
 class Handshake:
     """What a session of the handshake era remembers."""
 
-    def __init__(self, session: Session, peer: Peer | None = None) -> None:
+    def __init__(self, session: Session) -> None:
         self._session = session
-        self.peer = peer
+        self.peer: Peer | None = None
+        self.onChange: Callable[[JSON], Deferred[None]] | None = None
         self.inquiries = Inquiries(session.core)
         self._subscriber: Subscriber | None = None
 
@@ -67,9 +69,11 @@ class Handshake:
             return lowerResult(outcome, exchange.peer.revision)
         return Deferred.fromCoroutine(self._converse(exchange, params, outcome))
 
-    def watch(
-        self, channel: Channel, caller: Caller | None, uris: Iterable[str] = ()
-    ) -> Subscriber:
+    @property
+    def caller(self) -> Caller | None:
+        return self._subscriber.caller if self._subscriber else None
+
+    def watch(self, channel: Channel, caller: Caller | None) -> Subscriber:
         """Send change notices to `channel`. These clients get list changes without asking."""
         hub = self._session.core.hub
         if self._subscriber is None:
@@ -80,17 +84,24 @@ class Handshake:
             for method in LIST_FILTERS.values():
                 hub.subscribe(subscriber, (method, None))
         self._subscriber.caller = caller
-        for uri in uris:
-            hub.subscribe(self._subscriber, (RESOURCE_UPDATED, uri))
         return self._subscriber
 
-    def unwatch(self, uri: str) -> None:
-        if self._subscriber is not None:
-            self._session.core.hub.unsubscribe(self._subscriber, (RESOURCE_UPDATED, uri))
+    def watched(self) -> list[str]:
+        return [uri for _, uri in self._subscriber.topics if uri] if self._subscriber else []
 
-    def setLevel(self, level: str) -> None:
-        if self.peer is not None:
-            self.peer = attrs.evolve(self.peer, logLevel=level)
+    def change(self, exchange: Exchange, **change: Any) -> Outcome:
+        """Apply a change here, and then wherever else the session lives."""
+        self.apply(change, self._session.home or exchange.channel, exchange.caller)
+        return {} if self.onChange is None else self.onChange(change).addCallback(lambda _: {})
+
+    def apply(self, change: JSON, channel: Channel, caller: Caller | None) -> None:
+        hub = self._session.core.hub
+        for uri in change.get("watch", ()):
+            hub.subscribe(self.watch(channel, caller), (RESOURCE_UPDATED, uri))
+        if "unwatch" in change and self._subscriber is not None:
+            hub.unsubscribe(self._subscriber, (RESOURCE_UPDATED, change["unwatch"]))
+        if "level" in change and self.peer is not None:
+            self.peer = attrs.evolve(self.peer, logLevel=change["level"])
 
     def stopWatching(self) -> None:
         subscriber, self._subscriber = self._subscriber, None
@@ -131,19 +142,17 @@ def _negotiate(params: JSON) -> Peer:
 
 def _initialize(exchange: Exchange) -> JSON:
     core = exchange.core
-    offered = core.capabilities()
-    offered.pop("extensions", None)
     return present(
         protocolVersion=exchange.peer.revision.name,
-        capabilities=offered,
+        capabilities=core.capabilities(),
         serverInfo=core.info,
         instructions=core.describe(),
     )
 
 
-def _setLevel(exchange: Exchange) -> JSON:
-    exchange.session.handshake.setLevel(checkedLevel(exchange.params.get("level")))
-    return {}
+def _setLevel(exchange: Exchange) -> Outcome:
+    level = checkedLevel(exchange.params.get("level"))
+    return exchange.session.handshake.change(exchange, level=level)
 
 
 def checkedLevel(level: object) -> str:
@@ -153,17 +162,16 @@ def checkedLevel(level: object) -> str:
     raise ProtocolError(INVALID_PARAMS, reason)
 
 
-def _subscribe(exchange: Exchange) -> JSON:
-    uri, session = required(exchange.params, "uri", str), exchange.session
+def _subscribe(exchange: Exchange) -> Outcome:
+    uri = required(exchange.params, "uri", str)
     if found := exchange.core.catalog.resourceAt(uri):
         authorize(exchange, found[0])
-    session.handshake.watch(session.home or exchange.channel, exchange.caller, [uri])
-    return {}
+    return exchange.session.handshake.change(exchange, watch=[uri])
 
 
-def _unsubscribe(exchange: Exchange) -> JSON:
-    exchange.session.handshake.unwatch(required(exchange.params, "uri", str))
-    return {}
+def _unsubscribe(exchange: Exchange) -> Outcome:
+    uri = required(exchange.params, "uri", str)
+    return exchange.session.handshake.change(exchange, unwatch=uri[: MAX_URI_LENGTH + 1])
 
 
 _METHODS: dict[str, Method] = SHARED_METHODS | {

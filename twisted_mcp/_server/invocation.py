@@ -21,6 +21,7 @@ from .._wire.errors import (
     ProtocolError,
     missingCapability,
 )
+from .._wire.messages import TASKS
 from .exchange import Exchange, Outcome
 from .replay import Replay
 from .runner import TimedOut
@@ -33,6 +34,12 @@ def authorize(exchange: Exchange, entry: Entry) -> None:
         raise ProtocolError(FORBIDDEN, message, {"scopes": scopes})
 
 
+def demandTasks(exchange: Exchange, what: str) -> None:
+    if not exchange.followsTasks():
+        reason = f"{what} needs a client with the extension {TASKS}"
+        raise missingCapability({"extensions": {TASKS: {}}}, reason)
+
+
 class Invocation:
     _interview: Interview | None = None
 
@@ -41,11 +48,14 @@ class Invocation:
         self._entry = entry
         self._target = target
 
-    def run(self, arguments: JSON) -> Outcome:
+    def run(self, arguments: JSON, task: str | None = None) -> Outcome:
         exchange, entry = self._exchange, self._entry
         handler, core = entry.handler, exchange.core
         if entry.scopes:
             authorize(exchange, entry)
+        if task == "required":
+            demandTasks(exchange, handler.label)
+        self._arguments = arguments
         call = None
         if handler.callParameter is not None or "requestState" in exchange.params:
             self._replay = Replay(exchange, self._target, arguments)
@@ -59,6 +69,8 @@ class Invocation:
             return entry.refuse(INVALID_PARAMS, f"{handler.label}: the input is nested too deeply")
         except BaseException:
             return self._failed(Failure())
+        if task is not None and exchange.detach():
+            return self._detached({})
         if handler.callParameter is not None:
             # Made here, since threads that raced to make it could each make one.
             exchange.outbox()
@@ -71,9 +83,9 @@ class Invocation:
             return outcome.addCallbacks(self._returned, self._failed)
         return self._returned(outcome)
 
-    def _returned(self, value: Any) -> JSON:
-        if self._interview is not None and (questions := self._openQuestions()):
-            return questions
+    def _returned(self, value: Any) -> Outcome:
+        if self._interview is not None and (suspended := self._suspended()):
+            return suspended
         try:
             return self._entry.present(value, self._target)
         except Mismatch as mismatch:
@@ -86,11 +98,11 @@ class Invocation:
         except BaseException:
             return self._failed(Failure())
 
-    def _failed(self, failure: Failure) -> JSON:
+    def _failed(self, failure: Failure) -> Outcome:
         failure = _firstCause(failure)
         error, label = failure.value, self._entry.handler.label
-        if not isinstance(error, TimedOut) and (questions := self._openQuestions()):
-            return questions
+        if not isinstance(error, TimedOut) and (suspended := self._suspended()):
+            return suspended
         if isinstance(error, ProtocolError):
             raise error
         if isinstance(error, CannotAsk):
@@ -107,12 +119,20 @@ class Invocation:
             return self._entry.refuse(INTERNAL_ERROR, f"{label}; {reference}")
         return self._entry.refuse(INTERNAL_ERROR, f"{label} failed; {reference}")
 
-    def _openQuestions(self) -> JSON | None:
+    def _suspended(self) -> Outcome | None:
         """Judged by the record, not by how the handler ended, so that it cannot swallow one."""
         if self._interview is None:
             return None
         self._interview.close()
-        return self._replay.inputRequired(self._interview) if self._interview.open else None
+        if self._interview.open:
+            return self._replay.inputRequired(self._interview)
+        if self._exchange.detaching and not self._exchange.settled:
+            return self._detached(self._interview.taken)
+        return None
+
+    def _detached(self, answers: JSON) -> Outcome:
+        tasks = self._exchange.core.backing.tasks
+        return tasks.create(self._exchange, self._target, self._arguments, answers)
 
 
 def _firstCause(failure: Failure) -> Failure:

@@ -31,8 +31,9 @@ class Lifecycle:
     def __init__(self, core: Core) -> None:
         self._core = core
         self.hooks = Hooks(core.catalog, self._runHook)
-        # What has to end before the shut-down hooks run: connections, HTTP resources.
+        # What has to end before the shut-down hooks run: connections, and lasting parts.
         self.attached: set[Closable] = set()
+        self.parts: set[Closable] = set()
         self.observers: defaultdict[str, list[Callable[..., object]]] = defaultdict(list)
         self.closed = False
         self._started = False
@@ -45,12 +46,13 @@ class Lifecycle:
         if not self._started and not self.closed:
             core = self._core
             self._started = True
-            core.notices = Outbox(core.reactor, core.hub.deliver, lambda: False)
+            core.notices = Outbox(core.reactor, core.announce, lambda: False)
             if not self._services and hasattr(core.reactor, "addSystemEventTrigger"):
                 # No service owns it, as in someone else's Site, so the reactor does.
                 self._trigger = core.reactor.addSystemEventTrigger(
                     "before", "shutdown", self._reactorStopping
                 )
+            self.tell("starting")
             self.hooks.start()
         return self.hooks.whenReady()
 
@@ -78,7 +80,7 @@ class Lifecycle:
         closed: Deferred[None] = Deferred()
         self._closing = [*(self._closing or ()), closed]
         self._removeTrigger()
-        detached = DeferredList([each.close(drain) for each in list(self.attached)])
+        detached = DeferredList([each.close(drain) for each in [*self.attached, *self.parts]])
         if first:
             Deferred.fromCoroutine(self._finish(detached, drain))
         return closed

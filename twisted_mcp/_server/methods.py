@@ -16,11 +16,11 @@ from .._toolset.handler import Handler
 from .._wire.codec import JSON, quoted
 from .._wire.content import Link, block
 from .._wire.errors import INVALID_PARAMS, ProtocolError, ResourceNotFound
-from .._wire.messages import optional, present, required
+from .._wire.messages import TASKS, optional, present, required
 from .._wire.revisions import REVISIONS
 from .catalog import MAX_URI_LENGTH, page, positionOf
 from .exchange import Exchange, Outcome
-from .invocation import Invocation, authorize
+from .invocation import Invocation, authorize, demandTasks
 from .subscriptions import listen
 
 Method = Callable[[Exchange], Outcome]
@@ -34,27 +34,31 @@ def discover(exchange: Exchange) -> JSON:
     core = exchange.core
     return present(
         supportedVersions=list(REVISIONS),
-        capabilities=core.capabilities(),
+        capabilities=core.capabilities() | {"extensions": {TASKS: {}}},
         instructions=core.describe(),
         **core.catalog.hints(exchange.caller),
     )
 
 
 def callTool(exchange: Exchange) -> Outcome:
-    return _invokeNamed(exchange, "tools")
+    tool: Any = _named(exchange, "tools")
+    arguments = optional(exchange.params, "arguments", dict)
+    return Invocation(exchange, tool, tool.key).run(arguments, tool.task)
 
 
 def getPrompt(exchange: Exchange) -> Outcome:
-    return _invokeNamed(exchange, "prompts")
+    prompt = _named(exchange, "prompts")
+    return Invocation(exchange, prompt, prompt.key).run(
+        optional(exchange.params, "arguments", dict)
+    )
 
 
-def _invokeNamed(exchange: Exchange, kind: str) -> Outcome:
-    params = exchange.params
-    name = required(params, "name", str)
+def _named(exchange: Exchange, kind: str) -> Entry:
+    name = required(exchange.params, "name", str)
     entry = exchange.core.catalog.entries[kind].get(name)
     if entry is None:
         raise _unknown(kind, name)
-    return Invocation(exchange, entry, name).run(optional(params, "arguments", dict))
+    return entry
 
 
 def _unknown(kind: str, name: str) -> ProtocolError:
@@ -158,6 +162,13 @@ async def _consult(exchange: Exchange, handler: Handler, keywords: dict[str, Any
         raise ProtocolError(INVALID_PARAMS, str(error)) from None
 
 
+def _listen(exchange: Exchange) -> Outcome:
+    # Task ids are never granted, since clients poll; asking for them still takes the extension.
+    if "taskIds" in required(exchange.params, "notifications", dict):
+        demandTasks(exchange, "subscribing to tasks")
+    return listen(exchange)
+
+
 SHARED_METHODS: dict[str, Method] = {
     "tools/list": partial(listKind, "tools"),
     "tools/call": callTool,
@@ -168,4 +179,10 @@ SHARED_METHODS: dict[str, Method] = {
     "resources/read": readResource,
     "completion/complete": complete,
 }
-STATELESS_METHODS = SHARED_METHODS | {"server/discover": discover, "subscriptions/listen": listen}
+STATELESS_METHODS: dict[str, Method] = SHARED_METHODS | {
+    "server/discover": discover,
+    "subscriptions/listen": _listen,
+    "tasks/get": lambda exchange: exchange.core.backing.tasks.get(exchange),
+    "tasks/update": lambda exchange: exchange.core.backing.tasks.update(exchange),
+    "tasks/cancel": lambda exchange: exchange.core.backing.tasks.cancel(exchange),
+}

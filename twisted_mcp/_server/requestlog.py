@@ -30,7 +30,7 @@ def outcomeOf(reply: JSON | None) -> str:
 def logRequest(exchange: Exchange, reply: JSON | None) -> None:
     # A request can be refused before its parameters have been read.
     params = getattr(exchange, "params", {})
-    target = params.get(TARGETS.get(exchange.method))
+    target = params.get(TARGETS.get(exchange.method, "name"))
     fields = {
         "method": exchange.method[:_LONGEST],
         "target": target[:_LONGEST] if isinstance(target, str) else None,

@@ -3,7 +3,7 @@
 from math import isfinite
 from typing import Any, Literal, Protocol, TypeVar, overload
 
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, succeed
 
 from .._schema.compiler import ANYTHING
 from .._schema.forms import formOf
@@ -29,6 +29,7 @@ class Context(Protocol):
     def progress(self, report: JSON) -> None: ...
     def log(self, entry: JSON) -> None: ...
     def reconnect(self, delay: float) -> None: ...
+    def detach(self) -> bool: ...
 
 
 class Call:
@@ -59,6 +60,12 @@ class Call:
         return self._context.peer.capabilities
 
     @property
+    def client(self) -> JSON:
+        """The `name` and `version` that the client gives for itself, if any. Nobody checks them."""
+        said = self._context.peer.client
+        return said if isinstance(said, dict) else {}
+
+    @property
     def meta(self) -> JSON:
         """The request's `_meta`."""
         return self._context.meta
@@ -85,6 +92,14 @@ class Call:
         The call goes on. With any other client this does nothing.
         """
         self._context.reconnect(delay)
+
+    def detach(self) -> Deferred[None]:
+        """Go on as a task, if the client can follow one. The handler runs again, as for a question.
+
+        It is for a tool that asks its questions before it becomes a task.
+        """
+        questions = self._questions
+        return questions.suspend() if self._context.detach() else succeed(None)
 
     @overload
     def ask(self, message: str, form: type[T], *, key: str | None = None) -> Deferred[T]: ...

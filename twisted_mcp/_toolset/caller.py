@@ -38,7 +38,7 @@ class Peer:
 
     revision: Revision
     capabilities: JSON
-    info: Any = None
+    client: Any = None
     logLevel: str | None = None
 
     def declares(self, *path: str) -> bool:

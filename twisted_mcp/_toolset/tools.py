@@ -1,6 +1,6 @@
 """Tools."""
 
-from typing import Any
+from typing import Any, Literal, get_args
 
 import attrs
 
@@ -13,6 +13,7 @@ from .entry import CommonOptions, Entry, checkedName, checkOptions, commonFields
 from .handler import Function, Signature, nameOf
 from .outputs import Output, handwrittenObject, handwrittenOutput, outputOf
 
+TaskMode = Literal["optional", "required"]
 _HINTS = ("readOnly", "destructive", "idempotent", "openWorld")
 
 
@@ -24,6 +25,7 @@ class ToolOptions(CommonOptions, total=False):
     inputSchema: JSON
     outputSchema: JSON
     ignoreExtras: bool
+    task: TaskMode
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -33,6 +35,7 @@ class Tool(Entry):
 
     output: Output
     mirrors: Mirrors
+    task: TaskMode | None = None
     ignoreExtras: bool = False
     # With a hand-written schema: the parameter that takes all the arguments, and the schema.
     raw: tuple[str, Shape] | None = None
@@ -60,6 +63,9 @@ def declareTool(function: Function, options: ToolOptions) -> Tool:
     signature = Signature(function, label)
     checkOptions(options, ToolOptions, label)
     checkedName(name, label)
+    task = options.get("task")
+    if task not in (None, *get_args(TaskMode)):
+        raise ValueError(f'{label}: task must be "optional" or "required"')
     inputSchema, inputFields = _input(signature, options, label)
     if "outputSchema" in options:
         with signature.blame("outputSchema"):
@@ -80,7 +86,7 @@ def declareTool(function: Function, options: ToolOptions) -> Tool:
         outputSchema=output.schema,
         annotations=hints or None,
     )
-    return Tool(key=name, output=output, mirrors=mirrored, **inputFields, **common)
+    return Tool(key=name, output=output, mirrors=mirrored, task=task, **inputFields, **common)
 
 
 def _input(signature: Signature, options: ToolOptions, label: str) -> tuple[JSON, dict[str, Any]]:

@@ -22,13 +22,11 @@ class Revision:
 
 
 STATELESS = Revision("2026-07-28", stateless=True, richForms=True)
-_NOVEMBER_2025 = Revision(
-    "2025-11-25", polling=True, richForms=True, unknownCapabilities=frozenset({"tasks"})
-)
+_NOVEMBER_2025 = Revision("2025-11-25", polling=True, richForms=True)
 _JUNE_2025 = Revision(
     "2025-06-18",
     unknownFields=frozenset({"icons"}),
-    unknownCapabilities=_NOVEMBER_2025.unknownCapabilities | {"url"},
+    unknownCapabilities=frozenset({"url"}),
 )
 _MARCH_2025 = Revision(
     "2025-03-26",

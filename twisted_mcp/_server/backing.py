@@ -1,0 +1,105 @@
+"""What a server stands on besides its toolsets: the store of tasks, and the bus."""
+
+from __future__ import annotations
+
+import os
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from twisted.internet.defer import Deferred, succeed
+
+from .._toolset.notices import Notice
+from .._wire.codec import JSON
+from ..interfaces import ITaskStore
+from .sealing import SECRET_VARIABLE
+from .settings import Settings
+from .tasks.extension import Tasks
+from .tasks.memory import MemoryStore
+
+if TYPE_CHECKING:
+    from .core import Core
+
+
+def checkSharing(settings: Settings) -> None:
+    """Refuse settings under which processes could not work together."""
+    if (settings.redis is not None or settings.bus is not None) and not settings.secrets:
+        raise ValueError(
+            f"processes that share a bus must share a secret; set {SECRET_VARIABLE} in each to the "
+            "same long random text, such as the output of `openssl rand -hex 32`"
+        )
+    if settings.redis is not None:
+        from .redis.address import Address
+
+        Address.parse(settings.redis)
+        if find_spec("txredisapi") is None:
+            raise ValueError("Redis needs txredisapi; install twisted-mcp with its extra `redis`")
+
+
+class Backing:
+    """Opens after the toolsets have started, since it may at once run tasks again."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._link: Any = None
+        self._tasks: Tasks | None = None
+
+    @property
+    def tasks(self) -> Tasks:
+        assert self._tasks is not None
+        return self._tasks
+
+    async def open(self) -> None:
+        core, settings = self._core, self._core.settings
+        checkSharing(settings)
+        bus, store = settings.bus, self._configuredStore()
+        if settings.redis is not None:
+            # Imported late: txredisapi installs the default reactor.
+            from .redis.address import Address
+            from .redis.link import Link
+            from .redis.shared import RedisBus, RedisStore
+
+            self._link = Link(Address.parse(settings.redis), core.reactor)
+            bus, store = bus or RedisBus(self._link), store or RedisStore(self._link)
+        tasks = Tasks(core, store or MemoryStore())
+        try:
+            await core.cluster.start(bus, self._missedNotices)
+            if self._link is not None:
+                await self._link.start()
+            await tasks.start()
+        except BaseException:
+            await self.shut()
+            raise
+        self._tasks = tasks
+
+    def close(self, drain: float) -> Deferred[None]:
+        return self._tasks.close(drain) if self._tasks else succeed(None)
+
+    async def shut(self) -> None:
+        tasks, self._tasks = self._tasks, None
+        try:
+            if tasks is not None:
+                await tasks.stop()
+            await self._core.cluster.stop()
+        finally:
+            if self._link is not None:
+                self._link.stop()
+
+    def heardNotice(self, event: JSON) -> None:
+        self._core.hub.deliver(Notice(event["method"], event["uri"], frozenset(event["scopes"])))
+
+    def _missedNotices(self) -> None:
+        """There is no telling what changed while the bus was away, so say that everything did."""
+        for method, uri in list(self._core.hub._byTopic):
+            self._core.hub.deliver(Notice(method, uri))
+
+    def heardCancellation(self, event: JSON) -> None:
+        if self._tasks is not None:
+            self._tasks.keeper.stop(event["id"])
+
+    def _configuredStore(self) -> ITaskStore | None:
+        given = self._core.settings.tasks
+        if isinstance(given, str | os.PathLike):
+            from .tasks.sqlite import SQLiteStore
+
+            return SQLiteStore(given, self._core.reactor)
+        return given

@@ -1,0 +1,1 @@
+"""The Tasks extension: tool calls that outlast their request."""

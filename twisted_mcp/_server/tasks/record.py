@@ -1,0 +1,105 @@
+"""A task as it is stored, and as a client sees it."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any, Self
+
+import attrs
+
+from ..._toolset.caller import Caller
+from ..._wire.codec import JSON, decode
+from ..._wire.errors import INTERNAL_ERROR, ProtocolError
+from ..._wire.messages import errorObject, present
+
+FORMAT = 1
+POLL_MILLISECONDS = 500
+
+
+class NewerFormat(Exception):
+    def __init__(self, what: str, found: object) -> None:
+        super().__init__(
+            f"{what} has format {found}, and this twisted_mcp reads up to {FORMAT}; upgrade it"
+        )
+
+
+@attrs.frozen(kw_only=True)
+class Task:
+    """These names and their meanings are the stored format."""
+
+    id: str
+    tool: str
+    arguments: JSON
+    meta: JSON
+    capabilities: JSON
+    # Its name, scopes and claims.
+    caller: list[Any] | None
+    created: float
+    updated: float
+    expires: float
+    status: str = "working"
+    message: str | None = None
+    # While it is working: the run that may write its outcome.
+    owner: str | None = None
+    interruptions: int = 0
+    rounds: int = 0
+    answers: JSON = attrs.Factory(dict)
+    questions: JSON = attrs.Factory(dict)
+    result: JSON | None = None
+    error: JSON | None = None
+
+    @classmethod
+    def load(cls, data: bytes) -> Self:
+        fields = decode(data)
+        if (found := fields.pop("format")) != FORMAT:
+            raise NewerFormat("the task", found)
+        return cls(**fields)
+
+    def dump(self) -> bytes:
+        # The standard encoder, which keeps half a surrogate pair as the client sent it.
+        return json.dumps(
+            {"format": FORMAT, **attrs.asdict(self, recurse=False)}, separators=(",", ":")
+        ).encode()
+
+    @property
+    def isOver(self) -> bool:
+        return self.status not in ("working", "input_required")
+
+    def belongsTo(self, caller: Caller | None) -> bool:
+        return (self.caller and self.caller[0]) == (caller and caller.name)
+
+    def ended(self, status: str, message: str | None = None, **outcome: Any) -> Self:
+        """Only its outcome is kept."""
+        spent: JSON = {
+            name: {} for name in ("arguments", "meta", "capabilities", "answers", "questions")
+        }
+        caller = self.caller and [self.caller[0], [], {}]
+        return attrs.evolve(
+            self, status=status, message=message, owner=None, caller=caller, **spent, **outcome
+        )
+
+    def failed(self, reason: str) -> Self:
+        return self.ended(
+            "failed", reason, error=errorObject(ProtocolError(INTERNAL_ERROR, reason))
+        )
+
+    def view(self) -> JSON:
+        return present(
+            taskId=self.id,
+            status=self.status,
+            statusMessage=self.message,
+            createdAt=_timestamp(self.created),
+            lastUpdatedAt=_timestamp(self.updated),
+            ttlMs=round((self.expires - self.created) * 1000),
+            pollIntervalMs=POLL_MILLISECONDS,
+            inputRequests=self.questions or None,
+            result=self.result,
+            error=self.error,
+        )
+
+
+def _timestamp(seconds: float) -> str:
+    return (
+        datetime.fromtimestamp(seconds, UTC)
+        .isoformat(timespec="milliseconds")
+        .replace("+00:00", "Z")
+    )

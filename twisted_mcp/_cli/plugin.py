@@ -1,9 +1,12 @@
 """The service behind `twistd mcp` and `twist mcp`."""
 
 from pathlib import Path
+from resource import RLIMIT_NOFILE, getrlimit, setrlimit
 
 from twisted.application.service import IService, MultiService
 
+from .._server.backing import checkSharing
+from .._server.telemetry import Telemetry
 from .._transport.listeners import ListenService
 from .._transport.server import Server
 from .loading import LoadError, loadServer
@@ -22,7 +25,14 @@ def makeService(options: Options) -> IService:
             setattr(server, name, value)
         if options["trace"]:
             server.trace = Trace(str(folder / Path(options["trace"]).expanduser()))
-        services = _services(server, options)
+        if options["tasks"]:
+            server.tasks = folder / Path(options["tasks"]).expanduser()
+        if options["redis"]:
+            server.redis = options["redis"]
+        if options["otel"]:
+            server.middleware = [Telemetry(), *server.middleware]
+        checkSharing(server)
+        services = _services(server, options, folder)
     except (LoadError, ValueError, OSError) as error:
         refuse(error)
     everything = MultiService()
@@ -32,8 +42,28 @@ def makeService(options: Options) -> IService:
     return everything
 
 
-def _services(server: Server, options: Options) -> list[IService]:
+def _services(server: Server, options: Options, folder: Path) -> list[IService]:
     if options.overStdio:
         return [HostedService(server)]
     exposed = bool(options["allow-unauthenticated"])
-    return [ListenService(server, each, allowUnauthenticated=exposed) for each in options["listen"]]
+    services: list[IService] = [
+        ListenService(server, each, allowUnauthenticated=exposed) for each in options["listen"]
+    ]
+    if options["http"]:
+        # Imported late: stdio never needs the web server.
+        from .._transport.http.service import HTTPService
+        from .http import resourceFor
+
+        mcp = resourceFor(server, options, folder)
+        services += [
+            HTTPService(mcp, each, allowUnauthenticated=exposed) for each in options["http"]
+        ]
+    _allowDescriptors(server.maxConnections * len(services) + 1024)
+    return services
+
+
+def _allowDescriptors(wanted: int) -> None:
+    """The usual soft limit of 1,024 would be reached long before maxConnections."""
+    soft, hard = getrlimit(RLIMIT_NOFILE)
+    if 0 <= soft < wanted:
+        setrlimit(RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))

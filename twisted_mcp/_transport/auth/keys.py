@@ -1,0 +1,120 @@
+"""An issuer's signing keys: fetched, cached, and fetched again when they rotate."""
+
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import urlsplit
+
+from twisted.internet.defer import Deferred
+from twisted.internet.protocol import Protocol, connectionDone
+from twisted.logger import Logger
+from twisted.python.failure import Failure
+from twisted.web.client import Agent, ResponseDone
+from twisted.web.http import PotentialDataLoss
+
+from ..._server.gate import busy
+from ..._wire.codec import decode
+
+_log = Logger("twisted_mcp")
+
+FRESH_SECONDS = 600.0
+# While the issuer is away, keys serve for this long.
+USABLE_SECONDS = 24 * 3600.0
+# So that tokens with made-up key ids cannot have us flood the issuer.
+PAUSE_SECONDS = 10.0
+TIMEOUT_SECONDS = 10.0
+MAX_BYTES = 2**20
+
+
+class Keys:
+    def __init__(self, url: str, reactor: Any) -> None:
+        parts = urlsplit(url)
+        if parts.scheme != "https" and not (parts.scheme == "http" and _isLoopback(parts.hostname)):
+            raise ValueError(f"the JWKS URL {url!r} must be https, unless it is on loopback")
+        self._url = url
+        self._reactor = reactor
+        self._keys: list[Any] = []
+        self._fetched = self._tried = float("-inf")
+        self._waiting: dict[Deferred[None], None] | None = None
+
+    async def matching(self, keyId: object) -> list[Any]:
+        """The keys that may have signed a token. Raises `ProtocolError` if there is no telling."""
+        now = self._reactor.seconds()
+        usable = now - self._fetched < USABLE_SECONDS and self._known(keyId)
+        if (
+            not usable or now - self._fetched >= FRESH_SECONDS
+        ) and now - self._tried >= PAUSE_SECONDS:
+            self._refresh()
+        if not usable and self._waiting is not None:
+            waiting: Deferred[None] = Deferred(self._waiting.pop)
+            self._waiting[waiting] = None
+            await waiting
+        if now - self._fetched >= USABLE_SECONDS:
+            raise busy("the keys of the tokens' issuer cannot be fetched")
+        return self._known(keyId)
+
+    def _known(self, keyId: object) -> list[Any]:
+        return [key for key in self._keys if keyId is None or key.kid == keyId]
+
+    def _refresh(self) -> None:
+        if self._waiting is None:
+            self._tried, self._waiting = self._reactor.seconds(), {}
+            fetching = Deferred.fromCoroutine(self._fetch())
+            fetching.addTimeout(TIMEOUT_SECONDS, self._reactor).addBoth(self._refreshed)
+
+    def _refreshed(self, outcome: list[Any] | Failure) -> None:
+        if isinstance(outcome, Failure):
+            _log.error(
+                "Cannot fetch keys from {url}: {reason!r}", url=self._url, reason=outcome.value
+            )
+        else:
+            self._keys, self._fetched = outcome, self._reactor.seconds()
+        waiting, self._waiting = self._waiting or {}, None
+        for each in list(waiting):
+            if not each.called:
+                each.callback(None)
+
+    async def _fetch(self) -> list[Any]:
+        from joserfc import jwk
+
+        response = await Agent(self._reactor).request(b"GET", self._url.encode())
+        reader = _Reader()
+        response.deliverBody(reader)
+        body = await reader.done
+        if response.code != 200:
+            raise ValueError(f"the answer was HTTP {response.code}")
+        keys = []
+        for described in decode(body)["keys"]:
+            # A set may hold keys for encryption, or of a kind that is newer than our library.
+            if described.get("kty") != "oct" and described.get("use", "sig") == "sig":
+                with suppress(Exception):
+                    keys.append(jwk.import_key(described))
+        return keys
+
+
+class _Reader(Protocol):
+    transport: Any
+
+    def __init__(self) -> None:
+        self._body = bytearray()
+        self.done: Deferred[bytes] = Deferred(lambda _: self.transport.stopProducing())
+
+    def dataReceived(self, data: bytes) -> None:
+        self._body += data
+        if len(self._body) > MAX_BYTES and not self.done.called:
+            self.done.errback(ValueError(f"the answer is over {MAX_BYTES} bytes"))
+            self.transport.stopProducing()
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        if not self.done.called:
+            if reason.check(ResponseDone, PotentialDataLoss):
+                self.done.callback(bytes(self._body))
+            else:
+                self.done.errback(reason)
+
+
+def _isLoopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ip_address(host or "").is_loopback
+    except ValueError:
+        return False

@@ -1,0 +1,1 @@
+"""Streamable HTTP. Only `resource` and `site` know twisted.web."""

@@ -1,0 +1,191 @@
+"""A Site of our own, with the limits that twisted.web lacks."""
+
+from io import BytesIO
+from typing import Any
+
+from twisted.internet.defer import Deferred
+from twisted.internet.protocol import connectionDone
+from twisted.python.failure import Failure
+from twisted.web.http import HTTPChannel
+from twisted.web.server import Site
+
+from ..._server.gate import busy
+from .bodies import LimitedRequest
+from .guard import METADATA_PATH
+from .resource import MCPResource, WebVisit
+from .visit import Refusal, unavailable
+
+IDLE_SECONDS = 75.0
+# Sending a request or reading a response may take `requestTimeout`, and a second for each of these.
+BYTES_A_SECOND = 2**15
+LINGER_SECONDS = 5.0
+SWEEP_SECONDS = 1.0
+# Bodies this small are never refused for want of memory, so that large ones cannot shut them out.
+_SMALL_BYTES = 2**14
+_PATHS = (b"/mcp", b"/mcp/")
+
+
+class GuardedRequest(LimitedRequest):
+    channel: Any
+
+    def gotLength(self, length: int | None) -> None:
+        settings = self.channel.site.settings
+        self.maxBodyBytes = settings.maxLineBytes
+        if self.channel.surplus:
+            reason = f"{settings.maxConnections} connections are open (maxConnections)"
+            self._refuse(unavailable(busy(reason)))
+        else:
+            super().gotLength(length)
+
+    def handleContentChunk(self, data: bytes) -> None:
+        super().handleContentChunk(data)
+        if (
+            self._received > _SMALL_BYTES
+            and not self._refused
+            and not self.channel.receive(len(data))
+        ):
+            self._refuse(unavailable(busy("too many large bodies are arriving (maxPendingBytes)")))
+
+    def requestReceived(self, command: bytes, path: bytes, version: bytes) -> None:
+        if not self._refused:
+            self.channel.handling()
+        # Twisted would parse a form before anyone is authenticated.
+        if b"form" in b"".join(self.requestHeaders.getRawHeaders(b"Content-Type", ())).lower():
+            self.content = BytesIO()
+        super().requestReceived(command, path, version)
+
+    def process(self) -> None:
+        site = self.site = self.channel.site
+        self.prepath, self.postpath = [], []
+        try:
+            if self.path in _PATHS or self.path.startswith(METADATA_PATH.encode()):
+                site.resource.render(self)
+            else:
+                Refusal(404, "the MCP endpoint is at /mcp").send(WebVisit(self, None))
+        except Exception:
+            self.processingFailed(Failure())
+
+    def _store(self, length: int | None) -> None:
+        self.content = BytesIO()
+
+    def _refuse(self, refusal: Refusal) -> None:
+        super()._refuse(refusal)
+        self.channel.linger()
+
+
+class GuardedChannel(HTTPChannel):
+    """Has a deadline whenever the next move is the peer's. Twisted's starts over with each byte."""
+
+    site: Any
+    transport: Any
+    deadline: float | None = None
+    surplus = False
+    _idle = True
+    _bodyBytes = 0
+
+    def connectionMade(self) -> None:
+        super().connectionMade()
+        self.deadline = self.site.now() + IDLE_SECONDS
+        self.surplus = len(self.site.channels) >= self.site.settings.maxConnections
+        self.site.opened(self)
+        if self.surplus:
+            # It is refused when it asks: a client does not expect an answer before that.
+            self._idle, self.deadline = False, self.site.now() + SWEEP_SECONDS
+
+    def dataReceived(self, data: bytes) -> None:
+        if self._idle:
+            self._idle = False
+            self.deadline = self.site.now() + self.site.settings.requestTimeout
+        super().dataReceived(data)
+
+    def receive(self, size: int) -> bool:
+        """Count part of a large body. False if there is no room for it."""
+        self._bodyBytes += size
+        self.site.bodyBytes += size
+        self.deadline = (self.deadline or self.site.now()) + size / BYTES_A_SECOND
+        return bool(self.site.bodyBytes <= max(self.site.settings.maxPendingBytes, self._bodyBytes))
+
+    def handling(self) -> None:
+        self._releaseBody()
+        self._idle, self.deadline = False, None
+
+    def linger(self) -> None:
+        self._releaseBody()
+        self.deadline = self.site.now() + LINGER_SECONDS
+
+    def requestDone(self, request: Any) -> None:
+        self._idle = True
+        self.deadline = self.site.now() + IDLE_SECONDS + request.sentLength / BYTES_A_SECOND
+        super().requestDone(request)
+
+    def expire(self) -> None:
+        request = self.requests[-1] if self.requests else None
+        if request is None or request.startedWriting or self.transport.disconnecting:
+            self.deadline = None
+            self.transport.abortConnection()
+        else:
+            seconds = self.site.settings.requestTimeout
+            request._refuse(Refusal(408, f"the request took over {seconds:g} s (requestTimeout)"))
+            self.loseConnection()
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self._releaseBody()
+        super().connectionLost(reason)
+        self.site.closed(self)
+
+    def _releaseBody(self) -> None:
+        self.site.bodyBytes -= self._bodyBytes
+        self._bodyBytes = 0
+
+
+class GuardedSite(Site):
+    noisy = False
+
+    def __init__(self, resource: MCPResource) -> None:
+        server = resource._server
+        super().__init__(resource, GuardedRequest, timeout=None, reactor=server._core.reactor)
+        self.protocol = GuardedChannel  # type: ignore[assignment, method-assign]
+        self.settings = server
+        self.now = server._core.reactor.seconds
+        self.channels: set[GuardedChannel] = set()
+        self.bodyBytes = 0
+        self._sweep: Any = None
+        self._emptied: list[Deferred[None]] = []
+
+    def acceptableProtocols(self) -> list[bytes]:
+        return [b"http/1.1"]
+
+    def log(self, request: Any) -> None:
+        """No access log: it is a large share of a request's cost, and a URL can hold a token."""
+
+    def opened(self, channel: GuardedChannel) -> None:
+        self.channels.add(channel)
+        if self._sweep is None:
+            self._sweep = self.reactor.callLater(SWEEP_SECONDS, self._expire)
+
+    def closed(self, channel: GuardedChannel) -> None:
+        self.channels.discard(channel)
+        if not self.channels and self._sweep is not None:
+            self._sweep.cancel()
+            self._sweep = None
+        while self._emptied and not self.channels:
+            self._emptied.pop().callback(None)
+
+    def hangUp(self, patience: float) -> Deferred[None]:
+        """Flush and close every connection."""
+        emptied: Deferred[None] = Deferred()
+        if not self.channels:
+            emptied.callback(None)
+            return emptied
+        self._emptied.append(emptied)
+        for channel in list(self.channels):
+            channel.deadline = self.now() + patience
+            channel.loseConnection()
+        return emptied
+
+    def _expire(self) -> None:
+        # One timer for all, since setting one for each request would cost more than the request.
+        self._sweep = self.reactor.callLater(SWEEP_SECONDS, self._expire)
+        now = self.now()
+        for channel in [each for each in self.channels if (each.deadline or now) < now]:
+            channel.expire()

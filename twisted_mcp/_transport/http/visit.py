@@ -1,0 +1,78 @@
+"""One HTTP request and its response, as the protocol's rules see them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+from ..._wire.codec import encode
+from ..._wire.errors import INVALID_REQUEST, ProtocolError
+from ..._wire.messages import RequestId, errorReply
+
+Headers = Mapping[bytes, bytes]
+
+
+class Visit(Protocol):
+    method: bytes
+    path: bytes
+    # The web server's own request, for a function that authenticates.
+    request: Any
+    # Bytes that the peer has yet to read, counted once the transport's buffer is full.
+    backlog: int
+
+    @property
+    def over(self) -> bool:
+        """Whether the response has ended, or the peer has gone."""
+
+    def header(self, name: bytes) -> str | None:
+        """A request header. Repeats are joined by commas."""
+
+    def body(self, limit: int) -> bytes | None:
+        """`None` if it is longer than `limit`."""
+
+    def client(self) -> str:
+        """The peer's address, without its port."""
+
+    def location(self) -> tuple[str, str]:
+        """The scheme and host, and the path, that were asked for."""
+
+    def setHeaders(self, headers: Headers) -> None: ...
+
+    def respond(self, status: int, body: bytes = b"") -> None:
+        """Send a whole response, of JSON if it has a body."""
+
+    def write(self, data: bytes) -> None:
+        """Send part of a response that has no known end."""
+
+    def finish(self) -> None: ...
+
+    def abort(self) -> None: ...
+
+    def onDisconnect(self, callback: Callable[[], object]) -> None: ...
+
+
+class Refusal(Exception):
+    """Ends a request with an HTTP status, and a JSON-RPC error that says why."""
+
+    def __init__(
+        self, status: int, reason: str | ProtocolError, headers: Headers | None = None
+    ) -> None:
+        super().__init__(status, reason)
+        self.status = status
+        self.error = ProtocolError(INVALID_REQUEST, reason) if isinstance(reason, str) else reason
+        self.headers = headers or {}
+
+    def body(self, id: RequestId | None = None) -> bytes:
+        return encode(errorReply(id, self.error))
+
+    def send(self, visit: Visit, id: RequestId | None = None) -> None:
+        visit.setHeaders(self.headers)
+        visit.respond(self.status, self.body(id))
+
+
+def tooLarge(limit: int) -> Refusal:
+    return Refusal(
+        413, f"the body is over the limit of {limit} bytes (maxLineBytes, --max-line-bytes)"
+    )
+
+
+def unavailable(error: ProtocolError) -> Refusal:
+    return Refusal(503, error, {b"Retry-After": b"1"})

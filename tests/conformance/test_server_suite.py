@@ -1,0 +1,37 @@
+"""The official suite against our server. Unscored scenarios never fail it, so we read its files."""
+
+import json
+import subprocess
+
+import pytest
+
+from ..support.programs import TWISTD, freePort, peer, running
+
+ALWAYS_SKIPPED = "tasks-status-notifications"
+
+
+@pytest.mark.parametrize(
+    ("revision", "scenarios", "tasks"), [("2025-11-25", 33, 0), ("2026-07-28", 50, 10)]
+)
+def test_every_server_scenario_passes(revision, scenarios, tasks, tmp_path):
+    suite = [peer("node/bin/node"), peer("js/node_modules/.bin/conformance"), "server"]
+    port = freePort()
+    serve = ["mcp", "--toolset", "tests.conformance.toolset", "--http", f"tcp:{port}"]
+    with running([TWISTD, "-n", "--pidfile=", *serve], port):
+        options = ["--url", f"http://127.0.0.1:{port}/mcp", "--requirements", revision]
+        finished = subprocess.run([*suite, *options, "-o", tmp_path], cwd=tmp_path, timeout=300)
+
+    reports = {
+        path.parent.name: json.loads(path.read_text()) for path in tmp_path.glob("*/checks.json")
+    }
+    faults = [
+        (name, check["id"], check["status"], check.get("errorMessage"))
+        for name, checks in reports.items()
+        for check in checks
+        if check["status"] not in ("SUCCESS", "INFO") and check["id"] != ALWAYS_SKIPPED
+    ]
+    assert faults == []
+    assert all(reports.values())
+    assert len(reports) == scenarios
+    assert sum("-tasks-" in name for name in reports) == tasks
+    assert finished.returncode == 0

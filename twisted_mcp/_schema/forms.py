@@ -23,7 +23,10 @@ class Form:
 
 def formOf(wanted: Any) -> Form:
     """The form for a class, a single value's type, a hand-written schema, or `None`."""
-    return _handwritten(encode(wanted)) if isinstance(wanted, dict) else _typed(wanted)
+    if isinstance(wanted, dict):
+        return _handwritten(encode(wanted))
+    # Only classes are kept: other annotations can be unhashable, or equal in another order.
+    return _ofClass(wanted) if isinstance(wanted, type) else _typed(wanted)
 
 
 @lru_cache(maxsize=256)
@@ -36,7 +39,6 @@ def _handwritten(text: bytes) -> Form:
     return Form(schema, Handwritten(schema).load)
 
 
-@lru_cache(maxsize=256)
 def _typed(wanted: Any) -> Form:
     if wanted is None:
         return Form({"type": "object", "properties": {}}, lambda content: None)
@@ -58,6 +60,9 @@ def _typed(wanted: Any) -> Form:
 
     kept: JSON = {key: schema[key] for key in ("type", "properties", "required") if key in schema}
     return Form(kept, load)
+
+
+_ofClass = lru_cache(maxsize=256)(_typed)
 
 
 def _checkFlat(name: str, field: JSON) -> None:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from twisted.internet.defer import Deferred, gatherResults
 
-from .._wire.codec import JSON, quoted
-from .._wire.errors import INTERNAL_ERROR, ProtocolError
+from .._toolset.interview import NO_ANSWER
+from .._wire.codec import JSON
 from .._wire.messages import CANCELLED, RequestId, idOf, notification, request
 from .exchange import Exchange
 from .lowering import lowerQuestion
@@ -47,9 +47,7 @@ class Inquiries:
             for id in waiting:
                 if self._waiting.pop(id, None) is not None and exchange.session.home is not None:
                     exchange.session.home.send(notification(CANCELLED, {"requestId": id}))
-        return {
-            key: _answer(questions[key], reply) for key, reply in zip(ids, replies, strict=True)
-        }
+        return dict(zip(ids, map(_answer, replies), strict=True))
 
     def receive(self, response: JSON) -> bool:
         """Take a response from the client. False if nothing here was waiting for it."""
@@ -69,12 +67,9 @@ class Inquiries:
                 deferred.callback({"error": {"message": f"no answer came {when}"}})
 
 
-def _answer(question: JSON, reply: JSON) -> Any:
+def _answer(reply: JSON) -> Any:
     if "error" not in reply:
         return reply["result"]
-    if question["method"] == "elicitation/create":
-        # However it went wrong, the user has not agreed, and the handler can deal with that.
-        return {"action": "cancel"}
+    # However it went wrong, the handler is told, and can deal with it.
     error = reply["error"]
-    reason = quoted(error.get("message") if isinstance(error, dict) else error, 300)
-    raise ProtocolError(INTERNAL_ERROR, f"the client did not answer {question['method']}: {reason}")
+    return {NO_ANSWER: error.get("message") if isinstance(error, dict) else error}

@@ -34,7 +34,7 @@ def lowerQuestion(params: JSON, revision: Revision) -> JSON:
     if "url" in params:
         return params | {"elicitationId": token_hex(16)}
     if "messages" in params:
-        return params | {"messages": _lowerTurns(params["messages"], revision)}
+        return params | {"messages": [_lowerSample(turn, revision) for turn in params["messages"]]}
     if "requestedSchema" in params and not revision.richForms:
         schema = params["requestedSchema"]
         fields = {name: _lowerField(field) for name, field in schema["properties"].items()}
@@ -48,6 +48,14 @@ def _without(members: JSON, names: frozenset[str]) -> JSON:
 
 def _lowerTurns(turns: list[JSON], revision: Revision) -> list[JSON]:
     return [turn | {"content": _lowerBlock(turn["content"], revision)} for turn in turns]
+
+
+def _lowerSample(turn: JSON, revision: Revision) -> JSON:
+    content = turn["content"]
+    if not isinstance(content, dict) or content["type"] not in revision.unknownContent:
+        return turn
+    # Sampling has no embedded resources to carry it in.
+    return turn | {"content": {"type": "text", "text": f"[{content['type']} left out]"}}
 
 
 def _lowerBlock(block: JSON, revision: Revision) -> JSON:

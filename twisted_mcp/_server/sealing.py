@@ -4,6 +4,7 @@ import hmac
 import os
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Sequence
+from math import ceil
 from typing import Any
 
 from .._wire.codec import canonical, parse
@@ -29,7 +30,7 @@ class Sealer:
         self._keys = [os.fsencode(secret) for secret in secrets] or [_PROCESS_KEY]
 
     def seal(self, value: Any, binding: Any, expires: float) -> str:
-        body = _text(canonical([int(expires), value]))
+        body = _text(canonical([ceil(expires), value]))
         return f"{body}.{_signature(self._keys[0], body, canonical(binding))}"
 
     def open(self, sealed: str, binding: Any, now: float) -> Any:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from copy import deepcopy
 from hashlib import sha256
 from typing import Any, TypeVar
 
@@ -15,6 +16,8 @@ from .errors import Suspended, Unanswered
 T = TypeVar("T")
 
 MAX_OPEN_QUESTIONS = 64
+# The one member of an answer that stands in for none, holding the reason.
+NO_ANSWER = "unanswered"
 
 
 class Interview:
@@ -33,20 +36,24 @@ class Interview:
     ) -> Deferred[T]:
         question = {"method": method, "params": params}
         if key is None:
-            digest = sha256(canonical(question)).hexdigest()[:20]
-            self._occurrences[digest] += 1
-            key = f"{digest}-{self._occurrences[digest]}"
+            key = sha256(canonical(question)).hexdigest()[:20]
+        # A chosen key counts too, or one "yes" would pass for every turn of a loop.
+        self._occurrences[key] += 1
+        if self._occurrences[key] > 1:
+            key = f"{key}#{self._occurrences[key]}"
         if key not in self._offered:
-            if len(self.open) >= MAX_OPEN_QUESTIONS:
-                return self.suspend()
-            if self.open.setdefault(key, question) != question:
-                raise ValueError(f"two different questions have the key {key!r}")
+            if len(self.open) < MAX_OPEN_QUESTIONS:
+                self.open[key] = question
             return self.suspend()
         self.taken[key] = answer = self._offered[key]
         try:
             if not isinstance(answer, dict):
                 raise Mismatch.of(f"must be an object, not {quoted(answer)}")
-            return succeed(read(answer))
+            if NO_ANSWER in answer:
+                reason = quoted(answer[NO_ANSWER], 300)
+                raise Unanswered("cancel", f"the client did not answer {method}: {reason}")
+            # A copy, since the handler may change what it gets, and the record must not.
+            return succeed(read(deepcopy(answer)))
         except Mismatch as mismatch:
             problem = mismatch.explain("field", "it")
             return self.refuse(ProtocolError(INVALID_PARAMS, f"bad answer to {method}: {problem}"))
@@ -57,11 +64,16 @@ class Interview:
         return self.refuse(Suspended())
 
     def refuse(self, error: BaseException) -> Deferred[Any]:
-        self._failed.append(fail(error))
-        return self._failed[-1]
+        failed = fail(error)
+        self._failed.append(failed)
+        return failed
 
     def close(self) -> None:
-        """Silence the failures that nobody collected, as `gatherResults` leaves them."""
-        for deferred in self._failed:
-            deferred.addErrback(lambda failure: None)
-        self._failed.clear()
+        """Keep the failures that nobody collected, as `gatherResults` leaves them, out of the log.
+
+        An errback would turn them into `None`, which code that is still running takes for a yes.
+        """
+        failed, self._failed = self._failed, []
+        for deferred in failed:
+            if (debugInfo := getattr(deferred, "_debugInfo", None)) is not None:
+                debugInfo.failResult = None

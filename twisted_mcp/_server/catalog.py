@@ -10,7 +10,7 @@ from .._toolset.caller import Caller, permits
 from .._toolset.entry import Entry
 from .._toolset.handler import Handler
 from .._toolset.notices import Notice
-from .._toolset.registry import KINDS, Registry
+from .._toolset.registry import KINDS, LOCK, Registry
 from .._toolset.resources import ResourceTemplate, cacheHints
 from .._wire.codec import JSON
 from .._wire.errors import INVALID_PARAMS, ProtocolError
@@ -41,7 +41,9 @@ class Catalog(Registry):
         if numbers.pop(entry.key, None) is None:
             numbers[entry.key] = next(self._counter)
         self._ordered.pop(entry.kind, None)
-        self._onNotice(Notice(entry.changeNotice, scopes=entry.scopes))
+
+    def announce(self, notice: Notice) -> None:
+        self._onNotice(notice)
 
     def notify(self, notice: Notice) -> None:
         self._onNotice(notice)
@@ -54,8 +56,8 @@ class Catalog(Registry):
 
     def resourceAt(self, uri: str) -> tuple[Entry, JSON] | None:
         """The resource that serves `uri`, and the values of its variables."""
-        if uri in self.entries["resources"]:
-            return self.entries["resources"][uri], {}
+        if fixed := self.entries["resources"].get(uri):
+            return fixed, {}
         for entry in self.templates() if len(uri) <= MAX_URI_LENGTH else ():
             variables = entry.template.match(uri)
             if variables is not None:
@@ -64,10 +66,11 @@ class Catalog(Registry):
 
     def after(self, kind: str, position: int, caller: Caller | None) -> Iterator[Numbered]:
         """The definitions past `position` that `caller` may see."""
-        if kind not in self._ordered:
-            numbers = self._numbers[kind]
-            self._ordered[kind] = [(numbers[key], each) for key, each in self.entries[kind].items()]
-        ordered = self._ordered[kind]
+        with LOCK:
+            if kind not in self._ordered:
+                numbers, entries = self._numbers[kind], self.entries[kind]
+                self._ordered[kind] = [(numbers[key], each) for key, each in entries.items()]
+            ordered = self._ordered[kind]
         for index in range(bisect_right(ordered, position, key=lambda pair: pair[0]), len(ordered)):
             number, entry = ordered[index]
             if permits(caller, entry.scopes):

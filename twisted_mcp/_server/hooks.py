@@ -1,15 +1,15 @@
 """Start-up and shut-down hooks, and the requests that wait for the former."""
 
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from twisted.internet.defer import CancelledError, Deferred, DeferredLock, fail, succeed
+from twisted.internet.defer import Deferred, fail, succeed
 from twisted.logger import Logger
-from twisted.python.failure import Failure
 
 from .._toolset.handler import Handler
 from .._toolset.registry import Registry
-from .._wire.errors import INTERNAL_ERROR, ProtocolError
+from .._wire.errors import BUSY, INTERNAL_ERROR, ProtocolError
 from .catalog import refuseUnbound
 
 _log = Logger("twisted_mcp")
@@ -22,33 +22,36 @@ class Hooks:
         self._catalog = catalog
         self._run = run
         self._started: dict[Registry, None] = {}
-        self._turn = DeferredLock()
-        self._starting: set[Deferred[None]] = set()
-        self._waiting: dict[Deferred[None], None] = {}
-        self._hopeless = False
+        self._starting = False
+        # The start-up hook that is running, or ran last.
+        self._current: Deferred[Any] = succeed(None)
+        self._waiting: OrderedDict[Deferred[None], None] = OrderedDict()
+        # The code and the message for every request, once none can be served.
+        self._refusal: tuple[int, str] | None = None
         self.failed = False
         self.ready = False
 
     def start(self) -> None:
         """Start what has not been started: at first every toolset, later those newly mounted."""
-        starting: Deferred[None] = self._turn.run(self._startEach)
-        self._starting.add(starting)
-        starting.addBoth(self._startEnded, starting)
+        if not self._starting and self._refusal is None:
+            self._starting, self.ready = True, False
+            Deferred.fromCoroutine(self._startAll())
 
     def whenReady(self) -> Deferred[None]:
         if self.ready:
             return succeed(None)
-        if self._hopeless:
-            return fail(ProtocolError(INTERNAL_ERROR, "the server failed to start; see its log"))
+        if self._refusal is not None:
+            return fail(ProtocolError(*self._refusal))
         waiting: Deferred[None] = Deferred(self._waiting.pop)
         self._waiting[waiting] = None
         return waiting
 
     async def stop(self, reactor: Any, timeout: float) -> None:
         """Stop the started toolsets, last first. A hook that fails or hangs stops no other."""
-        for starting in list(self._starting):
-            starting.cancel()
         self.ready = False
+        self._refusal = self._refusal or (BUSY, "the server is shutting down")
+        self._current.cancel()
+        self._release()
         deadline = reactor.seconds() + timeout
         while self._started:
             for hook in reversed(self._started.popitem()[0].shutdown):
@@ -57,26 +60,44 @@ class Hooks:
                 except BaseException:
                     _log.failure("{hook} failed", hook=hook.label)
 
-    async def _startEach(self) -> None:
-        # A hook may mount more.
-        while waiting := [each for each in self._catalog.family() if each not in self._started]:
-            for registry in waiting:
-                for hook in (*registry.startup, *registry.shutdown):
-                    refuseUnbound(hook)
-                for hook in registry.startup:
-                    await self._run(hook)
-                self._started[registry] = None
+    async def _startAll(self) -> None:
+        late = bool(self._started)
+        # Looked for again and again, since a hook may mount more.
+        while self._refusal is None and (unstarted := self._unstarted()):
+            try:
+                for registry in unstarted:
+                    await self._startOne(registry)
+            except BaseException:
+                if self._refusal is not None:
+                    break
+                _log.failure("A start-up hook failed")
+                if late:
+                    self._unmount(registry)
+                else:
+                    self.failed = True
+                    self._refusal = INTERNAL_ERROR, "the server failed to start; see its log"
+        self._starting, self.ready = False, self._refusal is None
+        self._release()
 
-    def _startEnded(self, outcome: Failure | None, starting: Deferred[None]) -> None:
-        self._starting.discard(starting)
-        if outcome is None:
-            self.ready = not self._hopeless
-        else:
-            self._hopeless = not self.ready
-            if not outcome.check(CancelledError):
-                self.failed = self._hopeless
-                _log.failure("A start-up hook failed", outcome)
-        while self._waiting:
-            waiting = next(iter(self._waiting))
-            del self._waiting[waiting]
-            self.whenReady().chainDeferred(waiting)
+    def _unstarted(self) -> list[Registry]:
+        return [each for each in self._catalog.family() if each not in self._started]
+
+    async def _startOne(self, registry: Registry) -> None:
+        for hook in (*registry.startup, *registry.shutdown):
+            refuseUnbound(hook)
+        for hook in registry.startup:
+            self._current = self._run(hook)
+            await self._current
+        self._started[registry] = None
+
+    def _unmount(self, broken: Registry) -> None:
+        """Undo the mounts that brought in a toolset that cannot start."""
+        for parent in self._started:
+            for child, _ in list(parent.mounts):
+                if child not in self._started and broken in child.family():
+                    parent.unmount(child)
+
+    def _release(self) -> None:
+        # A request that is let go may mount a toolset, and then the rest wait on.
+        while self._waiting and (self.ready or self._refusal is not None):
+            self.whenReady().chainDeferred(self._waiting.popitem(last=False)[0])

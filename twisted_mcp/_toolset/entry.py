@@ -83,11 +83,11 @@ class Entry:
         )
 
 
-def checkedName(name: str, label: str) -> str:
+def checkedName(name: str, label: str, option: str = "name") -> str:
     if not _NAME.fullmatch(name):
         raise ValueError(
-            f"{label}: the name {name!r} must be 1 to 128 of A-Z, a-z, 0-9, '_', '-' and '.'; "
-            "give another with name="
+            f"{label}: the {option} {name!r} must be 1 to 128 of A-Z, a-z, 0-9, '_', '-' and '.'; "
+            f"give another with {option}="
         )
     return name
 

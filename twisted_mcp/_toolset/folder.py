@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
@@ -44,10 +45,10 @@ class Folder:
                 f"the file is larger than the limit of {self.maxBytes} bytes (maxBytes)"
             )
         uri, mimeType = self.uri + quote(path), _mimeType(path)
-        try:
-            return Embedded(uri, data.decode("utf-8-sig"), mimeType or "text/plain")
-        except UnicodeDecodeError:
-            return Embedded(uri, data, mimeType or "application/octet-stream")
+        with suppress(UnicodeDecodeError):
+            if b"\0" not in data:
+                return Embedded(uri, data.decode("utf-8-sig"), mimeType or "text/plain")
+        return Embedded(uri, data, mimeType or "application/octet-stream")
 
     def links(self) -> list[Link]:
         return [

@@ -18,6 +18,8 @@ class Notifier:
 
     def notifyResourceUpdated(self, uri: str) -> None:
         """Tell those who subscribed to `uri` that it is worth reading again."""
+        if not isinstance(uri, str):
+            raise TypeError(f"notifyResourceUpdated takes the URI as a string, not {uri!r}")
         self._notify(Notice(RESOURCE_UPDATED, uri))
 
     def notifyToolsChanged(self) -> None:

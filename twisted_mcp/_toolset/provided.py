@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from typing import Any
+from weakref import WeakValueDictionary
 
 import attrs
-from twisted.internet.defer import Deferred, DeferredLock, maybeDeferred
+from twisted.internet.defer import CancelledError, Deferred, DeferredLock, maybeDeferred
 from twisted.logger import Logger
+from twisted.python import threadable
+from twisted.python.failure import Failure
 
+from .._schema.compiler import ANYTHING
 from .._schema.records import Field, Record
 from .._schema.scalars import SCALARS
 from .._schema.templates import Template
@@ -24,15 +28,18 @@ from .resources import Resource, ResourceTemplate
 from .tools import ToolOptions, declareTool
 
 _log = Logger("twisted_mcp")
+_KEYS = dict(zip(KINDS, ("name", "name", "uri", "uriTemplate"), strict=True))
 # No argument of a prompt or variable of a template can have this name.
 _CALL = "\0call"
+# By the id of its provider, so that one that is mounted twice is started once.
+_registries: WeakValueDictionary[int, Registry] = WeakValueDictionary()
 
 
 def registryFor(provider: IToolset) -> Registry:
     if not IToolset.providedBy(provider):
         hint = "; pass its toolset attribute" if hasattr(provider, "tools") else ""
         raise TypeError(f"expected a Toolset or a provider of IToolset, not {provider!r}{hint}")
-    return Mirror(provider).registry
+    return _registries.setdefault(id(provider), Mirror(provider).registry)
 
 
 class Mirror(Notifier):
@@ -41,33 +48,69 @@ class Mirror(Notifier):
     def __init__(self, provider: IToolset) -> None:
         self._provider = provider
         self._loading = DeferredLock()
+        self._reloads: list[Deferred[None]] = []
+        # How many servers have started it, and not stopped it.
+        self._servers = 0
         self.registry = Registry(
             startup=[Handler(self._start, f"start-up of {type(provider).__name__}")],
-            shutdown=[Handler(provider.stop, f"shut-down of {type(provider).__name__}")],
+            shutdown=[Handler(self._stop, f"shut-down of {type(provider).__name__}")],
             owner=provider,
         )
 
     async def _start(self) -> None:
         await maybeDeferred(self._provider.start, self)
-        await self._loading.run(self._load)
+        self._servers += 1
+        try:
+            await self._loading.run(self._load)
+        except BaseException:
+            # No shut-down hook follows a start-up that failed.
+            await self._stop()
+            raise
+
+    async def _stop(self) -> None:
+        self._servers -= 1
+        if not self._servers:
+            for reload in self._reloads[::-1]:
+                reload.cancel()
+        await maybeDeferred(self._provider.stop)
 
     def _notify(self, notice: Notice) -> None:
         if notice.method == RESOURCE_UPDATED:
             self.registry.notify(notice)
-        elif not self._loading.waiting:
-            loaded: Deferred[None] = self._loading.run(self._load)
-            loaded.addErrback(lambda failure: _log.failure("Could not reload a toolset", failure))
+        elif threadable.ioThread is not None and not threadable.isInIOThread():
+            from twisted.internet import reactor
+
+            reactor.callFromThread(self._notify, notice)
+        elif self._servers and not self._loading.waiting:
+            reload: Deferred[None] = self._loading.run(self._load)
+            self._reloads.append(reload)
+            reload.addBoth(self._reloaded, reload)
+
+    def _reloaded(self, outcome: Failure | None, reload: Deferred[None]) -> None:
+        self._reloads.remove(reload)
+        if outcome is not None and not outcome.check(CancelledError):
+            _log.failure("Could not reload a toolset", outcome)
 
     async def _load(self) -> None:
-        definitions = await maybeDeferred(self._provider.definitions)
-        entries = [self._entry(kind, each) for kind in KINDS for each in definitions.get(kind, ())]
-        wanted = {(entry.kind, entry.key): entry for entry in entries}
-        for place, entry in list(self.registry.own.items()):
-            if place not in wanted or wanted[place].definition != entry.definition:
-                self.registry.remove(*place)
-        for place, entry in wanted.items():
-            if place not in self.registry.own:
-                self.registry.add(entry)
+        # A deep copy, or a definition that is changed in place would look unchanged.
+        definitions = ANYTHING.dump(await maybeDeferred(self._provider.definitions))
+        wanted = {
+            (kind, definition[_KEYS[kind]]): definition
+            for kind in KINDS
+            for definition in definitions.get(kind, ())
+        }
+        own = self.registry.own
+        stale = dict.fromkeys(place for place in own if own[place].definition != wanted.get(place))
+        # Made before anything is removed, so that a bad definition changes nothing.
+        fresh = [
+            self._entry(place[0], definition)
+            for place, definition in wanted.items()
+            if place in stale or place not in own
+        ]
+        for place in stale:
+            self.registry.remove(*place)
+        for entry in fresh:
+            self.registry.add(entry)
 
     def _entry(self, kind: str, definition: JSON) -> Entry:
         if kind == "tools":
@@ -93,7 +136,7 @@ class Mirror(Notifier):
         }
         if "outputSchema" in definition:
             options["outputSchema"] = definition["outputSchema"]
-        return attrs.evolve(declareTool(handle, options), definition=dict(definition))
+        return attrs.evolve(declareTool(handle, options), definition=definition)
 
     def _fields(
         self, method: str, definition: JSON, key: str, optional: dict[str, bool]
@@ -106,7 +149,7 @@ class Mirror(Notifier):
         label = f'{method.partition("s/")[0]} "{key}"'
         return {
             "key": key,
-            "definition": dict(definition),
+            "definition": definition,
             "handler": Handler(handle, label, _CALL),
             "parameters": Record(fields),
         }

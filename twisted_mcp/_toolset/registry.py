@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from threading import RLock
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,6 +15,8 @@ from .handler import Handler
 from .notices import Notice
 
 KINDS = ("tools", "prompts", "resources", "resourceTemplates")
+# Held while entries change or are walked, since a blocking handler may add or remove one.
+LOCK = RLock()
 
 
 @attrs.define(eq=False)
@@ -33,22 +36,33 @@ class Registry:
     _parents: WeakKeyDictionary[Registry, list[str | None]] = attrs.Factory(WeakKeyDictionary)
 
     def add(self, entry: Entry) -> None:
-        self._insert([entry])
-        self.own[entry.kind, entry.key] = entry
+        with LOCK:
+            places = self._insert([entry])
+            self.own[entry.kind, entry.key] = entry
+        _announce(places)
 
     def remove(self, kind: str, key: str) -> None:
-        for registry, entry in list(self._places(self.own.pop((kind, key)))):
-            del registry.entries[kind][entry.key]
-            registry.changed(entry)
+        with LOCK:
+            places = self._delete([self.own.pop((kind, key))])
+        _announce(places)
 
     def mount(self, child: Registry, prefix: str | None) -> None:
-        if any(registry is self for registry in child.family()):
-            raise ValueError("a toolset cannot be mounted in itself")
-        entries = [entry for kind in KINDS for entry in child.entries[kind].values()]
-        self._insert([entry.prefixed(prefix) if prefix else entry for entry in entries])
-        self.mounts.append((child, prefix))
-        child._parents.setdefault(self, []).append(prefix)
+        with LOCK:
+            if self in child.family():
+                raise ValueError("a toolset cannot be mounted in itself")
+            places = self._insert(child._everything(prefix))
+            self.mounts.append((child, prefix))
+            child._parents.setdefault(self, []).append(prefix)
         self.mounted()
+        _announce(places)
+
+    def unmount(self, child: Registry) -> None:
+        places = []
+        with LOCK:
+            for prefix in child._parents.pop(self, ()):
+                self.mounts.remove((child, prefix))
+                places += self._delete(child._everything(prefix))
+        _announce(places)
 
     def family(self) -> list[Registry]:
         """This and all that is mounted in it, each once, innermost first."""
@@ -69,22 +83,37 @@ class Registry:
             raise _duplicate(entry)
 
     def changed(self, entry: Entry) -> None:
-        """Called after `entry` has come or gone."""
+        """Called under the lock, when `entry` has come or gone."""
 
-    def _insert(self, entries: list[Entry]) -> None:
+    def announce(self, notice: Notice) -> None:
+        """Called once a change to this registry is complete."""
+
+    def _everything(self, prefix: str | None) -> list[Entry]:
+        entries = [entry for kind in KINDS for entry in self.entries[kind].values()]
+        return [entry.prefixed(prefix) for entry in entries] if prefix else entries
+
+    def _insert(self, entries: list[Entry]) -> list[Place]:
         """All or nothing: a clash anywhere above leaves every toolset as it was."""
-        planned: dict[tuple[Registry, str, str], Entry] = {}
-        for original in entries:
-            for registry, entry in self._places(original):
-                registry.check(entry)
-                if (registry, entry.kind, entry.key) in planned:
-                    raise _duplicate(entry)
-                planned[registry, entry.kind, entry.key] = entry
-        for (registry, kind, key), entry in planned.items():
-            registry.entries[kind][key] = entry
+        places = [place for entry in entries for place in self._places(entry)]
+        planned = set()
+        for registry, entry in places:
+            registry.check(entry)
+            if (registry, entry.kind, entry.key) in planned:
+                raise _duplicate(entry)
+            planned.add((registry, entry.kind, entry.key))
+        for registry, entry in places:
+            registry.entries[entry.kind][entry.key] = entry
             registry.changed(entry)
+        return places
 
-    def _places(self, entry: Entry) -> Iterator[tuple[Registry, Entry]]:
+    def _delete(self, entries: list[Entry]) -> list[Place]:
+        places = [place for entry in entries for place in self._places(entry)]
+        for registry, entry in places:
+            del registry.entries[entry.kind][entry.key]
+            registry.changed(entry)
+        return places
+
+    def _places(self, entry: Entry) -> Iterator[Place]:
         """Each registry that holds `entry`, with the entry as it is named there."""
         yield self, entry
         for parent, prefixes in list(self._parents.items()):
@@ -92,7 +121,19 @@ class Registry:
                 yield from parent._places(entry.prefixed(prefix) if prefix else entry)
 
 
+Place = tuple[Registry, Entry]
+
+
+def _announce(places: list[Place]) -> None:
+    """One notice for each list, however many of its entries changed."""
+    changes = ((registry, entry.changeNotice, entry.scopes) for registry, entry in places)
+    for registry, method, scopes in dict.fromkeys(changes):
+        registry.announce(Notice(method, scopes=scopes))
+
+
 def _duplicate(entry: Entry) -> ValueError:
-    return ValueError(
-        f"{entry.handler.label} is declared twice; rename one, or mount its toolset under a prefix"
-    )
+    if entry.kind in ("tools", "prompts"):
+        remedy = "rename one, or mount its toolset under a prefix"
+    else:
+        remedy = "give one another URI, since a prefix does not change URIs"
+    return ValueError(f"{entry.handler.label} is declared twice; {remedy}")

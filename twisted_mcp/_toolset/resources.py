@@ -9,9 +9,9 @@ from .._schema.compiler import ANYTHING, shapeOf
 from .._schema.shape import Mismatch, Shape
 from .._schema.templates import Template, escapesFolder
 from .._wire.codec import JSON, encode
-from .._wire.content import Audio, Embedded, Image
+from .._wire.content import Audio, Content, Embedded, Image, Text
 from .._wire.errors import ResourceNotFound
-from .._wire.messages import RESOURCES_CHANGED
+from .._wire.messages import RESOURCES_CHANGED, present
 from .entry import CommonOptions, Entry, checkOptions, commonFields, companion, completersOf
 from .handler import Function, Handler, Signature, nameOf
 from .outputs import mentionsContent
@@ -50,13 +50,17 @@ class Resource(Entry):
     def present(self, value: Any, target: str) -> JSON:
         if value is None:
             raise ResourceNotFound(target)
-        several = isinstance(value, list | tuple) and value and isinstance(value[0], Embedded)
-        parts = [self._embed(item, target) for item in (value if several else [value])]
-        return {"contents": [part._contents() for part in parts], **self.cacheHints}
+        several = isinstance(value, list | tuple) and any(isinstance(v, Content) for v in value)
+        contents = [self._contents(item, target) for item in (value if several else [value])]
+        return {"contents": contents, **self.cacheHints}
 
     def prefixed(self, prefix: str) -> Self:
         # A URI is already a name in a space of its own, and results link to it.
         return self
+
+    def _contents(self, value: Any, uri: str) -> JSON:
+        meta = value.meta if isinstance(value, Content) else None
+        return self._embed(value, uri)._contents() | present(_meta=ANYTHING.dump(meta))
 
     def _embed(self, value: Any, uri: str) -> Embedded:
         declared = self.definition.get("mimeType")
@@ -64,8 +68,16 @@ class Resource(Entry):
             return value
         if isinstance(value, Image | Audio):
             return Embedded(uri, value.data, value.mimeType)
-        if isinstance(value, bytes) and str in self.shape.kinds:
-            return Embedded(uri, value, declared or "application/octet-stream")
+        if isinstance(value, Text):
+            return Embedded(uri, value.text, declared or "text/plain")
+        if isinstance(value, Content):
+            raise Mismatch.of("must be what the resource holds, not a link")
+        if (
+            isinstance(value, bytes | bytearray)
+            and self.shape.exact is not str
+            and str in self.shape.kinds
+        ):
+            return Embedded(uri, bytes(value), declared or "application/octet-stream")
         dumped = self.shape.dump(value)
         if isinstance(value, str):
             return Embedded(uri, dumped, declared or "text/plain")
@@ -138,6 +150,8 @@ def declareResource(uri: str, function: Function, options: ResourceOptions) -> R
         if names:
             raise TypeError(f"{listing.label}: it may take a Call, and nothing else")
     unchecked = frozenset(options.get("unchecked", ()))
+    if not unchecked <= set(template.variables):
+        raise ValueError(f"{label}: unchecked must be a list of the template's variables")
     return ResourceTemplate(
         template=template, listing=listing, completers=completers, unchecked=unchecked, **common
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 from weakref import WeakValueDictionary
 
-from .entry import CommonOptions, Entry
+from .entry import CommonOptions, Entry, checkedName
 from .folder import Folder
 from .handler import Function, Handler, Signature, nameOf
 from .notices import Notice, Notifier
@@ -115,6 +115,8 @@ class Toolset(Notifier):
 
         Its tools and prompts are named `<prefix>_<name>` here. Resources keep their URIs.
         """
+        if prefix:
+            checkedName(prefix, "mount", "prefix")
         self._changing().mount(registryOf(toolset), prefix)
 
     @overload
@@ -191,6 +193,9 @@ class Toolset(Notifier):
 
     def _notify(self, notice: Notice) -> None:
         self._registry.notify(notice)
+        for reference in self._bound.valuerefs():
+            if (bound := reference()) is not None:
+                bound._notify(notice)
 
 
 def registryOf(toolset: Toolset | IToolset) -> Registry:

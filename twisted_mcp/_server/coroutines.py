@@ -1,5 +1,6 @@
 """Running a handler's coroutine: on the reactor, in a thread, or as an asyncio task."""
 
+import re
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from inspect import isawaitable
 from time import perf_counter
@@ -12,6 +13,10 @@ from .._toolset.errors import ToolError
 ASYNCIO_REMEDY = (
     "it awaits asyncio code; declare it with asyncio=True, and run under the asyncio reactor "
     "(twistd --reactor=asyncio)"
+)
+# How asyncio, and the libraries on it, complain of being run outside a task.
+_OUTSIDE_TASK = re.compile(
+    "event loop|inside a task|the parent task|async library|await wasn't used with future"
 )
 
 
@@ -27,9 +32,10 @@ def stepped(
         try:
             awaited = resume(value)
         except StopIteration as finished:
-            return finished.value
+            outcome = finished.value
+            break
         except RuntimeError as error:
-            if "event loop" in str(error):
+            if _OUTSIDE_TASK.search(str(error)):
                 raise ToolError(f"{label}: {ASYNCIO_REMEDY}") from error
             raise
         finally:
@@ -41,6 +47,8 @@ def stepped(
             resume, value = steps.send, (yield awaited)
         except BaseException as error:
             resume, value = steps.throw, error
+    # A coroutine may return a Deferred, as a callback may.
+    return (yield from stepped(outcome, label, timed)) if isawaitable(outcome) else outcome
 
 
 def finishInThread(outcome: Any, label: str) -> Any:
@@ -51,7 +59,7 @@ def finishInThread(outcome: Any, label: str) -> Any:
     try:
         steps.send(None)
     except StopIteration as finished:
-        return finished.value
+        return finishInThread(finished.value, label)
     steps.close()
     raise ToolError(f"{label}: with blocking=True it may await only the questions of its Call")
 
@@ -60,7 +68,8 @@ def asTask(
     start: Callable[[], Any], label: str, reactor: Any
 ) -> tuple[Deferred[Any], Callable[[], object]]:
     """Run a handler as an asyncio task. Gives its real end, and the way to cancel it."""
-    if not hasattr(reactor, "_asyncioEventloop"):
+    loop = getattr(reactor, "_asyncioEventloop", None)
+    if loop is None:
         raise ToolError(
             f"{label}: asyncio=True needs the asyncio reactor (twistd --reactor=asyncio)"
         )
@@ -68,7 +77,18 @@ def asTask(
     async def guarded() -> Any:
         try:
             outcome = start()
-            return await outcome if isawaitable(outcome) else outcome
+            while isawaitable(outcome):
+                outcome = await (
+                    outcome.asFuture(loop) if isinstance(outcome, Deferred) else outcome
+                )
+            return outcome
+        except RuntimeError as error:
+            if re.search(r"bad yield: <\w*Deferred", str(error)):
+                raise ToolError(
+                    f"{label}: it awaits a Deferred in an asyncio task; "
+                    "await deferred.asFuture(asyncio.get_running_loop()) instead"
+                ) from error
+            raise
         except (SystemExit, KeyboardInterrupt) as error:
             # A task would raise these out of the event loop.
             raise RuntimeError("the handler tried to exit") from error
@@ -82,6 +102,6 @@ def asTask(
             ended.callback(task.result())
 
     ended: Deferred[Any] = Deferred()
-    task = reactor._asyncioEventloop.create_task(guarded())
+    task = loop.create_task(guarded())
     task.add_done_callback(finish)
     return ended, task.cancel

@@ -31,7 +31,7 @@ class Gate:
     def admit(self, size: int) -> None:
         """Refuse a new request that there is no room to keep."""
         if self.open >= self.maxOpen:
-            raise busy(f"{self.open} requests are open")
+            raise busy(f"{self.open} requests are open, and maxQueued allows no more")
         if self.open and self._bytes + size > self.maxBytes:
             raise busy(
                 f"open requests hold {self._bytes} bytes, and maxPendingBytes allows no more"
@@ -47,13 +47,17 @@ class Gate:
 
     def enter(self, start: Start) -> None:
         """Take a slot and call `start`, now or in turn."""
-        if self.running < self.maxRunning:
+        # A free slot is not ours while `leave` is still working through the queue.
+        if self.running < self.maxRunning and not self._queue:
             self.running += 1
             start()
         elif len(self._queue) < self.maxQueued:
             self._queue[start] = None
         else:
-            raise busy(f"{self.running} calls are running and {len(self._queue)} wait (maxQueued)")
+            raise busy(
+                f"{self.running} calls are running (maxConcurrent or maxPerClient) "
+                f"and {len(self._queue)} wait (maxQueued)"
+            )
 
     def withdraw(self, start: Start) -> None:
         self._queue.pop(start, None)

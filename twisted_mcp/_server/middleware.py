@@ -12,9 +12,9 @@ from twisted.internet.defer import CancelledError, Deferred, fail, maybeDeferred
 from zope.interface import implementer
 
 from .._toolset.caller import Caller
-from .._wire.codec import JSON
+from .._wire.codec import JSON, decode, encode
 from .._wire.errors import RATE_LIMITED, ProtocolError
-from .._wire.messages import TARGETS
+from .._wire.messages import TARGETS, optional
 from ..interfaces import IMiddleware
 from .exchange import Exchange, Outcome, eventually
 
@@ -60,6 +60,8 @@ def throughMiddleware(
     exchange: Exchange,
     innermost: Callable[[Exchange], Outcome],
 ) -> Deferred[JSON]:
+    unfinished: set[Deferred[JSON]] = set()
+
     def proceed(depth: int, request: Request) -> Deferred[JSON]:
         if depth < len(layers):
             return maybeDeferred(layers[depth], request, partial(proceed, depth + 1)).addCallback(
@@ -69,9 +71,29 @@ def throughMiddleware(
             # A layer swallowed the cancellation; the work must not start all the same.
             return fail(CancelledError())
         exchange.params, exchange.caller = request.params, request.caller
-        return eventually(innermost, exchange)
+        exchange.meta = optional(request.params, "_meta", dict)
+        work = eventually(innermost, exchange)
+        unfinished.add(work)
+        return work.addBoth(finished, work)
 
-    return proceed(0, Request(exchange.params, exchange.caller, exchange))
+    def finished(outcome: Any, work: Deferred[JSON]) -> Any:
+        unfinished.discard(work)
+        if isinstance(outcome, dict) and exchange.method not in TARGETS:
+            # Lists hold the server's own definitions, which a layer must not be able to change.
+            return decode(encode(outcome))
+        return outcome
+
+    def stopAbandoned(outcome: Any) -> Any:
+        for work in list(unfinished):
+            work.addErrback(lambda failure: None).cancel()
+        return outcome
+
+    # Copied, so that a request that is run again for its questions starts from what was sent.
+    params = {
+        name: value.copy() if type(value) is dict else value
+        for name, value in exchange.params.items()
+    }
+    return proceed(0, Request(params, exchange.caller, exchange)).addBoth(stopAbandoned)
 
 
 def _checked(result: Any) -> JSON:

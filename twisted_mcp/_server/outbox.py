@@ -4,7 +4,11 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
+from twisted.logger import Logger
+
 from .threads import onReactorThread
+
+_log = Logger("twisted_mcp")
 
 T = TypeVar("T")
 
@@ -55,8 +59,16 @@ class Outbox(Generic[T]):
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
-        for item in held.values() if flush else ():
-            self._deliver(item)
+        if flush:
+            self._send(held)
+
+    def _send(self, held: dict[Hashable, T]) -> None:
+        for item in held.values():
+            try:
+                self._deliver(item)
+            except Exception:
+                # It must not take the other items with it, nor the answer that follows them.
+                _log.failure("A notification could not be sent")
 
     def _spend(self) -> bool:
         now = self._reactor.seconds()
@@ -74,8 +86,7 @@ class Outbox(Generic[T]):
         if prompt and not self._congested():
             with self._lock:
                 held, self._held = self._held, {}
-            for item in held.values():
-                self._deliver(item)
+            self._send(held)
         elif self._timer is None and self._held:
             self._timer = self._reactor.callLater(INTERVAL, self._expire)
 

@@ -1,8 +1,9 @@
 """Running an author's function within the limits, with its timeout and its cancellation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import copy_context
 from inspect import isawaitable
+from itertools import takewhile
 from time import perf_counter
 from typing import Any
 
@@ -45,7 +46,7 @@ class Runner:
                 return Execution(self, handler, gates, call).queue(keywords)
         # Most calls end here, having needed neither a slot nor a Deferred.
         outcome = self.invoke(handler, keywords)
-        if type(outcome) in _PLAIN or not isawaitable(outcome):
+        if type(outcome) in _PLAIN or not (isawaitable(outcome) or type(outcome) is Failure):
             return outcome
         return Execution(self, handler, gates, call).adopt(outcome)
 
@@ -120,9 +121,9 @@ class Execution:
 
     def _start(self) -> None:
         handler, runner, keywords = self._handler, self._runner, self._keywords
+        self._interrupt = _nothing
         try:
             if handler.blocking:
-                self._interrupt = _nothing
                 work = runner.threads.run(self._inThread)
             elif handler.asyncio:
                 work, self._interrupt = asTask(
@@ -133,11 +134,18 @@ class Execution:
         except BaseException:
             work = fail()
         self._follow(work)
+        if self._stopped:
+            # By something that the handler did in its first step, too early to be interrupted.
+            self._cancelHandler()
 
     def _inThread(self) -> Any:
         if self._stopped:
             return None
-        return finishInThread(self._handler(self._keywords), self._handler.label)
+        outcome = finishInThread(self._handler(self._keywords), self._handler.label)
+        if isinstance(outcome, Iterator):
+            # A generator or a cursor does its work as it is read, so that is done here too.
+            return list(takewhile(lambda _: not self._stopped, outcome))
+        return outcome
 
     def _asDeferred(self, outcome: Any) -> Deferred[Any]:
         if isinstance(outcome, Deferred):
@@ -164,6 +172,9 @@ class Execution:
         if self._call is not None:
             self._call._cancelled = True
         self._settle(Failure(error))
+        self._cancelHandler()
+
+    def _cancelHandler(self) -> None:
         try:
             self._interrupt()
         except Exception:

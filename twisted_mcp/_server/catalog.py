@@ -1,6 +1,5 @@
 """Everything that one server offers: lookup by name or URI, and lists in pages."""
 
-from base64 import urlsafe_b64decode, urlsafe_b64encode
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count, islice
@@ -99,7 +98,7 @@ def page(kind: str, items: Iterable[Numbered], size: int) -> JSON:
     taken = list(islice(items, size + 1))
     result: JSON = {kind: [definition for _, definition in taken[:size]]}
     if len(taken) > size:
-        result["nextCursor"] = urlsafe_b64encode(f"{kind}:{taken[size - 1][0]}".encode()).decode()
+        result["nextCursor"] = f"{kind}:{taken[size - 1][0]}".encode().hex()
     return result
 
 
@@ -107,7 +106,7 @@ def positionOf(cursor: str, kind: str) -> int:
     if not cursor:
         return -1
     try:
-        named, position = urlsafe_b64decode(cursor).decode().split(":")
+        named, position = bytes.fromhex(cursor).decode().split(":")
         if named == kind:
             return int(position)
     except ValueError:

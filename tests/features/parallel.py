@@ -125,3 +125,8 @@ async def awaitDeferred():
 async def needsTask():
     async with asyncio.timeout(1):
         pass
+
+
+@tools.tool(blocking=True)
+async def confirm(call: Call) -> None:
+    await call.ask("Sure?")

@@ -9,8 +9,8 @@ from itertools import count
 import pytest
 
 from ..support.programs import TWISTD, running, waitFor
-from ..support.wire import CAPABILITIES, requestLine, textOf
-from .case import ASKABLE, accept
+from ..support.wire import CAPABILITIES, initializeParams, requestLine, textOf
+from .case import ASKABLE, HANDSHAKE, accept
 
 META = {CAPABILITIES: ASKABLE, "io.modelcontextprotocol/logLevel": "info"}
 
@@ -169,3 +169,16 @@ def test_mixing_deferreds_and_asyncio_works_or_names_the_remedy(looped):
     assert looped.call("handDeferred") == "fired"
     assert "asFuture" in looped.call("awaitDeferred")
     assert "asyncio=True" in looped.call("needsTask")
+
+
+def test_a_question_does_not_hold_up_the_end_of_input():
+    with serving("--drain-timeout", "3600") as child:
+        for id, method, params in [
+            (1, "initialize", initializeParams(HANDSHAKE, ASKABLE)),
+            (2, "tools/call", {"name": "confirm"}),
+        ]:
+            message = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+            child.write(json.dumps(message).encode() + b"\n")
+        child.process.stdin.close()
+        assert "no answer came" in textOf(child.result(2))
+        assert child.process.wait() == 0

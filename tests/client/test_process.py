@@ -1,0 +1,151 @@
+"""Servers that the client starts."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from pytest_twisted import ensureDeferred
+from twisted.internet.defer import gatherResults
+
+from tests.support.programs import ROOT, environment, waitFor
+from twisted_mcp._client import child
+from twisted_mcp.client import Disconnected, TimedOut, spawn
+
+SERVER = [sys.executable, str(Path(__file__).with_name("toolset.py"))]
+OLD = """
+import json, sys
+for line in sys.stdin:
+    request = json.loads(line)
+    if request["method"] == "server/discover":
+        {onProbe}
+    elif request["method"] == "initialize":
+        result = dict(protocolVersion="2024-11-05", capabilities=dict(), serverInfo=dict(name="o"))
+        print(json.dumps(dict(jsonrpc="2.0", id=request["id"], result=result)), flush=True)
+"""
+
+
+def afterShell(script):
+    return ["sh", "-c", f'{script}\nexec "$@"', "sh", *SERVER]
+
+
+def isRunning(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(child, "GRACE_SECONDS", 0.2)
+
+
+@ensureDeferred
+async def test_theEnvironmentIsMergedOverASafeBase(monkeypatch, tmp_path):
+    monkeypatch.setenv("SECRET", "x")
+    async with await spawn(SERVER, env={"A": "1"}, cwd=tmp_path) as client:
+        seen = (await client.call("environment")).value
+    assert (seen["env"]["A"], seen["env"]["PATH"]) == ("1", os.environ["PATH"])
+    assert "SECRET" not in seen["env"]
+    assert seen["cwd"] == str(tmp_path)
+    assert not isRunning(seen["pid"])
+
+
+@ensureDeferred
+async def test_anExitFailsCallsWithItsStatusThoughAGrandchildHoldsThePipes(impatient):
+    async with await spawn(afterShell("sleep 99 &")) as client:
+        waiting = client.call("wait")
+        with pytest.raises(Disconnected, match=r"(?s)status 3.*out of cheese") as raised:
+            await client.call("die")
+        with pytest.raises(Disconnected):
+            await waiting
+    assert raised.value.status == 3
+
+
+@ensureDeferred
+async def test_muchOnStderrAndABannerDoNoHarm():
+    written = []
+    command = afterShell("echo Welcome; head -c 1048576 /dev/zero >&2")
+    async with await spawn(command, stderr=written.append) as client:
+        assert await client.call("add", {"a": 1, "b": 2}, returns=int) == 3
+    assert "".join(written).count("\0") == 2**20
+
+
+@ensureDeferred
+async def test_largeMessagesBothWaysDoNotDeadlock():
+    async with await spawn(SERVER) as client:
+        calls = [client.call("echo", {"text": "é" * 2**20}, returns=str) for _ in range(12)]
+        assert {len(text) for text in await gatherResults(calls)} == {2**20}
+
+
+@ensureDeferred
+async def test_closingEndsTheWholeGroupEvenIfItIgnoresSIGTERM(impatient):
+    written = []
+    command = afterShell("(trap '' TERM; exec sleep 99) & echo $! >&2")
+    client = await spawn(command, stderr=written.append)
+    pid = int("".join(written).split()[0])
+    assert isRunning(pid)
+    await client.close()
+    assert waitFor(lambda: not isRunning(pid))
+
+
+@ensureDeferred
+async def test_aServerThatNeverSpeaksIsEndedWithItsGroup(impatient):
+    written = []
+    with pytest.raises(TimedOut):
+        await spawn("sh -c 'sleep 99 & echo $! >&2; wait'", timeout=1, stderr=written.append)
+    assert waitFor(lambda: not isRunning(int("".join(written))))
+
+
+@ensureDeferred
+async def test_aServerThatOnlyClosesItsOutputIsLost(impatient):
+    with pytest.raises(Disconnected, match="closed its output"):
+        await spawn("sh -c 'exec sleep 99 >&-'", revision="2026-07-28")
+
+
+@pytest.mark.parametrize("onProbe", ["sys.exit(1)", "pass"])
+@ensureDeferred
+async def test_anOldServerMayExitOrStaySilentOnTheProbe(onProbe):
+    command = [sys.executable, "-c", OLD.format(onProbe=onProbe)]
+    async with await spawn(command, probeTimeout=0.3) as client:
+        assert client.revision == "2024-11-05"
+
+
+@ensureDeferred
+async def test_failuresToStartAreExplained():
+    with pytest.raises(Disconnected, match=r"cannot start .no-such-program.*PATH"):
+        await spawn("no-such-program --flag")
+    with pytest.raises(Disconnected, match="check cwd"):
+        await spawn(SERVER, cwd="/nonexistent")
+    with pytest.raises(Disconnected, match=r"(?s)status 1.*\\u001b\[31mbroken"):
+        await spawn([sys.executable, "-c", r"raise SystemExit('\x1b[31mbroken')"])
+
+
+@ensureDeferred
+async def test_clientsCloseInAnyOrderAndTwiceAndLeaveNoDescriptors():
+    before = len(os.listdir("/proc/self/fd"))
+    first, second = await gatherResults([spawn(SERVER), spawn(SERVER)])
+    await gatherResults([first.close(), first.close()])
+    assert await second.call("echo", {"text": "a"}, returns=str) == "a"
+    await second.close()
+    await first.close()
+    assert len(os.listdir("/proc/self/fd")) <= before
+
+
+def test_aForgottenServerEndsWithTheReactorAndNoWebCodeIsImported():
+    program = """
+import sys
+from twisted_mcp.client import spawn
+assert "twisted.internet.reactor" not in sys.modules
+from twisted.internet.task import react
+async def main(reactor):
+    await spawn(sys.argv[1:], stderr=lambda text: print(text, end=""))
+    assert not [m for m in sys.modules if m.startswith(("twisted.web", "OpenSSL"))]
+react(main)
+"""
+    command = [sys.executable, "-c", program, *afterShell("sleep 99 & echo $! >&2")]
+    ran = subprocess.run(command, capture_output=True, env=environment(), cwd=ROOT, timeout=60)
+    assert ran.returncode == 0, ran.stderr
+    assert waitFor(lambda: not isRunning(int(ran.stdout.split()[0])))

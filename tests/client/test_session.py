@@ -1,0 +1,372 @@
+"""Calls, against servers that behave and servers that do not."""
+
+import math
+
+import attrs
+from twisted.internet.defer import CancelledError, Deferred
+from twisted.logger import capturedLogs, formatEvent
+
+from twisted_mcp import ProtocolError, Text
+from twisted_mcp.client import BadReply, Disconnected, Notice, Progress, Question, TimedOut
+
+from .scripted import ScriptedCase
+
+COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+FORM = {"type": "object", "properties": {"name": {"type": "string", "default": "Ann"}}}
+ASK = {"method": "elicitation/create", "params": {"message": "Who?", "requestedSchema": FORM}}
+STREAM = "io.modelcontextprotocol/subscriptionId"
+
+
+@attrs.define
+class Count:
+    n: int
+
+
+def text(value):
+    return {"content": [{"type": "text", "text": value}]}
+
+
+def structured(value):
+    return {"content": [], "structuredContent": value}
+
+
+class Calls(ScriptedCase):
+    def test_concurrentCallsShareOneListingAndMayFinishInAnyOrder(self):
+        client = self.connected()
+        calls = [client.call("t", {"n": n}) for n in range(3)]
+        self.listTool()
+        for request in reversed(self.server.read()):
+            self.server.send(id=request["id"], result=text(str(request["params"]["arguments"])))
+        texts = [self.successResultOf(each).text for each in calls]
+        self.assertEqual(texts, [str({"n": n}) for n in range(3)])
+
+    def test_aServerThatCannotListIsCalledAllTheSame(self):
+        client = self.connected()
+        client.call("t")
+        self.server.refuse("tools/list", -32603)
+        self.server.answer("tools/call", text("a"))
+        client.call("t")
+        self.assertEqual(self.server.take("tools/call")["params"]["name"], "t")
+
+    def test_theDefaultTimeoutCancelsOnTheServerAndALateReplyIsIgnored(self):
+        called = self.calling(self.connected())
+        id = self.server.take("tools/call")["id"]
+        self.clock.advance(60)
+        self.assertFails(called, TimedOut, "tool 't' got no answer in 60 s")
+        self.assertEqual(self.server.take("notifications/cancelled")["params"], {"requestId": id})
+        self.server.send(id=id, result=text("late"))
+        self.assertEqual(self.server.read(), [])
+
+    def test_infinityIsNoTimeout(self):
+        self.calling(self.connected(), timeout=math.inf)
+        self.assertEqual(self.clock.getDelayedCalls(), [])
+
+    def test_cancellingOneCallLeavesTheSharedListing(self):
+        client = self.connected()
+        first, second = client.call("t"), client.call("t")
+        first.cancel()
+        self.failureResultOf(first, CancelledError)
+        self.listTool()
+        self.server.answer("tools/call", text("a"))
+        self.assertEqual((self.successResultOf(second).text, self.server.read()), ("a", []))
+
+    def test_aLostConnectionFailsCallsAtOnce(self):
+        client = self.connected()
+        called = self.calling(client)
+        self.server.transport.loseConnection()
+        self.failureResultOf(called, Disconnected)
+        self.successResultOf(client.whenClosed())
+        self.assertEqual(self.clock.getDelayedCalls(), [])
+
+    def test_argumentsThatAreNotJSONFailOnlyTheirCall(self):
+        client = self.connected()
+        self.assertFails(client.call("t", {"x": [math.nan]}), ValueError, '"x[0]"')
+        self.assertFails(client.call("t", [1]), TypeError, "mapping")
+        self.assertFails(client.call("t", timeout=0), ValueError, "above 0")
+        self.assertEqual(self.server.read(), [])
+
+    def test_aFailingProgressCallbackIsOnlyLogged(self):
+        called = self.calling(self.connected(), progress=lambda report: 1 / 0)
+        request = self.server.take("tools/call")
+        params = {"progressToken": request["params"]["_meta"]["progressToken"], "progress": 1}
+        self.server.send(method="notifications/progress", params=params)
+        self.server.send(id=request["id"], result=text("a"))
+        self.successResultOf(called)
+        self.assertEqual(len(self.flushLoggedErrors(ZeroDivisionError)), 1)
+
+
+class Results(ScriptedCase):
+    def result(self, result, schema=None, **options):
+        called = self.calling(self.connected(), schema, **options)
+        self.server.answer("tools/call", result)
+        return called
+
+    def test_aResultThatBreaksItsSchemaNamesTheField(self):
+        self.assertFails(self.result(structured({"n": "1"}), COUNT), BadReply, 'field "n"')
+        self.assertFails(self.result(text("1"), COUNT), BadReply, "no structured content")
+
+    def test_aChangedSchemaIsFetchedBeforeAResultIsRefused(self):
+        client = self.connected()
+        self.calling(client, COUNT)
+        self.server.answer("tools/call", structured({"n": 1}))
+        called = client.call("t")
+        self.server.answer("tools/call", structured({"m": 1}))
+        self.listTool({"type": "object"})
+        self.assertEqual(self.successResultOf(called).structured, {"m": 1})
+
+    def test_aSchemaThatRefersElsewhereIsNotFollowed(self):
+        with capturedLogs() as logs:
+            called = self.result(structured({}), {"$ref": "file:///nonexistent/schema.json"})
+        self.successResultOf(called)
+        self.assertIn("go unchecked", formatEvent(logs[0]))
+
+    def test_conversion(self):
+        for result, wanted, expected in [
+            (structured({"n": 1, "added": 2}), Count, Count(1)),
+            (structured({"result": [{"n": 1}]}), list[Count], [Count(1)]),
+            (structured({"result": None}), Count | None, None),
+            (structured({"n": 1, "added": 2}), Count | None, Count(1)),
+            (structured([1, 2]), tuple[int, ...], (1, 2)),
+            (text('{"n": 1}'), Count, Count(1)),
+            (text("12"), str, "12"),
+        ]:
+            self.assertEqual(self.successResultOf(self.result(result, returns=wanted)), expected)
+
+    def test_aValueOfAnotherTypeIsNamed(self):
+        called = self.result(structured({"n": "x"}), returns=Count)
+        self.assertFails(called, BadReply, 'field "n" must be an integer')
+
+    def test_unknownContentIsPassedOverAndMalformedContentRefused(self):
+        blocks = [{"type": "hologram"}, {"type": "text", "text": "a", "annotations": 3}]
+        reply = self.successResultOf(self.result({"content": blocks}))
+        self.assertEqual(reply.content, [Text("a")])
+        image = {"type": "image", "data": "?", "mimeType": "image/png"}
+        reply = self.successResultOf(self.result({"content": [image]}))
+        self.assertRaises(BadReply, lambda: reply.content)
+
+    def test_malformedRepliesFailTheirCall(self):
+        for reply in ({"result": 3}, {"error": "no"}, {}, {"result": {"resultType": "odd"}}):
+            called = self.calling(self.connected())
+            self.server.send(id=self.server.take("tools/call")["id"], **reply)
+            self.failureResultOf(called, BadReply)
+
+
+class Lines(ScriptedCase):
+    def test_noiseIsLoggedAndSkipped(self):
+        called = self.calling(self.connected())
+        with capturedLogs() as logs:
+            self.server.write(b'Welcome \x1b[1m{x}\r\n\xff\n17\n{"id":3,"level":"info"}\n[]\n')
+        self.server.answer("tools/call", text("a"))
+        self.successResultOf(called)
+        self.assertEqual(len(logs), 5)
+        self.assertIn(r"Welcome \u001b[1m{x}", formatEvent(logs[0]))
+        self.assertEqual(self.server.read(), [])
+
+    def test_aReplyOverTheLimitFailsItsCallAlone(self):
+        client = self.connected(maxMessageBytes=1000)
+        large, small = self.calling(client), client.call("t")
+        self.server.answer("tools/call", text("x" * 5000))
+        self.server.answer("tools/call", text("x"))
+        self.assertFails(large, BadReply, "maxMessageBytes")
+        self.successResultOf(small)
+
+    def test_soDoesOneWhoseIdComesLast(self):
+        called = self.calling(self.connected(maxMessageBytes=1000))
+        self.server.write(b'{"result":{"x":"%s"},"jsonrpc":"2.0","id":3}\n' % (b"x" * 5000))
+        self.assertFails(called, BadReply, "maxMessageBytes")
+
+    def test_aReplyThatIsNotJSONFailsItsCall(self):
+        called = self.calling(self.connected())
+        self.server.write(b'{"jsonrpc":"2.0","id":3,"result":{"x":NaN}}\n')
+        self.assertFails(called, BadReply, "NaN")
+
+    def test_aBatchIsTakenInTheRevisionThatHasThem(self):
+        listed = self.connectedToOld("2025-03-26").prompts()
+        self.server.write(b'[{"jsonrpc":"2.0","id":2,"result":{"prompts":[]}}]\n')
+        self.assertEqual(self.successResultOf(listed), [])
+
+    def test_aServerThatAsksWithoutReadingIsDropped(self):
+        client = self.connectedToOld(maxMessageBytes=1000)
+        self.server.transport.producer.pauseProducing()
+        for id in range(100):
+            self.server.send(id=id, method="ping")
+        self.assertFails(client.tools(), Disconnected, "does not read")
+
+
+class Paging(ScriptedCase):
+    def test_aRepeatedCursorIsAnError(self):
+        listed = self.connected().prompts()
+        for cursor in "aba":
+            self.server.answer("prompts/list", {"prompts": [], "nextCursor": cursor})
+        self.assertFails(listed, BadReply, 'the cursor "a" came twice')
+
+    def test_pagesWithoutEndAreBounded(self):
+        listed = self.connected(maxMessageBytes=1000).prompts()
+        while requests := self.server.read():
+            id = requests[0]["id"]
+            self.server.send(id=id, result={"prompts": [{"name": "p"}], "nextCursor": str(id)})
+        self.assertFails(listed, BadReply, "had not ended")
+
+    def test_aKindThatTheServerLacksIsEmpty(self):
+        listed = self.connected().templates()
+        self.server.refuse("resources/templates/list", -32601)
+        self.assertEqual(self.successResultOf(listed), [])
+
+
+class Questions(ScriptedCase):
+    def ask(self, given, question=ASK):
+        called = self.calling(self.connected(elicit=lambda question: given))
+        asking = {"resultType": "input_required", "inputRequests": {"k": question}}
+        self.server.answer("tools/call", asking)
+        return called
+
+    def test_whatEachAnswerMeans(self):
+        for given, sent in [
+            (True, {"action": "accept", "content": {"name": "Ann"}}),
+            ({"name": "Bo"}, {"action": "accept", "content": {"name": "Bo"}}),
+            (False, {"action": "decline"}),
+            (None, {"action": "cancel"}),
+        ]:
+            self.ask(given)
+            params = self.server.take("tools/call")["params"]
+            self.assertEqual(params["inputResponses"], {"k": sent})
+
+    def test_anAnswerThatMightMeanNoIsNeverAnAcceptance(self):
+        for given in ({"action": "decline"}, "no", 0):
+            self.failureResultOf(self.ask(given), TypeError)
+            self.assertEqual(self.server.read(), [])
+
+    def test_aQuestionThatWasNotOfferedFailsTheCall(self):
+        self.assertFails(self.ask(True, {"method": "roots/list"}), ProtocolError, "roots/list")
+
+    def test_aServerThatNeverStopsAskingIsGivenUpOn(self):
+        called = self.calling(self.connected())
+        while requests := self.server.read():
+            result = {"resultType": "input_required", "requestState": "s"}
+            self.server.send(id=requests[0]["id"], result=result)
+        self.assertFails(called, BadReply, "100 rounds")
+
+    def test_anOldServersRequestsAllGetAnAnswer(self):
+        asked = []
+        self.connectedToOld(elicit=lambda question: asked.append(question) or True)
+        visit = {"mode": "url", "message": "Go", "url": "https://example.invalid/"}
+        self.server.send(id="a", method="ping")
+        self.server.send(id="b", method="sampling/createMessage", params={})
+        self.server.send(id="c", method="elicitation/create", params={})
+        self.server.send(id="d", method="elicitation/create", params=visit)
+        replies = [m.get("result", m.get("error", {}).get("code")) for m in self.server.read()]
+        self.assertEqual(replies, [{}, -32601, -32602, {"action": "accept"}])
+        self.assertEqual(asked, [Question("Go", url="https://example.invalid/")])
+
+    def test_aCallbacksExceptionIsLoggedAndWithheld(self):
+        self.connectedToOld(elicit=lambda question: {}["secret"])
+        self.server.send(id=1, **ASK)
+        self.assertNotIn("secret", str(self.server.read()[0]["error"]))
+        self.assertEqual(len(self.flushLoggedErrors(KeyError)), 1)
+
+    def test_openQuestionsAreBoundedAndEndWithTheClient(self):
+        withdrawn = []
+        client = self.connectedToOld(elicit=lambda question: Deferred(withdrawn.append))
+        for id in range(300):
+            self.server.send(id=id, **ASK)
+        self.assertEqual(len(self.server.read()), 300 - 256)
+        self.successResultOf(client.close())
+        self.assertEqual(len(withdrawn), 256)
+
+    def test_quickQuestionsDoNotPutOffATimeout(self):
+        called = self.calling(self.connectedToOld(roots=[]), timeout=3)
+        for id in range(3):
+            self.server.send(id=id, method="roots/list")
+            self.clock.advance(1)
+        self.failureResultOf(called, TimedOut)
+
+
+class Tasks(ScriptedCase):
+    def start(self, **options):
+        self.asked = []
+        self.client = self.connected(elicit=lambda question: self.asked.append(question) or True)
+        called = self.calling(self.client, COUNT, **options)
+        created = {"resultType": "task", "taskId": "T", "status": "working", "pollIntervalMs": 5000}
+        self.server.answer("tools/call", created)
+        return called
+
+    def poll(self, status, **more):
+        self.clock.advance(4)
+        self.assertEqual(self.server.read(), [])
+        self.clock.advance(1)
+        task = {"taskId": "T", "status": status, "pollIntervalMs": 5000, **more}
+        self.assertEqual(self.server.answer("tasks/get", task)["params"]["taskId"], "T")
+
+    def test_aTaskIsFollowedToItsResult(self):
+        reports = []
+        called = self.start(progress=reports.append, returns=Count)
+        for message in "aab":
+            self.poll("working", statusMessage=message)
+        self.poll("completed", result=structured({"n": 1}))
+        self.assertEqual(self.successResultOf(called), Count(1))
+        self.assertEqual(reports, [Progress(1, None, "a"), Progress(2, None, "b")])
+
+    def test_eachQuestionIsAnsweredOnce(self):
+        self.start()
+        self.poll("input_required", inputRequests={"k": ASK})
+        self.server.answer("tasks/update", {})
+        self.poll("input_required", inputRequests={"k": ASK, "l": ASK})
+        update = self.server.take("tasks/update")["params"]
+        self.assertEqual((list(update["inputResponses"]), len(self.asked)), (["l"], 2))
+
+    def test_failureAndCancellationAreProtocolErrors(self):
+        called = self.start()
+        self.poll("failed", error={"code": 5, "message": "broke"})
+        self.assertFails(called, ProtocolError, "broke")
+        called = self.start()
+        self.poll("cancelled")
+        self.assertFails(called, ProtocolError, "cancelled on the server")
+
+    def test_cancellingTimingOutAndClosingCancelTheTask(self):
+        for end, error in [
+            (lambda called: called.cancel(), CancelledError),
+            (lambda called: self.clock.advance(3), TimedOut),
+            (lambda called: self.client.close(), Disconnected),
+        ]:
+            called = self.start(timeout=3)
+            end(called)
+            self.failureResultOf(called, error)
+            self.assertEqual(self.server.take("tasks/cancel")["params"]["taskId"], "T")
+            self.assertEqual(self.clock.getDelayedCalls(), [])
+
+
+class Subscribing(ScriptedCase):
+    def subscribe(self):
+        self.notices = []
+        subscribed = self.connected().subscribe(self.notices.append, tools=True, prompts=True)
+        self.id = self.server.take("subscriptions/listen")["id"]
+        self.assertNoResult(subscribed)
+        params = {"_meta": {STREAM: self.id}, "notifications": {"toolsListChanged": True}}
+        self.server.send(method="notifications/subscriptions/acknowledged", params=params)
+        return self.successResultOf(subscribed)
+
+    def test_itTellsWhatWasGrantedAndHearsOnlyItsOwnStream(self):
+        self.assertEqual(self.subscribe().lists, {"tools"})
+        self.assertEqual(self.clock.getDelayedCalls(), [])
+        for stream in (self.id, self.id + 1):
+            params = {"_meta": {STREAM: stream}}
+            self.server.send(method="notifications/tools/list_changed", params=params)
+        self.assertEqual(self.notices, [Notice("tools")])
+
+    def test_theServerCanEndIt(self):
+        closed = self.subscribe().whenClosed()
+        self.server.send(id=self.id, result={})
+        self.successResultOf(closed)
+        closed = self.subscribe().whenClosed()
+        self.server.send(method="notifications/cancelled", params={"requestId": self.id})
+        self.successResultOf(closed)
+
+    def test_beingCutOffIsAFailure(self):
+        closed = self.subscribe().whenClosed()
+        self.server.transport.loseConnection()
+        self.failureResultOf(closed, Disconnected)
+
+    def test_closingItCancelsTheStream(self):
+        self.subscribe().close()
+        cancelled = self.server.take("notifications/cancelled")
+        self.assertEqual(cancelled["params"], {"requestId": self.id})

@@ -1,0 +1,98 @@
+"""Answering a server's questions with the user's callbacks, the same in both eras."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from twisted.internet.defer import Deferred, maybeDeferred
+
+from .._schema.compiler import ANYTHING
+from .._wire.codec import JSON, quoted
+from .._wire.content import Content, block
+from .._wire.errors import METHOD_NOT_FOUND, ProtocolError
+from .settings import Settings
+from .values import Question, lenient, member
+from .waiting import consult
+
+# How many may be open at once.
+MAX_QUESTIONS = 256
+
+_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+
+
+def capabilitiesOf(settings: Settings) -> JSON:
+    offered: JSON = {}
+    if settings.elicit is not None:
+        offered["elicitation"] = {"form": {}, "url": {}}
+    if settings.sample is not None:
+        offered["sampling"] = {}
+    if settings.roots is not None:
+        offered["roots"] = {}
+    return offered
+
+
+def answer(settings: Settings, question: JSON) -> Deferred[JSON]:
+    """The result for a request with a `method` and perhaps `params`."""
+    return maybeDeferred(_answer, settings, question)
+
+
+def _answer(settings: Settings, request: JSON) -> Deferred[JSON]:
+    method, params = request.get("method"), lenient(request, "params", dict)
+    if method == "elicitation/create" and settings.elicit is not None:
+        message = member(params, "message", str)
+        if params.get("mode") == "url":
+            question = Question(message, url=member(params, "url", str))
+        else:
+            question = Question(message, member(params, "requestedSchema", dict))
+        return consult(settings.elicit, question).addCallback(_elicited, question)
+    if method == "sampling/createMessage" and settings.sample is not None:
+        return consult(settings.sample, params).addCallback(_sampled)
+    if method == "roots/list" and (roots := settings.roots) is not None:
+        return consult(roots if callable(roots) else lambda: roots).addCallback(_rooted)
+    reason = f"the server asked for {quoted(method)}, which this client does not offer"
+    raise ProtocolError(METHOD_NOT_FOUND, reason)
+
+
+def _elicited(given: Any, question: Question) -> JSON:
+    if given is None or given is False:
+        return {"action": "cancel" if given is None else "decline"}
+    content = {} if given is True else ANYTHING.dump(given)
+    if type(content) is not dict:
+        raise TypeError(
+            f"elicit gave {quoted(content)}; it must give the form's fields as a dict, "
+            "True to accept, False to decline or None to dismiss"
+        )
+    fields = lenient(question.schema or {}, "properties", dict)
+    if "action" in content and "action" not in fields:
+        # Taken for a form's fields, {"action": "decline"} would be an acceptance.
+        raise TypeError(
+            'elicit gave an "action", which is not a field of the form; it must give only the '
+            "fields, True to accept, False to decline or None to dismiss"
+        )
+    if question.url is not None:
+        return {"action": "accept"}
+    defaults = {name: each.get("default") for name, each in fields.items() if type(each) is dict}
+    filled = {name: value for name, value in (defaults | content).items() if value is not None}
+    return {"action": "accept", "content": filled}
+
+
+def _sampled(given: Any) -> JSON:
+    if isinstance(given, str | Content):
+        given = {"content": block(given), "stopReason": "endTurn"}
+    if not isinstance(given, dict) or "content" not in given:
+        raise TypeError('sample must give text, an Image, an Audio, or a dict with "content"')
+    return {"role": "assistant", "model": "unknown", **ANYTHING.dump(given)}
+
+
+def _rooted(given: Any) -> JSON:
+    several = [given] if isinstance(given, str | os.PathLike) else given
+    return {"roots": [_root(each) for each in several]}
+
+
+def _root(given: Any) -> Any:
+    if isinstance(given, dict):
+        return ANYTHING.dump(given)
+    if isinstance(given, str) and _URI.match(given):
+        return {"uri": given}
+    return {"uri": Path(given).expanduser().resolve().as_uri()}

@@ -1,0 +1,108 @@
+"""A child process that leads a group of its own, and does not leave it behind."""
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import IO, Any
+
+from twisted.internet.defer import Deferred
+from twisted.internet.process import ProcessReader, ProcessWriter
+from twisted.internet.protocol import connectionDone
+from twisted.internet.task import deferLater
+
+from .waiting import Event, atMost
+
+# What a server gets after the end of its input, and again after SIGTERM.
+GRACE_SECONDS = 2.0
+_CHECK_SECONDS = 0.02
+# More than a pipe can hold.
+_LEFTOVER_BYTES = 2**20
+
+
+class Child:
+    """Not `reactor.spawnProcess`, which cannot start a process group or report a failed exec."""
+
+    def __init__(
+        self,
+        reactor: Any,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str | os.PathLike[str] | None,
+        readers: Mapping[int, Callable[[bytes], object]],
+    ) -> None:
+        pipe = subprocess.PIPE
+        self._process = process = subprocess.Popen(
+            command, 0, None, pipe, pipe, pipe, env=env, cwd=cwd, start_new_session=True
+        )
+        self._reactor = reactor
+        self._readers = readers
+        assert process.stdin and process.stdout and process.stderr
+        self._files: dict[int, IO[bytes]] = {0: process.stdin, 1: process.stdout, 2: process.stderr}
+        self.stdin = ProcessWriter(reactor, self, 0, process.stdin.fileno())
+        self._pipes: dict[int, Any] = {0: self.stdin}
+        for number in (1, 2):
+            self._pipes[number] = ProcessReader(reactor, self, number, self._files[number].fileno())
+        self.status: int | None = None
+        self.outputClosed: Event[None] = Event()
+        self.exited: Event[None] = Event()
+        # Whether it outstayed the end of its input.
+        self.signalled = False
+        self._stopped: Event[None] | None = None
+        # A thread, since a reactor may run without a handler for SIGCHLD.
+        threading.Thread(target=self._wait, name="twisted_mcp child", daemon=True).start()
+
+    def childDataReceived(self, number: int, data: bytes) -> None:
+        self._readers[number](data)
+
+    def childConnectionLost(self, number: int, reason: object) -> None:
+        if self._pipes.pop(number, None) is not None:
+            self._files[number].close()
+            if number == 1:
+                self.outputClosed.fire(None)
+
+    def stop(self) -> Deferred[None]:
+        """End its input, and then by stronger means the whole group. Fires when that has gone."""
+        if self._stopped is None:
+            self._stopped = Event()
+            Deferred.fromCoroutine(self._stop()).addBoth(self._stopped.fire)
+        return self._stopped.wait()
+
+    async def _stop(self) -> None:
+        if 0 in self._pipes:
+            self.stdin.unregisterProducer()
+            self.stdin.loseConnection()
+        await atMost(self._reactor, GRACE_SECONDS, self.exited.wait())
+        self.signalled = not self.exited.happened
+        deadline = self._reactor.seconds() + GRACE_SECONDS
+        remains = self._signal(signal.SIGTERM)
+        while remains and self._reactor.seconds() < deadline:
+            await deferLater(self._reactor, _CHECK_SECONDS)
+            remains = self._signal(0)
+        if remains:
+            self._signal(signal.SIGKILL)
+        await atMost(self._reactor, GRACE_SECONDS, self.exited.wait())
+
+    def _signal(self, number: int) -> bool:
+        try:
+            os.killpg(self._process.pid, number)
+        except (ProcessLookupError, PermissionError):
+            return False
+        return True
+
+    def _wait(self) -> None:
+        self._reactor.callFromThread(self._exited, self._process.wait())
+
+    def _exited(self, status: int) -> None:
+        self.status = status
+        # Its own children may hold the pipes open, so take what is there and wait for no more.
+        for number in (2, 1):
+            if number in self._pipes:
+                with suppress(BlockingIOError):
+                    left = os.read(self._files[number].fileno(), _LEFTOVER_BYTES)
+                    self.childDataReceived(number, left)
+        for pipe in list(self._pipes.values()):
+            pipe.connectionLost(connectionDone)
+        self.exited.fire(None)

@@ -1,0 +1,120 @@
+"""The two ways to get a client."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, Unpack
+
+from twisted.internet.defer import CancelledError, Deferred, fail
+from twisted.internet.error import ConnectingCancelledError
+from twisted.internet.interfaces import IStreamClientEndpoint
+from twisted.internet.protocol import Factory
+
+from .client import Client
+from .errors import Disconnected
+from .opening import Dial, establish
+from .process import Command, ProcessLink, environmentWith, wordsOf
+from .session import Link, Session
+from .settings import Options, Settings
+from .stream import StreamLink
+
+_FORMS = "a URL, or an endpoint such as unix:mcp.sock or tcp:127.0.0.1:9000"
+
+
+def spawn(
+    command: Command,
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: str | os.PathLike[str] | None = None,
+    stderr: Callable[[str], object] | None = None,
+    **options: Unpack[Options],
+) -> Deferred[Client]:
+    """Start a server, and speak to it over its standard streams. Closing the client ends it.
+
+    It gets `env` over a few harmless variables such as `PATH`, and not the rest of ours.
+    `stderr` is called with the text that it writes there.
+    """
+
+    async def dial(session: Session) -> Link:
+        return ProcessLink(session, wordsOf(command), environmentWith(env), cwd, stderr)
+
+    return _open(dial, options)
+
+
+def connect(
+    address: str | IStreamClientEndpoint,
+    *,
+    token: str | Callable[[], object] | None = None,
+    headers: Mapping[str, str] | None = None,
+    trustRoot: Any = None,
+    agent: Any = None,
+    **options: Unpack[Options],
+) -> Deferred[Client]:
+    """Connect to an HTTP or HTTPS URL, or to an endpoint that serves JSON lines.
+
+    The named keywords are for URLs. `token` is a bearer token, or gives one before each request.
+    `trustRoot` replaces the system's certificate authorities, and `agent` the whole HTTP client.
+    """
+
+    async def dial(session: Session) -> Link:
+        if isinstance(address, str) and isURL(address):
+            # Imported late, so that other clients start without the web and TLS code.
+            from .fetching import Fetcher
+            from .http import HTTPLink
+
+            url, given = address.strip(), headers or {}
+            return HTTPLink(session, Fetcher(session.reactor, url, token, given, trustRoot, agent))
+        if any(each is not None for each in (token, headers, trustRoot, agent)):
+            raise ValueError("a token, headers, trustRoot and agent need an http(s):// URL")
+        link = StreamLink(session)
+        await reach(session.reactor, address, link)
+        return link
+
+    return _open(dial, options)
+
+
+def isURL(address: str) -> bool:
+    return address.strip().lower().startswith(("http://", "https://"))
+
+
+async def reach(reactor: Any, address: str | IStreamClientEndpoint, protocol: Any) -> None:
+    """Connect `protocol` to an endpoint, or to the one that a string describes."""
+    endpoint = _endpoint(reactor, address) if isinstance(address, str) else address
+    factory = Factory.forProtocol(lambda: protocol)
+    factory.noisy = False
+    try:
+        await endpoint.connect(factory)
+    except (CancelledError, ConnectingCancelledError):
+        raise CancelledError() from None
+    except Exception as error:
+        place = address.strip() if isinstance(address, str) else "the endpoint"
+        raise Disconnected(
+            f"cannot reach {place}: {str(error).rstrip('.')}; is the server running?"
+        ) from error
+
+
+def _endpoint(reactor: Any, description: str) -> IStreamClientEndpoint:
+    from twisted.internet.endpoints import clientFromString
+
+    kind, _, rest = description.strip().partition(":")
+    kind = kind.lower()
+    # As the server's --listen spells them.
+    if kind == "tcp" and (found := re.fullmatch(r"(\d+)(?::interface=(.+))?", rest)):
+        rest = f"{found[2] or '127.0.0.1'}:{found[1]}"
+    elif kind == "unix":
+        rest = os.path.expanduser(rest)
+    try:
+        endpoint: IStreamClientEndpoint = clientFromString(reactor, f"{kind}:{rest}")
+    except (ValueError, TypeError, KeyError, IndexError):
+        raise ValueError(f"{description!r} is not {_FORMS}") from None
+    if not rest:
+        raise ValueError(f"{description!r} is not {_FORMS}")
+    return endpoint
+
+
+def _open(dial: Dial, options: Options) -> Deferred[Client]:
+    try:
+        settings = Settings(**options)
+    except (TypeError, ValueError):
+        return fail()
+    return establish(dial, settings).addCallback(Client)

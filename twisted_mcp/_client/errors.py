@@ -1,0 +1,74 @@
+"""How a request can fail, besides `ProtocolError`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from .._toolset.errors import ToolError
+from .._wire.codec import quoted
+from .._wire.errors import ProtocolError
+
+if TYPE_CHECKING:
+    from .values import Reply
+
+# Controls, line separators, overrides of the writing direction, and halves of surrogate pairs.
+_UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class ToolFailed(ToolError):
+    """The tool ran, and reported a failure. `reply` is all that it sent."""
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(reply.text or "the tool failed, and did not say why")
+        self.reply = reply
+
+
+class BadReply(Exception):
+    """What the server sent breaks the protocol, a limit, its own schema or the wanted type."""
+
+
+class TimedOut(TimeoutError):
+    """No answer came in time. The request has been cancelled on the server."""
+
+
+class Disconnected(ConnectionError):
+    """The server could not be reached or has gone, or the client was closed.
+
+    For a spawned server, `status` is its exit status (negative for a signal) and `stderr` the
+    last that it wrote there.
+    """
+
+    def __init__(self, message: str, status: int | None = None, stderr: str = "") -> None:
+        tail = printable(stderr.strip())
+        super().__init__(f"{message}; its stderr ended with:\n{tail}" if tail else message)
+        self.status = status
+        self.stderr = stderr
+
+
+class HTTPFailure(Disconnected):
+    """HTTP answered with `status` and no MCP reply. The names in `headers` are in lower case."""
+
+    def __init__(self, message: str, status: int, headers: Mapping[str, str]) -> None:
+        super().__init__(message, status)
+        self.headers = headers
+
+
+def printable(text: str) -> str:
+    """A server's text with whatever would command a terminal spelled out."""
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+
+
+def errorFrom(error: Any) -> Exception:
+    """The exception for the `error` member of a reply."""
+    if type(error) is dict and type(error.get("code")) is int:
+        return ProtocolError(error["code"], str(error.get("message", "")), error.get("data"))
+    return BadReply(f"the server sent an error that has no code: {quoted(error)}")
+
+
+def tooLong(limit: int) -> BadReply:
+    return BadReply(
+        f"the server sent a message of more than {limit} bytes; ask for less, "
+        "or raise maxMessageBytes"
+    )

@@ -1,0 +1,246 @@
+"""Single HTTP requests: credentials, redirects, bodies, and what their failures mean."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import quote, urljoin, urlsplit
+
+from twisted.internet.defer import CancelledError, Deferred, succeed
+from twisted.internet.protocol import Protocol, connectionDone
+from twisted.python.failure import Failure
+from twisted.web.client import (
+    Agent,
+    BrowserLikePolicyForHTTPS,
+    HTTPConnectionPool,
+    ResponseDone,
+)
+from twisted.web.http import PotentialDataLoss
+from twisted.web.http_headers import Headers
+from twisted.web.iweb import IBodyProducer
+from zope.interface import implementer
+
+from .._wire.codec import quoted
+from .errors import Disconnected, HTTPFailure, printable, tooLong
+from .waiting import consult
+
+Token = str | Callable[[], object]
+
+MAX_CONNECTIONS = 256
+# Below the five seconds after which Node and uvicorn hang up: a POST cannot be sent again.
+_IDLE_SECONDS = 4
+_MAX_REDIRECTS = 3
+_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_VALUE = re.compile(r"[\x20-\x7e\t]*")
+_REMEDIES = {
+    401: "give a valid token",
+    403: "the token or this host is not allowed",
+    404: "check the URL's path, which is often /mcp",
+    405: "check the URL's path; the HTTP+SSE transport of 2024 is not supported",
+}
+
+
+@implementer(IBodyProducer)
+class _Upload:
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self.length = len(data)
+
+    def startProducing(self, consumer: Any) -> Deferred[None]:
+        consumer.write(self._data)
+        return succeed(None)
+
+    def pauseProducing(self) -> None:
+        pass
+
+    resumeProducing = stopProducing = pauseProducing
+
+
+class _Download(Protocol):
+    transport: Any
+
+    def __init__(self, reactor: Any, consume: Callable[[bytes], object]) -> None:
+        self._reactor = reactor
+        self._consume = consume
+        self.done: Deferred[None] = Deferred(lambda _: self._stop(Failure(CancelledError())))
+
+    def dataReceived(self, data: bytes) -> None:
+        if not self.done.called:
+            try:
+                self._consume(data)
+            except Exception:
+                self._stop(Failure())
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        if self.done.called:
+            return
+        if reason.check(ResponseDone, PotentialDataLoss):
+            self.done.callback(None)
+        else:
+            self.done.errback(Disconnected(f"the server's answer broke off: {_cause(reason)}"))
+
+    def _stop(self, failure: Failure) -> None:
+        if not self.done.called:
+            # Not now: the rest of this read may end the body, and put the connection in the pool.
+            self._reactor.callLater(0, self.transport.stopProducing)
+            self.done.errback(failure)
+
+
+class Fetcher:
+    def __init__(
+        self,
+        reactor: Any,
+        url: str,
+        token: Token | None,
+        headers: Mapping[str, str],
+        trustRoot: Any,
+        agent: Any,
+    ) -> None:
+        self._reactor = reactor
+        self._url = _checkedURL(url)
+        # A query may hold a key, which has no place in an error.
+        self.place = self._url.partition("?")[0]
+        self._token = token if token is None or callable(token) else _checkedToken(token)
+        self._headers = {
+            name.strip().lower(): _checkedHeader(name.strip(), value.strip())
+            for name, value in headers.items()
+        }
+        self._pool = HTTPConnectionPool(reactor)
+        self._pool.maxPersistentPerHost = MAX_CONNECTIONS
+        self._pool.cachedConnectionTimeout = _IDLE_SECONDS
+        self._pool._factory = _quiet(self._pool._factory)
+        if agent is not None and trustRoot is not None:
+            raise TypeError("give agent or trustRoot, not both: an agent has its own TLS policy")
+        self._agent = agent or Agent(reactor, BrowserLikePolicyForHTTPS(trustRoot), pool=self._pool)
+
+    async def fetch(self, method: bytes, headers: Mapping[str, Any], body: bytes | None) -> Any:
+        """The response, whose body is still to be read."""
+        sent = Headers({name: [value] for name, value in self._headers.items()})
+        for name, value in headers.items():
+            sent.setRawHeaders(name, [value])
+        if (token := self._token) is not None:
+            token = _checkedToken(await consult(token)) if callable(token) else token
+            sent.setRawHeaders("authorization", [f"Bearer {token}"])
+        url = self._url
+        for _ in range(_MAX_REDIRECTS):
+            response = await self._request(method, url, sent, body)
+            target = urljoin(url, header(response, "location"))
+            # Only within the origin, so that credentials go nowhere else.
+            if response.code not in (307, 308) or urlsplit(target)[:2] != urlsplit(url)[:2]:
+                break
+            await self.stream(response, lambda data: None)
+            url = _checkedURL(target)
+        else:
+            raise self.refusal(response, "")
+        return response
+
+    def stream(self, response: Any, consume: Callable[[bytes], object]) -> Deferred[None]:
+        """Feed a body to `consume`. Cancelling, or an exception there, drops the connection."""
+        download = _Download(self._reactor, consume)
+        response.deliverBody(download)
+        return download.done
+
+    async def read(self, response: Any, limit: int) -> bytes:
+        body = bytearray()
+
+        def consume(data: bytes) -> None:
+            body.extend(data)
+            if len(body) > limit:
+                raise tooLong(limit)
+
+        await self.stream(response, consume)
+        return bytes(body)
+
+    def refusal(self, response: Any, detail: str) -> HTTPFailure:
+        status = response.code
+        parts = [f"{self.place} answered HTTP {status}"]
+        if detail:
+            parts[0] += f" with {quoted(detail, 300)}"
+        if location := header(response, "location"):
+            parts.append(f"it points to {quoted(location, 300)}; connect there if you trust it")
+        elif status in _REMEDIES:
+            parts.append(_REMEDIES[status])
+        headers = {
+            name.decode("latin-1").lower(): b", ".join(values).decode("latin-1")
+            for name, values in response.headers.getAllRawHeaders()
+        }
+        return HTTPFailure("; ".join(parts), status, headers)
+
+    def close(self) -> Deferred[Any]:
+        closed: Deferred[Any] = self._pool.closeCachedConnections()
+        return closed
+
+    def _request(self, method: bytes, url: str, headers: Headers, body: bytes | None) -> Any:
+        cancelled = False
+
+        def cancel(_: object) -> None:
+            # An agent reports its own cancellation as one of several other failures.
+            nonlocal cancelled
+            cancelled = True
+            sent.cancel()
+
+        def failed(failure: Failure) -> None:
+            if not cancelled:
+                result.errback(Disconnected(f"cannot reach {self.place}: {_cause(failure)}"))
+
+        result: Deferred[Any] = Deferred(cancel)
+        upload = None if body is None else _Upload(body)
+        sent = self._agent.request(method, url.encode(), headers, upload)
+        sent.addCallbacks(result.callback, failed)
+        return result
+
+
+def header(response: Any, name: str) -> str:
+    values = response.headers.getRawHeaders(name.encode())
+    return str(values[-1].decode("latin-1").strip()) if values else ""
+
+
+def _quiet(factory: Any) -> Any:
+    """Or the log gets two lines for every connection."""
+    return type(factory.__name__, (factory,), {"noisy": False})
+
+
+def _cause(failure: Failure) -> str:
+    while reasons := getattr(failure.value, "reasons", None):
+        failure = reasons[0]
+    text = printable(failure.getErrorMessage() or type(failure.value).__name__)
+    if "certificate verify failed" in text or "VerificationError" in repr(failure.value):
+        return f"its certificate is not trusted for this name ({text}); see trustRoot"
+    return text
+
+
+def _checkedURL(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
+    except ValueError as error:
+        raise ValueError(f"the URL is not valid: {error}") from None
+    if not host:
+        raise ValueError("the URL has no host; write it as in http://127.0.0.1:8080/mcp")
+    if parts.username is not None:
+        raise ValueError("the URL holds a user's name; give credentials as a token or a header")
+    if parts.scheme == "https":
+        try:
+            import OpenSSL  # noqa: F401
+            import service_identity  # noqa: F401
+        except ImportError:
+            raise ValueError("https needs TLS support; install twisted-mcp[tls]") from None
+    place = (f"[{host}]" if ":" in host else host) + ("" if port is None else f":{port}")
+    rest = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+    return f"{parts.scheme}://{place}" + quote(rest, safe="/?%:@!$&'()*+,;=[]")
+
+
+def _checkedToken(token: object) -> str:
+    if not isinstance(token, str):
+        raise TypeError(f"a token must be a string, not a {type(token).__name__}")
+    bare = re.sub(r"(?i)^bearer\s+", "", token.removeprefix("\ufeff").strip())
+    if not re.fullmatch(r"[\x21-\x7e]+", bare):
+        raise ValueError("the token is empty, or holds spaces or characters that are not ASCII")
+    return bare
+
+
+def _checkedHeader(name: str, value: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise ValueError(f"{name!r} is not a valid header name")
+    if not _VALUE.fullmatch(value):
+        raise ValueError(f"the header {name} holds a line break or characters that are not ASCII")
+    return value

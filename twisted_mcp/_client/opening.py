@@ -1,0 +1,189 @@
+"""Finding which era a server is of, and opening a session in it."""
+
+from collections.abc import Awaitable, Callable
+from math import inf
+from typing import Any
+
+from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
+
+from .._wire.codec import JSON, quoted
+from .._wire.errors import HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION, ProtocolError
+from .._wire.messages import SERVER_INFO, notification
+from .._wire.revisions import NEWEST_HANDSHAKE, REVISIONS, STATELESS, Revision
+from .answers import capabilitiesOf
+from .errors import BadReply, Disconnected, TimedOut
+from .session import Link, Session
+from .settings import Settings
+from .values import lenient
+from .waiting import Event, Operation, atMost, ignore
+
+# Gives a link that reports to the session. It may be asked for a second one.
+Dial = Callable[[Session], Awaitable[Link]]
+
+_STATELESS_ERRORS = (HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION)
+
+
+def establish(dial: Dial, settings: Settings) -> Deferred[Session]:
+    """An open session. If it fails, it does so once nothing is left running."""
+    sessions: list[Session] = []
+
+    async def attempt(revision: str | None) -> Session:
+        session = Session(settings)
+        session.link = await dial(session)
+        sessions.append(session)
+        await negotiate(session, revision)
+        return session
+
+    async def attempts() -> Session:
+        try:
+            return await attempt(settings.revision)
+        except Disconnected:
+            hungUp = sessions and sessions[0].ended is not None and not sessions[0].closedByUser
+            if settings.revision is not None or not hungUp:
+                raise
+        # Some old servers die of a method that they do not know.
+        await sessions[0].close()
+        return await attempt(NEWEST_HANDSHAKE.name)
+
+    def cleanUp(failure: Failure) -> Any:
+        if not sessions:
+            return failure
+        return sessions[-1].close().addCallback(lambda _: failure)
+
+    opening = Operation(settings.reactor, {}, "connecting to the server", None)
+    opening.follow(Deferred.fromCoroutine(attempts()), settings.timeout)
+    return opening.result.addErrback(cleanUp)
+
+
+async def negotiate(session: Session, wanted: str | None) -> None:
+    if wanted is None:
+        await _probe(session)
+    elif REVISIONS[wanted].stateless:
+        found = await _discover(session)
+        if not _speaksStateless(found):
+            raise BadReply(f"the server does not speak {wanted}; leave the revision out")
+        _adopt(session, found)
+    else:
+        await handshake(session, REVISIONS[wanted])
+
+
+async def handshake(session: Session, offer: Revision) -> None:
+    await _confirm(session, await _initialize(session, offer))
+
+
+async def _probe(session: Session) -> None:
+    settings = session.settings
+    outcomes: list[Any] = []
+    answered: Event[None] = Event()
+    probe = Deferred.fromCoroutine(_discover(session))
+    probe.addBoth(outcomes.append).addCallback(answered.fire)
+    try:
+        patience = min(settings.probeTimeout, settings.timeout / 2)
+        if not outcomes and patience != inf:
+            await atMost(session.reactor, patience, answered.wait())
+        elif not outcomes:
+            await answered.wait()
+        if not outcomes:
+            await _afterSilence(session, outcomes)
+        elif _speaksStateless(outcomes[0]):
+            _adopt(session, outcomes[0])
+        else:
+            await handshake(session, _fallback(outcomes[0]))
+    finally:
+        probe.cancel()
+
+
+async def _afterSilence(session: Session, outcomes: list[Any]) -> None:
+    """An old server ignores the probe. A new one that is slow to start answers both requests."""
+    try:
+        initialized = await _initialize(session, NEWEST_HANDSHAKE)
+    except ProtocolError:
+        if not (outcomes and _speaksStateless(outcomes[0])):
+            raise
+        return _adopt(session, outcomes[0])
+    if outcomes and _speaksStateless(outcomes[0]):
+        # On some servers `initialize` has fixed the era by now.
+        session.revision = STATELESS
+        try:
+            if _speaksStateless(found := await _discover(session)):
+                return _adopt(session, found)
+        except ProtocolError:
+            pass
+    return await _confirm(session, initialized)
+
+
+async def _discover(session: Session) -> JSON:
+    try:
+        return await session.request("server/discover", {})
+    except ProtocolError as error:
+        # Behind a balancer, the next server may be one that has it.
+        if error.code != UNSUPPORTED_VERSION or STATELESS.name not in _supported(error):
+            raise
+    return await session.request("server/discover", {})
+
+
+def _supported(error: ProtocolError) -> list[Any]:
+    return lenient(error.data, "supported", list) if type(error.data) is dict else []
+
+
+def _speaksStateless(outcome: Any) -> bool:
+    return type(outcome) is dict and STATELESS.name in lenient(outcome, "supportedVersions", list)
+
+
+def _fallback(outcome: JSON | Failure) -> Revision:
+    """The revision to offer a server that did not take the probe."""
+    if not isinstance(outcome, Failure):
+        offered = lenient(outcome, "supportedVersions", list)
+    elif isinstance(outcome.value, ProtocolError) and outcome.value.code in _STATELESS_ERRORS:
+        offered = _supported(outcome.value) or outcome.raiseException()
+    elif outcome.check(ProtocolError, BadReply, Disconnected, TimedOut):
+        offered = []
+    else:
+        outcome.raiseException()
+    for revision in REVISIONS.values():
+        if not revision.stateless and (revision.name in offered or not offered):
+            return revision
+    raise _noneShared(offered)
+
+
+def _noneShared(offered: list[Any]) -> ProtocolError:
+    theirs = ", ".join(quoted(each) for each in offered[:10])
+    reason = f"the server speaks {theirs}, and this client speaks {', '.join(REVISIONS)}"
+    return ProtocolError(UNSUPPORTED_VERSION, reason, {"supported": offered})
+
+
+def _adopt(session: Session, found: JSON) -> None:
+    session.revision = STATELESS
+    _describe(session, found, lenient(lenient(found, "_meta", dict), SERVER_INFO, dict))
+
+
+def _describe(session: Session, result: JSON, info: JSON) -> None:
+    session.info = info or lenient(result, "serverInfo", dict)
+    session.capabilities = lenient(result, "capabilities", dict)
+    session.instructions = lenient(result, "instructions", str) or None
+
+
+def _initialize(session: Session, offer: Revision) -> Deferred[JSON]:
+    session.revision = offer
+    params = {
+        "protocolVersion": offer.name,
+        "capabilities": capabilitiesOf(session.settings),
+        "clientInfo": session.settings.identity,
+    }
+    return session.request("initialize", params)
+
+
+async def _confirm(session: Session, result: JSON) -> None:
+    settings = session.settings
+    revision = REVISIONS.get(lenient(result, "protocolVersion", str))
+    if revision is None or revision.stateless:
+        raise _noneShared([result.get("protocolVersion")])
+    session.revision = revision
+    _describe(session, result, {})
+    await session.link.post(notification("notifications/initialized", {}))
+    if settings.log is not None or capabilitiesOf(settings):
+        await session.link.listen()
+    if settings.log is not None and "logging" in session.capabilities:
+        asked = session.request("logging/setLevel", {"level": settings.logLevel})
+        await asked.addErrback(lambda failure: ignore(failure.trap(ProtocolError)))

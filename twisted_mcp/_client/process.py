@@ -1,0 +1,104 @@
+"""A server that the client starts, and speaks to over its standard streams."""
+
+import codecs
+import os
+import shlex
+import signal
+from collections.abc import Callable, Mapping, Sequence
+
+from twisted.internet.defer import Deferred
+from twisted.logger import Logger
+from twisted.python.failure import Failure
+
+from .child import Child
+from .errors import Disconnected
+from .session import Session, inform
+from .stream import StreamLink
+from .waiting import atMost
+
+_log = Logger("twisted_mcp")
+
+Command = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+# The rest of our environment may hold secrets that are no business of the server's.
+_INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
+_TAIL_CHARACTERS = 4000
+# How long an exit status is waited for, once the output has closed.
+_STATUS_SECONDS = 0.5
+
+
+def wordsOf(command: Command) -> list[str]:
+    """A string is split as a shell would split it, but no shell runs."""
+    if isinstance(command, os.PathLike) or (isinstance(command, str) and os.path.isfile(command)):
+        return [os.fspath(command)]
+    parts = shlex.split(command) if isinstance(command, str) else command
+    words = [os.fspath(each) for each in parts]
+    if not words:
+        raise ValueError("the command is empty")
+    return words
+
+
+def environmentWith(given: Mapping[str, str] | None) -> dict[str, str]:
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    return {"PATH": os.defpath, **inherited, **(given or {})}
+
+
+class ProcessLink(StreamLink):
+    def __init__(
+        self,
+        session: Session,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str | os.PathLike[str] | None,
+        stderr: Callable[[str], object] | None,
+    ) -> None:
+        super().__init__(session)
+        self._stderr = stderr or _logStderr
+        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        self._tail = ""
+        reactor = session.reactor
+        try:
+            self.child = Child(reactor, command, env, cwd, {1: self.dataReceived, 2: self._noted})
+        except OSError as error:
+            remedy = "check cwd" if error.filename != command[0] else "check its path, and PATH"
+            raise Disconnected(
+                f"cannot start {command[0]!r}: {error.strerror}: {str(error.filename)!r}; {remedy}"
+            ) from None
+        self.makeConnection(self.child.stdin)
+        self._trigger = reactor.addSystemEventTrigger("before", "shutdown", self._reactorStopping)
+        self.child.outputClosed.wait().addCallback(self._outputClosed)
+
+    def close(self) -> Deferred[None]:
+        return self.child.stop().addCallback(self._stopped)
+
+    def explain(self, reason: Failure) -> Disconnected:
+        status = self.child.status
+        if status is None:
+            what = "closed its output"
+        elif status < 0:
+            what = f"was ended by signal {-status} ({signal.strsignal(-status)})"
+        else:
+            what = f"exited with status {status}"
+        return Disconnected(f"the server {what}", status, self._tail)
+
+    def _noted(self, data: bytes) -> None:
+        if text := self._decode(data):
+            self._tail = (self._tail + text)[-_TAIL_CHARACTERS:]
+            inform(self._stderr, text)
+
+    def _outputClosed(self, _: None) -> None:
+        waited = atMost(self.session.reactor, _STATUS_SECONDS, self.child.exited.wait())
+        waited.addCallback(lambda _: self.connectionLost())
+
+    def _reactorStopping(self) -> Deferred[None]:
+        self._trigger = None
+        return self.session.close()
+
+    def _stopped(self, _: None) -> None:
+        trigger, self._trigger = self._trigger, None
+        if trigger is not None:
+            self.session.reactor.removeSystemEventTrigger(trigger)
+
+
+def _logStderr(text: str) -> None:
+    _log.debug("The server wrote to stderr: {text!r}", text=text)

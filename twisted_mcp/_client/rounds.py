@@ -1,0 +1,115 @@
+"""Seeing a request through the results that are not yet its answer: questions, and tasks."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+from twisted.internet.defer import Deferred
+
+from .._wire.codec import JSON, quoted
+from .._wire.errors import INTERNAL_ERROR, ProtocolError
+from .answers import MAX_QUESTIONS, answer
+from .errors import BadReply, errorFrom
+from .session import Reporter, Session, inform
+from .values import Progress, lenient, member
+from .waiting import Operation, Stopwatch, together
+
+MAX_ROUNDS = 100
+MAX_TASK_QUESTIONS = 10_000
+# In seconds: when the server names no interval, and the bounds on one that it does.
+_POLL, _QUICKEST_POLL, _SLOWEST_POLL = 1.0, 0.02, 3600.0
+
+
+@attrs.define
+class Conversation:
+    session: Session
+    operation: Operation
+    method: str
+    params: JSON
+    progress: Reporter | None = None
+    headers: Mapping[str, str] | None = None
+
+    def start(self) -> Deferred[JSON]:
+        """The request's final result."""
+        return self._send(self.params).addCallback(self._replied)
+
+    def _send(self, params: JSON) -> Deferred[JSON]:
+        return self.session.request(self.method, params, self.progress, self.headers)
+
+    def _replied(self, result: JSON) -> Any:
+        if result.get("resultType", "complete") == "complete":
+            return result
+        return Deferred.fromCoroutine(self._continue(result))
+
+    async def _continue(self, result: JSON) -> JSON:
+        for _ in range(MAX_ROUNDS):
+            kind = result.get("resultType")
+            if kind in (None, "complete"):
+                return result
+            if kind == "task" and self.method == "tools/call":
+                return await self._follow(result)
+            if kind != "input_required":
+                raise BadReply(f"{self.method} gave a result of the unknown type {quoted(kind)}")
+            again = dict(self.params)
+            if questions := lenient(result, "inputRequests", dict):
+                again["inputResponses"] = await self._answer(questions)
+            if result.get("requestState") is not None:
+                again["requestState"] = result["requestState"]
+            result = await self._send(again)
+        raise BadReply(f"{self.method} still wanted input after {MAX_ROUNDS} rounds of answers")
+
+    async def _answer(self, questions: JSON) -> JSON:
+        if len(questions) > MAX_QUESTIONS:
+            raise BadReply(f"the server asked more than {MAX_QUESTIONS} questions at once")
+        requests = [member(questions, key, dict) for key in questions]
+        if self.operation.thinking is None:
+            self.operation.thinking = Stopwatch(self.session.reactor.seconds)
+        time, settings = self.operation.thinking.time, self.session.settings
+        answers = await together(time(answer(settings, each)) for each in requests)
+        return dict(zip(questions, answers, strict=True))
+
+    async def _follow(self, created: JSON) -> JSON:
+        about = {"taskId": member(created, "taskId", str)}
+        try:
+            task = await self._poll(created, about)
+        except Exception:
+            # Nobody else knows its id, so nobody else could collect it or stop it.
+            self.session.tell("tasks/cancel", about)
+            raise
+        if task["status"] == "completed":
+            return member(task, "result", dict)
+        if task["status"] == "failed":
+            raise errorFrom(task.get("error"))
+        raise ProtocolError(INTERNAL_ERROR, "the task was cancelled on the server", about)
+
+    async def _poll(self, task: JSON, about: JSON) -> JSON:
+        """The task's last state."""
+        answered: set[str] = set()
+        reports, said, isFirst = 0, "", True
+        while True:
+            status, message = member(task, "status", str), lenient(task, "statusMessage", str)
+            isOver = status in ("completed", "failed", "cancelled")
+            if isOver and not isFirst:
+                return task
+            if message and message != said:
+                reports, said = reports + 1, message
+                inform(self.progress, Progress(reports, None, message))
+            asked = lenient(task, "inputRequests", dict)
+            fresh = {key: asked[key] for key in asked if key not in answered}
+            if fresh:
+                answered.update(fresh)
+                if len(answered) > MAX_TASK_QUESTIONS:
+                    raise BadReply(f"a task asked more than {MAX_TASK_QUESTIONS} questions")
+                answers = await self._answer(fresh)
+                await self.session.request("tasks/update", about | {"inputResponses": answers})
+            # The result that creates a task has its status, but not what goes with that.
+            if not isFirst or status == "working":
+                await self.session.pause(_interval(task), isFirst or bool(fresh))
+            task, isFirst = await self.session.request("tasks/get", about), False
+
+
+def _interval(task: JSON) -> float:
+    given = task.get("pollIntervalMs")
+    if not isinstance(given, int | float):
+        return _POLL
+    return min(max(given, _QUICKEST_POLL * 1000), _SLOWEST_POLL * 1000) / 1000

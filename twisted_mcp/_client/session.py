@@ -1,0 +1,320 @@
+"""One conversation with a server: open requests, and where each incoming message goes."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import count
+from typing import Any, Protocol
+
+from twisted.internet.defer import CancelledError, Deferred, fail, maybeDeferred, succeed
+from twisted.internet.task import deferLater
+from twisted.logger import Logger
+from twisted.python.failure import Failure
+
+from .._wire.codec import JSON, quoted
+from .._wire.errors import BUSY, INTERNAL_ERROR, INVALID_PARAMS, ProtocolError
+from .._wire.messages import (
+    CANCELLED,
+    CAPABILITIES,
+    CLIENT_INFO,
+    LOG_LEVEL,
+    SUBSCRIPTION_ID,
+    TASKS,
+    VERSION,
+    Kind,
+    RequestId,
+    classify,
+    errorReply,
+    idOf,
+    isId,
+    notification,
+    request,
+    resultReply,
+)
+from .._wire.revisions import STATELESS, Revision
+from .answers import MAX_QUESTIONS, answer, capabilitiesOf
+from .errors import BadReply, Disconnected, errorFrom
+from .settings import Settings
+from .values import Log, Progress, lenient
+from .waiting import Event, Operation, Stopwatch, ignore
+
+_log = Logger("twisted_mcp")
+
+# Takes a notification's method and its parameters.
+Listener = Callable[[str, JSON], object]
+Reporter = Callable[[Progress], object]
+
+# An old server is not to be sent anything more about either.
+_UNCANCELLABLE = ("initialize", "server/discover")
+
+
+class Link(Protocol):
+    """The way to a server. It calls the session's `receive`, `fail` and `lost`."""
+
+    # Whether requests have headers, into which some arguments are copied.
+    hasHeaders: bool
+
+    def request(self, message: JSON, headers: Mapping[str, str] | None) -> None:
+        """Send a request. Raises `ValueError` if it cannot be encoded."""
+
+    def post(self, message: JSON) -> Deferred[None]:
+        """Send what needs no reply. Fires once nothing sent later can overtake it."""
+
+    def abandon(self, id: int) -> bool:
+        """Stop waiting for a reply. True if that tells the server as well."""
+
+    def listen(self) -> Deferred[None]:
+        """Be able to hear what a server of the handshake era sends between requests."""
+
+    def close(self) -> Deferred[None]:
+        """Release everything. It may be called again."""
+
+
+class Session:
+    link: Link
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.reactor = settings.reactor
+        self.revision: Revision = STATELESS
+        # The server's own account of itself.
+        self.info: JSON = {}
+        self.capabilities: JSON = {}
+        self.instructions: str | None = None
+        # Those who hear the notifications that belong to no request.
+        self.watchers: list[Listener] = []
+        # What has to be asked for again when a server has forgotten a handshake.
+        self.restorers: list[Callable[[], Deferred[Any]]] = []
+        self.ended: Disconnected | None = None
+        self.closedByUser = False
+        self.closed: Event[None] = Event()
+        self.pending: dict[int, Deferred[JSON]] = {}
+        self._ids = count(1)
+        self._reporters: dict[int, Reporter] = {}
+        self._listeners: dict[int, Listener] = {}
+        self._operations: dict[Operation, None] = {}
+        self._questions: dict[RequestId, Deferred[JSON]] = {}
+        # In the handshake era a question does not say which call it is for, so all calls wait.
+        self._thinking = Stopwatch(self.reactor.seconds)
+        extensions: JSON = {"extensions": {TASKS: {}}} if settings.tasks else {}
+        self._meta: JSON = {
+            VERSION: STATELESS.name,
+            CAPABILITIES: capabilitiesOf(settings) | extensions,
+            CLIENT_INFO: settings.identity,
+        }
+        if settings.log is not None:
+            self._meta[LOG_LEVEL] = settings.logLevel
+
+    def run(
+        self, label: str, timeout: float | None, work: Callable[..., Deferred[Any]], *arguments: Any
+    ) -> Deferred[Any]:
+        """`work(operation, *arguments)`, ended by its deadline or by the end of the session."""
+        if self.ended is not None:
+            return fail(self.ended)
+        if timeout is None:
+            timeout = self.settings.timeout
+        elif not timeout > 0:
+            return fail(ValueError(f"timeout must be above 0, not {timeout}; math.inf is no limit"))
+        thinking = None if self.revision.stateless else self._thinking
+        operation = Operation(self.reactor, self._operations, label, thinking)
+        try:
+            started = work(operation, *arguments)
+        except Exception:
+            started = fail()
+        operation.follow(started, timeout)
+        return operation.result
+
+    def request(
+        self,
+        method: str,
+        params: JSON,
+        progress: Reporter | None = None,
+        headers: Mapping[str, str] | None = None,
+        listener: Listener | None = None,
+    ) -> Deferred[JSON]:
+        """One request and its reply, with no deadline. `listener` hears a subscription."""
+        if self.ended is not None:
+            return fail(self.ended)
+        id = next(self._ids)
+        reply = self.pending[id] = Deferred(partial(self._abandon, id, method))
+        if progress is not None:
+            self._reporters[id] = progress
+            params = params | {"_meta": params.get("_meta", {}) | {"progressToken": id}}
+        if listener is not None:
+            self._listeners[id] = listener
+        try:
+            self.link.request(request(id, method, self._stamped(params)), headers)
+        except ValueError as error:
+            self.fail(id, error)
+        return reply
+
+    def tell(self, method: str, params: JSON) -> None:
+        """Send a request whose reply does not matter, even while closing."""
+        message = request(next(self._ids), method, self._stamped(params))
+        self.link.post(message).addErrback(ignore)
+
+    def pause(self, seconds: float, expectingNews: bool) -> Deferred[None]:
+        """The wait before a task is polled."""
+        return deferLater(self.reactor, seconds)
+
+    def receive(self, message: Any) -> None:
+        if self.ended is not None:
+            return
+        batch = type(message) is list and self.revision.batches
+        for each in message if batch else (message,):
+            try:
+                kind = classify(each)
+            except ProtocolError as error:
+                self.skipped(f"a message that is not valid ({error.message})")
+                if type(each) is dict and "method" not in each and "jsonrpc" in each:
+                    self.fail(idOf(each), BadReply("the server replied with no result or error"))
+                continue
+            if kind is Kind.RESPONSE:
+                self._replied(each)
+            elif kind is Kind.REQUEST:
+                self._asked(each)
+            else:
+                self._notified(each["method"], lenient(each, "params", dict))
+
+    def skipped(self, what: str) -> None:
+        _log.warn("Skipped {what} from the server", what=what)
+
+    def fail(self, id: Any, error: BaseException | Failure) -> None:
+        if (reply := self._take(id)) is not None:
+            reply.errback(error)
+
+    def withdraw(self, id: int, error: Exception) -> None:
+        """Fail a request that the server may still be working on."""
+        if (reply := self._take(id)) is not None:
+            self._cancelOnServer(id)
+            reply.errback(error)
+
+    def awaited(self) -> list[int]:
+        """The requests that expect a reply soon, which subscriptions do not."""
+        return [id for id in self.pending if id not in self._listeners]
+
+    def lost(self, error: Disconnected) -> None:
+        """End the session, and everything that waits on it."""
+        if self.ended is not None:
+            return
+        self.ended = error
+        # Newest first, so that a freed connection does not start a call only to cancel it.
+        for operation in reversed(list(self._operations)):
+            operation.stop(error)
+        for id in list(self.pending):
+            self.withdraw(id, error)
+        for question in list(self._questions.values()):
+            question.cancel()
+        self.link.close().addBoth(self.closed.fire)
+
+    def close(self) -> Deferred[None]:
+        if self.ended is None:
+            self.closedByUser = True
+            self.lost(Disconnected("the client has been closed"))
+        return self.closed.wait()
+
+    def _stamped(self, params: JSON) -> JSON:
+        if not self.revision.stateless:
+            return params
+        meta = self._meta | params["_meta"] if "_meta" in params else self._meta
+        return params | {"_meta": meta}
+
+    def _take(self, id: Any) -> Deferred[JSON] | None:
+        if self._reporters or self._listeners:
+            self._reporters.pop(id, None)
+            self._listeners.pop(id, None)
+        return self.pending.pop(id, None)
+
+    def _abandon(self, id: int, method: str, reply: Deferred[JSON]) -> None:
+        self._take(id)
+        if method in _UNCANCELLABLE:
+            self.link.abandon(id)
+        else:
+            self._cancelOnServer(id)
+
+    def _cancelOnServer(self, id: int) -> None:
+        if not self.link.abandon(id):
+            self.link.post(notification(CANCELLED, {"requestId": id})).addErrback(ignore)
+
+    def _replied(self, message: JSON) -> None:
+        id, result = idOf(message), message.get("result")
+        if message.get("error") is not None:
+            error = errorFrom(message["error"])
+            if id is not None:
+                self.fail(id, error)
+            elif len(awaited := self.awaited()) == 1:
+                # The server could not read the request, and there is only one that it can mean.
+                self.fail(awaited[0], error)
+            else:
+                self.skipped(f"an error about no request, {quoted(str(error), 300)},")
+        elif type(result) is not dict:
+            self.fail(id, BadReply(f"the server's result is {quoted(result)}, not an object"))
+        elif (reply := self._take(id)) is not None:
+            reply.callback(result)
+
+    def _asked(self, message: JSON) -> None:
+        id = message["id"]
+        if id in self._questions:
+            return self.skipped("a question whose id is still in use")
+        work: Deferred[JSON]
+        if message["method"] == "ping":
+            work = succeed({})
+        elif len(self._questions) >= MAX_QUESTIONS:
+            work = fail(ProtocolError(BUSY, f"{MAX_QUESTIONS} questions are already open"))
+        else:
+            work = self._thinking.time(answer(self.settings, message))
+        self._questions[id] = work
+        work.addBoth(self._answered, id)
+        return None
+
+    def _answered(self, outcome: JSON | Failure, id: RequestId) -> None:
+        del self._questions[id]
+        if not isinstance(outcome, Failure):
+            reply = resultReply(id, outcome)
+        elif outcome.check(CancelledError):
+            return
+        elif isinstance(outcome.value, ProtocolError):
+            reply = errorReply(id, outcome.value)
+        elif isinstance(outcome.value, BadReply):
+            reply = errorReply(id, ProtocolError(INVALID_PARAMS, str(outcome.value)))
+        else:
+            _log.failure("Answering the server's question failed", outcome)
+            reply = errorReply(id, ProtocolError(INTERNAL_ERROR, "the client failed to answer"))
+        if self.ended is None:
+            self.link.post(reply).addErrback(ignore)
+
+    def _notified(self, method: str, params: JSON) -> None:
+        stream = lenient(params, "_meta", dict).get(SUBSCRIPTION_ID)
+        if method == "notifications/progress":
+            self._progressed(params)
+        elif method == "notifications/message":
+            logger = lenient(params, "logger", str) or None
+            entry = Log(lenient(params, "level", str), params.get("data"), logger)
+            inform(self.settings.log, entry)
+        elif method == CANCELLED:
+            self._cancelled(params.get("requestId"))
+        else:
+            for watcher in list(self.watchers):
+                watcher(method, params)
+            if type(stream) is int and stream in self._listeners:
+                self._listeners[stream](method, params)
+
+    def _progressed(self, params: JSON) -> None:
+        token, done, total = (params.get(name) for name in ("progressToken", "progress", "total"))
+        if type(token) is int and isinstance(done, int | float):
+            total = total if isinstance(total, int | float) else None
+            report = Progress(done, total, lenient(params, "message", str) or None)
+            inform(self._reporters.get(token), report)
+
+    def _cancelled(self, id: Any) -> None:
+        if isId(id) and id in self._questions:
+            self._questions[id].cancel()
+        elif isId(id) and id in self._listeners:
+            self.link.abandon(id)
+            self._replied(resultReply(id, {}))
+
+
+def inform(callback: Callable[[Any], object] | None, value: object) -> None:
+    """Call a user's observer, which may be a coroutine function. Its failure is only logged."""
+    if callback is not None:
+        told: Deferred[Any] = maybeDeferred(callback, value)
+        told.addErrback(lambda failure: _log.failure("A client's callback failed", failure))

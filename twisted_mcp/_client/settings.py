@@ -1,0 +1,78 @@
+"""What can be set on a client, however it connects."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict
+
+import attrs
+from attrs.validators import gt
+
+from .._transport.lines import Observer
+from .._wire.codec import JSON
+from .._wire.messages import LOG_LEVELS
+from .._wire.revisions import LIBRARY_VERSION, REVISIONS
+from .values import Log, Question
+
+Roots = Sequence[str | os.PathLike[str] | JSON]
+
+
+class Options(TypedDict, total=False):
+    reactor: Any
+    name: str
+    version: str
+    revision: str | None
+    timeout: float
+    probeTimeout: float
+    elicit: Callable[[Question], object] | None
+    sample: Callable[[JSON], object] | None
+    roots: Roots | Callable[[], object] | None
+    log: Callable[[Log], object] | None
+    logLevel: str
+    tasks: bool
+    trace: Observer | None
+    maxMessageBytes: int
+
+
+def _orGlobal(reactor: Any) -> Any:
+    if reactor is not None:
+        return reactor
+    from twisted.internet import reactor as installed
+
+    return installed
+
+
+def _oneOf(name: str, given: str, known: Sequence[str]) -> str:
+    text = str(given).strip().lower()
+    if text not in known:
+        raise ValueError(f"{name} {given!r} is unknown; expected one of: {', '.join(known)}")
+    return text
+
+
+def _revision(given: str | None) -> str | None:
+    return None if given is None else _oneOf("revision", given, list(REVISIONS))
+
+
+def _level(given: str) -> str:
+    return _oneOf("logLevel", given, LOG_LEVELS)
+
+
+@attrs.frozen(kw_only=True)
+class Settings:
+    reactor: Any = attrs.field(default=None, converter=_orGlobal)
+    name: str = "twisted_mcp"
+    version: str = LIBRARY_VERSION
+    revision: str | None = attrs.field(default=None, converter=_revision)
+    timeout: float = attrs.field(default=60.0, validator=gt(0))
+    probeTimeout: float = attrs.field(default=5.0, validator=gt(0))
+    elicit: Callable[[Question], object] | None = None
+    sample: Callable[[JSON], object] | None = None
+    roots: Roots | Callable[[], object] | None = None
+    log: Callable[[Log], object] | None = None
+    logLevel: str = attrs.field(default="info", converter=_level)
+    tasks: bool = True
+    trace: Observer | None = None
+    maxMessageBytes: int = attrs.field(default=16 * 2**20, validator=gt(0))
+
+    @property
+    def identity(self) -> JSON:
+        return {"name": self.name, "version": self.version}

@@ -1,0 +1,124 @@
+"""A client's end of a stream of lines."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from twisted.internet.defer import Deferred, succeed
+from twisted.internet.interfaces import IPushProducer
+from twisted.internet.protocol import connectionDone
+from twisted.python.failure import Failure
+from zope.interface import implementer
+
+from .._transport.lines import MessageProtocol
+from .._wire.codec import JSON, encode, quoted
+from .._wire.errors import ProtocolError
+from .errors import BadReply, Disconnected, tooLong
+from .session import Session
+from .waiting import Event
+
+# What a connection gets to flush when it is closed.
+GRACE_SECONDS = 2.0
+
+# Enough of a reply that cannot be read to tell whose it is.
+_REPLY = re.compile(
+    rb'\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"id"\s*:\s*(\d{1,18})\s*,'
+    rb'\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"(?:result|error)"'
+)
+_UNNAMED_REPLY = re.compile(rb'\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"(?:result|error)"')
+
+
+@implementer(IPushProducer)
+class _Unread:
+    """Counts the answers written since the transport's buffer filled."""
+
+    full = False
+    bytes = 0
+
+    def pauseProducing(self) -> None:
+        self.full = True
+
+    def resumeProducing(self) -> None:
+        self.full, self.bytes = False, 0
+
+    def stopProducing(self) -> None:
+        pass
+
+
+class StreamLink(MessageProtocol):
+    hasHeaders = False
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session.settings.maxMessageBytes, session.settings.trace)
+        self.session = session
+        # Before the connection is made, since a server may speak or hang up at once.
+        session.link = self
+        self._unread = _Unread()
+        self._closed: Event[None] = Event()
+        self._deadline: Any = None
+
+    def connectionMade(self) -> None:
+        if hasattr(self.transport, "setTcpNoDelay") and hasattr(self.transport.getPeer(), "port"):
+            self.transport.setTcpNoDelay(True)
+        self.transport.registerProducer(self._unread, True)
+
+    def request(self, message: JSON, headers: Mapping[str, str] | None) -> None:
+        self.sendLine(encode(message))
+
+    def post(self, message: JSON) -> Deferred[None]:
+        if self.connected:
+            line = encode(message)
+            self.sendLine(line)
+            if self._unread.full and "method" not in message:
+                self._unread.bytes += len(line)
+                if self._unread.bytes > 2 * self.MAX_LENGTH:
+                    self.session.lost(Disconnected("the server keeps asking, and does not read"))
+        return succeed(None)
+
+    def abandon(self, id: int) -> bool:
+        return False
+
+    def listen(self) -> Deferred[None]:
+        return succeed(None)
+
+    def close(self) -> Deferred[None]:
+        if self.connected and self._deadline is None:
+            transport = self.transport
+            abort = getattr(transport, "abortConnection", transport.loseConnection)
+            self._deadline = self.session.reactor.callLater(GRACE_SECONDS, abort)
+            # A transport does not close while it has a producer.
+            transport.unregisterProducer()
+            transport.loseConnection()
+        return self._closed.wait()
+
+    def messageReceived(self, message: Any) -> None:
+        self.session.receive(message)
+
+    def badLineReceived(self, line: bytes, error: ProtocolError) -> None:
+        text = line[:400].decode(errors="replace").strip()
+        self.session.skipped(f"a line that is not a message, {quoted(text, 200)},")
+        if line.startswith(b"HTTP/1."):
+            self.session.lost(Disconnected("the server speaks HTTP; give its http:// URL"))
+        elif found := _REPLY.match(line):
+            self.session.fail(int(found[1]), BadReply(f"in the server's reply, {error.message}"))
+        elif _UNNAMED_REPLY.match(line) and len(awaited := self.session.awaited()) == 1:
+            self.session.fail(awaited[0], BadReply(f"in the server's reply, {error.message}"))
+
+    def lineLengthExceeded(self, line: bytes) -> None:
+        self.session.skipped(f"a line of more than {self.MAX_LENGTH} bytes (maxMessageBytes)")
+        if found := _REPLY.match(line):
+            self.session.fail(int(found[1]), tooLong(self.MAX_LENGTH))
+        elif _UNNAMED_REPLY.match(line):
+            # Its id comes last. One of these has lost its answer, and none should wait in vain.
+            for id in self.session.awaited():
+                self.session.withdraw(id, tooLong(self.MAX_LENGTH))
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        super().connectionLost(reason)
+        if self._deadline is not None and self._deadline.active():
+            self._deadline.cancel()
+        self.session.lost(self.explain(reason))
+        self._closed.fire(None)
+
+    def explain(self, reason: Failure) -> Disconnected:
+        return Disconnected(f"the connection to the server ended: {reason.getErrorMessage()}")

@@ -1,0 +1,159 @@
+"""Calling tools, with what their definitions ask of a client: headers, and checked results."""
+
+from functools import cached_property
+from typing import Any
+
+from twisted.internet.defer import Deferred
+from twisted.logger import Logger
+from twisted.python.failure import Failure
+
+from .._schema.handwritten import Handwritten
+from .._schema.shape import Mismatch, Unsupported
+from .._wire.codec import JSON, quoted
+from .._wire.errors import HEADER_MISMATCH, ProtocolError
+from .._wire.headers import Mirrors, argumentAt, encodeValue, mirrors
+from .._wire.messages import TOOLS_CHANGED
+from .errors import BadReply, ToolFailed
+from .listing import everything
+from .rounds import Conversation
+from .session import Reporter, Session
+from .values import Reply, lenient
+from .waiting import Event, Operation
+
+_log = Logger("twisted_mcp")
+
+_MAX_UNLISTED = 1000
+
+
+class Definition:
+    def __init__(self, tool: JSON, mirrored: Mirrors) -> None:
+        self._name = tool.get("name")
+        self._mirrors = mirrored
+        self.schema = lenient(tool, "outputSchema", dict) or None
+
+    def headers(self, arguments: JSON) -> dict[str, str] | None:
+        if not self._mirrors:
+            return None
+        values = {name: argumentAt(arguments, path) for name, path in self._mirrors.items()}
+        return {name: encodeValue(value) for name, value in values.items() if value is not None}
+
+    def reply(self, result: JSON) -> Reply:
+        reply = Reply(result, self.schema)
+        if result.get("isError"):
+            raise ToolFailed(reply)
+        if self.schema is not None and self._validator is not None:
+            try:
+                if "structuredContent" not in result:
+                    raise Mismatch.of("has no structured content")
+                self._validator.load(result["structuredContent"])
+            except Mismatch as mismatch:
+                problems = mismatch.explain("field", "the result")
+                raise BadReply(
+                    f"tool {quoted(self._name)} broke its output schema: {problems}"
+                ) from None
+        return reply
+
+    @cached_property
+    def _validator(self) -> Handwritten | None:
+        try:
+            return Handwritten(self.schema or {})
+        except (Unsupported, RecursionError) as error:
+            _log.warn(
+                "The results of tool {name} go unchecked, because of its output schema: {reason}",
+                name=quoted(self._name),
+                reason=quoted(str(error), 300),
+            )
+            return None
+
+
+_UNLISTED = Definition({}, {})
+
+
+class Tools:
+    """Lists the tools before the first call, and again when there is a sign of a change."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._known: dict[str, Definition] = {}
+        self._room = _MAX_UNLISTED
+        self._listing: Event[Any] | None = None
+        session.watchers.append(self._notified)
+
+    async def all(self) -> list[JSON]:
+        session = self._session
+        usable, known = [], {}
+        for tool in await everything(session, "tools"):
+            mirrored: Mirrors = {}
+            if session.link.hasHeaders and session.revision.stateless:
+                try:
+                    mirrored = mirrors(lenient(tool, "inputSchema", dict))
+                except (ValueError, RecursionError) as error:
+                    session.skipped(f"the tool {quoted(tool['name'])} ({error})")
+                    continue
+            usable.append(tool)
+            known[tool["name"]] = Definition(tool, mirrored)
+        self._known, self._room = known, _MAX_UNLISTED
+        return usable
+
+    def call(self, operation: Operation, params: JSON, progress: Reporter | None) -> Deferred[Any]:
+        if params["name"] in self._known:
+            return self._send(operation, params, progress, mayBeStale=True)
+        return self._refresh().addCallback(lambda _: self._send(operation, params, progress))
+
+    def _send(
+        self,
+        operation: Operation,
+        params: JSON,
+        progress: Reporter | None,
+        mayBeStale: bool = False,
+    ) -> Deferred[Any]:
+        name = params["name"]
+        definition = self._known.get(name, _UNLISTED)
+        headers = definition.headers(params["arguments"])
+
+        def returned(result: JSON) -> Any:
+            if definition is _UNLISTED and self._room and name not in self._known:
+                # It exists after all, so the next call need not look for it.
+                self._known[name], self._room = _UNLISTED, self._room - 1
+            try:
+                return definition.reply(result)
+            except BadReply:
+                if not mayBeStale:
+                    raise
+            return self._refresh().addCallback(
+                lambda _: self._known.get(name, definition).reply(result)
+            )
+
+        def refused(failure: Failure) -> Any:
+            error = failure.value
+            if mayBeStale and isinstance(error, ProtocolError) and error.code == HEADER_MISMATCH:
+                return self._refresh().addCallback(
+                    lambda _: self._send(operation, params, progress)
+                )
+            return failure
+
+        conversation = Conversation(
+            self._session, operation, "tools/call", params, progress, headers
+        )
+        return conversation.start().addCallbacks(returned, refused)
+
+    def _refresh(self) -> Deferred[Any]:
+        """List the tools once for all the calls that need it meanwhile."""
+        if self._listing is not None:
+            return self._listing.wait()
+        listing = self._listing = Event()
+        waiting = listing.wait()
+
+        def listed(outcome: Any) -> None:
+            self._listing = None
+            # A server that cannot list its tools may still run them.
+            isFatal = isinstance(outcome, Failure) and not outcome.check(ProtocolError, BadReply)
+            listing.fire(outcome if isFatal else None)
+
+        work = self._session.run("tools/list", None, lambda _: Deferred.fromCoroutine(self.all()))
+        work.addBoth(listed)
+        return waiting
+
+    def _notified(self, method: str, params: JSON) -> None:
+        if method == TOOLS_CHANGED:
+            self._known = {}

@@ -1,0 +1,180 @@
+"""Deadlines, and ways of waiting that cancellation cannot be kept out of."""
+
+from collections.abc import Callable, Iterable
+from math import inf
+from typing import Any, Generic, TypeVar
+
+from twisted.internet.defer import (
+    CancelledError,
+    Deferred,
+    FirstError,
+    gatherResults,
+    maybeDeferred,
+    succeed,
+)
+from twisted.python.failure import Failure
+
+from .errors import TimedOut
+
+T = TypeVar("T")
+
+
+class Stopwatch:
+    """The time during which at least one question was being answered."""
+
+    def __init__(self, seconds: Callable[[], float]) -> None:
+        self._seconds = seconds
+        self._total = self._since = 0.0
+        self.running = 0
+
+    def read(self) -> float:
+        return self._total + self._seconds() - self._since if self.running else self._total
+
+    def time(self, work: Deferred[T]) -> Deferred[T]:
+        def stop(outcome: Any) -> Any:
+            self._total, self._since = self.read(), self._seconds()
+            self.running -= 1
+            return outcome
+
+        if not work.called:
+            self._total, self._since = self.read(), self._seconds()
+            self.running += 1
+            work.addBoth(stop)
+        return work
+
+
+class Operation:
+    """One thing that the user asked for, which may take many requests, under one deadline."""
+
+    __slots__ = ("_excused", "_label", "_open", "_reactor", "_timer", "_work", "result", "thinking")
+
+    def __init__(
+        self, reactor: Any, others: dict["Operation", None], label: str, thinking: Stopwatch | None
+    ) -> None:
+        self._reactor = reactor
+        self._open = others
+        self._label = label
+        self._timer: Any = None
+        self._work: Deferred[Any] | None = None
+        # A person who takes long to answer is not a server that takes long.
+        self.thinking = thinking
+        self._excused = 0.0 if thinking is None else thinking.read()
+        self.result: Deferred[Any] = Deferred(self._cancel)
+        others[self] = None
+
+    def follow(self, work: Deferred[Any], timeout: float) -> None:
+        self._work = work
+        work.addBoth(self._settle)
+        if self not in self._open:
+            work.cancel()
+        elif timeout != inf:
+            self._timer = self._reactor.callLater(timeout, self._expire, timeout)
+
+    def stop(self, error: BaseException) -> None:
+        if self._leave():
+            if self._work is not None:
+                self._work.cancel()
+            self.result.errback(error)
+
+    def _cancel(self, result: Deferred[Any]) -> None:
+        self.stop(CancelledError())
+
+    def _settle(self, outcome: Any) -> None:
+        if self._leave():
+            self._work = None
+            self.result.callback(outcome)
+
+    def _leave(self) -> bool:
+        if self not in self._open:
+            return False
+        del self._open[self]
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+        return True
+
+    def _expire(self, timeout: float) -> None:
+        self._timer = None
+        if self.thinking is not None:
+            owed = self.thinking.read() - self._excused
+            if self.thinking.running:
+                owed = max(owed, min(timeout, 1.0))
+            if owed > 0:
+                self._excused += owed
+                self._timer = self._reactor.callLater(owed, self._expire, timeout)
+                return
+        reason = f"{self._label} got no answer in {timeout:g} s; allow it more with timeout="
+        self.stop(TimedOut(reason))
+
+
+class Event(Generic[T]):
+    """Happens once. Any number may wait for it, and one who cancels disturbs no other."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[Deferred[T], None] = {}
+        self._outcome: Any = None
+        self.happened = False
+
+    def wait(self) -> Deferred[T]:
+        if self.happened:
+            return succeed(self._outcome)
+        waiter: Deferred[T] = Deferred(lambda waiter: self._waiting.pop(waiter, None))
+        self._waiting[waiter] = None
+        return waiter
+
+    def fire(self, outcome: T | Failure) -> None:
+        if not self.happened:
+            self.happened, self._outcome = True, outcome
+            for waiter in list(self._waiting):
+                if not waiter.called:
+                    waiter.callback(outcome)
+            self._waiting.clear()
+
+
+def _standIn(work: Deferred[Any]) -> Deferred[Any]:
+    """Cancelling it fails it, and only then cancels `work`."""
+
+    def cancel(result: Deferred[Any]) -> None:
+        result.errback(CancelledError())
+        work.cancel()
+
+    return Deferred(cancel)
+
+
+def consult(callback: Callable[..., object], *arguments: Any) -> Deferred[Any]:
+    """The result of a user's callback. Cancelling it fails even if the callback swallows that."""
+    work = maybeDeferred(callback, *arguments)
+    result = _standIn(work)
+    work.addBoth(lambda outcome: None if result.called else result.callback(outcome))
+    return result
+
+
+def together(work: Iterable[Deferred[T]]) -> Deferred[list[T]]:
+    """All the results, or the first failure as it is, with the rest cancelled."""
+    parts = list(work)
+
+    def abandon(failure: Failure) -> Failure:
+        for part in parts:
+            part.cancel()
+        return failure.value.subFailure if isinstance(failure.value, FirstError) else failure
+
+    return gatherResults(parts, consumeErrors=True).addErrback(abandon)
+
+
+def atMost(reactor: Any, seconds: float, work: Deferred[Any]) -> Deferred[None]:
+    """Fires when `work` ends in any way, or is cancelled for taking longer than `seconds`."""
+    timer = reactor.callLater(seconds, work.cancel)
+    ended = _standIn(work)
+
+    def finish(outcome: object) -> None:
+        if timer.active():
+            timer.cancel()
+        if not ended.called:
+            ended.callback(None)
+
+    work.addBoth(finish)
+    return ended
+
+
+def ignore(outcome: object) -> None:
+    pass

@@ -1,0 +1,1 @@
+"""The testing kit: the real client and the real server, joined in memory."""

@@ -1,0 +1,175 @@
+"""A client in memory, which records what it is told and answers from a script."""
+
+from collections.abc import Callable, Iterable
+from math import inf
+from typing import Any
+
+from twisted.internet.defer import Deferred, succeed
+from twisted.internet.task import Clock, deferLater
+from twisted.python.failure import Failure
+
+from .._client.client import Client
+from .._client.opening import negotiate
+from .._client.session import Reporter, Session, inform
+from .._client.settings import Roots, Settings
+from .._client.stream import StreamLink
+from .._client.subscriptions import Subscription
+from .._client.values import Log, Notice, Progress, Question
+from .._client.waiting import Event, Operation
+from .._toolset.caller import Caller
+from .._toolset.toolset import Toolset
+from .._transport.connection import ServerProtocol
+from .._transport.server import Server
+from .._wire.codec import JSON
+from .._wire.errors import INTERNAL_ERROR, ProtocolError
+from .._wire.revisions import STATELESS
+from ..interfaces import IToolset
+from .harness import Harness
+from .pipe import join
+
+Script = Iterable[Any] | Callable[[Any], object] | None
+
+
+class _PromptSession(Session):
+    def pause(self, seconds: float, expectingNews: bool) -> Deferred[None]:
+        if expectingNews:
+            return succeed(None)
+        # In two steps, so that the poll comes after all else that one `advance` brings about.
+        return deferLater(self.reactor, seconds).addCallback(lambda _: deferLater(self.reactor, 0))
+
+
+class MemoryClient(Client):
+    """A `Client` of `server`, whose time is that of `clock`.
+
+    `progress`, `logs`, `notices`, `questions` and `samplings` list what it has been sent.
+    """
+
+    def __init__(
+        self, server: Server, ownsServer: bool, answers: Script, samples: Script, **options: Any
+    ) -> None:
+        self.server = server
+        self.clock: Any = server._core.reactor
+        self.progress: list[Progress] = []
+        self.logs: list[Log] = []
+        self.notices: list[Notice] = []
+        self.questions: list[Question] = []
+        self.samplings: list[JSON] = []
+        self._ownsServer = ownsServer
+        self._harness = Harness.of(server._core)
+        self._opened: Event[None] = Event()
+        self._unscripted: Failure | None = None
+        settings = Settings(
+            reactor=self.clock,
+            elicit=self._scripted("answers", answers, self.questions),
+            sample=self._scripted("samples", samples, self.samplings),
+            log=self.logs.append,
+            logLevel="debug",
+            maxMessageBytes=2**62,
+            **options,
+        )
+        super().__init__(_PromptSession(settings))
+
+    def close(self) -> Deferred[None]:
+        """Disconnect. A server that `connect` made is closed too, and runs its shut-down hooks."""
+        closed = super().close()
+        return closed.addCallback(lambda _: self.server.close()) if self._ownsServer else closed
+
+    def _open(self, caller: Caller | None, watch: Iterable[str]) -> None:
+        session = self._session
+
+        async def opening() -> None:
+            await negotiate(session, session.settings.revision)
+            lists = ("tools", "prompts", "resources")
+            await self._subscriptions.open(Subscription(self.notices.append, lists, [*watch]))
+
+        protocol = ServerProtocol(self.server._core)
+        protocol.caller = caller
+        join(self._harness.pump, StreamLink(session), protocol)
+        Deferred.fromCoroutine(opening()).addBoth(self._opened.fire)
+
+    def _run(
+        self, label: str, timeout: float | None, work: Callable[..., Deferred[Any]], *arguments: Any
+    ) -> Deferred[Any]:
+        def onceOpen(operation: Operation) -> Deferred[Any]:
+            return self._opened.wait().addCallback(lambda _: work(operation, *arguments))
+
+        return super()._run(label, timeout, onceOpen).addBoth(self._explained)
+
+    def _reporter(self, progress: Reporter | None) -> Reporter:
+        def record(report: Progress) -> None:
+            self.progress.append(report)
+            inform(progress, report)
+
+        return record
+
+    def _explained(self, outcome: Any) -> Any:
+        unscripted, self._unscripted = self._unscripted, None
+        if unscripted is not None:
+            return unscripted
+        return self._harness.unmasked(outcome) if isinstance(outcome, Failure) else outcome
+
+    def _scripted(
+        self, name: str, script: Script, record: list[Any]
+    ) -> Callable[[Any], object] | None:
+        if script is None:
+            return None
+        if isinstance(script, str | dict) or not (callable(script) or isinstance(script, Iterable)):
+            raise TypeError(f"{name} must be a list, with one item a question, or a function")
+        remaining = iter(() if callable(script) else script)
+
+        def respond(question: Any) -> object:
+            record.append(question)
+            if callable(script):
+                return script(question)
+            for response in remaining:
+                return response
+            self._unscripted = Failure(AssertionError(f"{name}= has nothing left for {question}"))
+            raise ProtocolError(INTERNAL_ERROR, "the test has no answer to this")
+
+        return respond
+
+
+def connect(
+    served: Server | Toolset | IToolset | Iterable[Toolset | IToolset],
+    *,
+    clock: Any = None,
+    revision: str = STATELESS.name,
+    caller: Caller | str | None = None,
+    answers: Script = None,
+    samples: Script = None,
+    roots: Roots | Callable[[], object] | None = None,
+    watch: str | Iterable[str] = (),
+    tasks: bool = True,
+    timeout: float = inf,
+    unmask: bool = True,
+    **settings: Any,
+) -> MemoryClient:
+    """A client of a server, or of toolsets served with `settings`, that is ready for use.
+
+    `answers` and `samples` are used up in order, or are functions; without them the client
+    cannot be asked. `watch` has the resources whose changes are recorded. With `unmask`, a call
+    fails with the very exception that its handler raised, where a real client gets a reference.
+    """
+    server = _serverFor(served, clock, settings)
+    options = {"revision": revision, "roots": roots, "tasks": tasks, "timeout": timeout}
+    client = MemoryClient(server, server is not served, answers, samples, **options)
+    server._core.onUnexpected = client._harness.keep if unmask else None
+    client._open(
+        Caller(caller) if isinstance(caller, str) else caller,
+        [watch] if isinstance(watch, str) else watch,
+    )
+    return client
+
+
+def _serverFor(served: Any, reactor: Any, settings: dict[str, Any]) -> Server:
+    if "reactor" in settings:
+        raise TypeError("give the reactor as clock=, which both the client and the server use")
+    if not isinstance(served, Server):
+        return Server(served, reactor=reactor or Clock(), **settings)
+    if settings:
+        raise TypeError(f"{', '.join(settings)} cannot be set on a Server that is already made")
+    if served.reactor is None:
+        served.reactor = reactor or Clock()
+    if reactor is not None and reactor is not served._core.reactor:
+        raise ValueError("this Server already has another clock; use client.clock, or a new Server")
+    return served

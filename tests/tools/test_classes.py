@@ -201,6 +201,21 @@ class GenericTests(Case):
         sent = {"first": "2030-01-31", "cursor": 1}
         self.assertTravels(Days[int], sent, {"first": DAY, "cursor": 1})
 
+    def test_aQuotedVariableIsFoundWhereverItWasMade(self):
+        def make():
+            Item = TypeVar("Item")
+
+            @dataclass
+            class Chain(Generic[Item]):
+                item: Item
+                rest: "list[Chain[Item]]"
+
+            return Chain
+
+        chain = make()
+        sent = {"item": "2030-01-31", "rest": [{"item": "2030-01-31", "rest": []}]}
+        self.assertTravels(chain[date], sent, chain(DAY, [chain(DAY, [])]))
+
     def test_aTypeThatGrowsWithoutEndIsRefused(self):
         @dataclass
         class Nest(Generic[T]):

@@ -85,6 +85,21 @@ class SizeTests(Case):
             [reply] = wire.read()
             self.assertTrue("error" in reply or reply["result"]["isError"])
 
+    def test_aHandwrittenSchemaExplainsOnlyWhatItCanAffordTo(self):
+        def complaint(schema, value):
+            whole = {"type": "object", "properties": {"x": schema}}
+            return textOf(serve(lambda raw: "ran", name="a", inputSchema=whole).call("a", x=value))
+
+        many = complaint({"items": {"type": "integer"}}, ["a"] * 100_000)
+        self.assertEqual(many.count("is not valid"), 1)
+        self.assertIn('"x[0]"', many)
+        inner = {"$ref": "#/properties/x"}
+        branches = [
+            {"type": "object", "properties": {"inner": inner, "mark": {"type": kind}}}
+            for kind in ("integer", "string")
+        ]
+        self.assertIn("too large to say", complaint({"anyOf": branches}, chain(60, 1, end=5)))
+
     def test_aResultThatHoldsItselfIsAnError(self):
         loop = []
         loop.append(loop)

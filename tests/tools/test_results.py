@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from twisted.logger import capturedLogs, formatEvent
 
@@ -26,7 +26,7 @@ class Row:
 
 class StructureTests(Case):
     def test_aStringIsContentOnly(self):
-        for annotation in (str, str | None, Any):
+        for annotation in (str, str | None, Literal["[1]"], Any):
             wire = giving(annotation, "[1]")
             result = wire.call("give")
             self.assertEqual(result["content"], [{"type": "text", "text": "[1]"}])
@@ -46,6 +46,7 @@ class StructureTests(Case):
             (Row | None, Row(1.5), '{"score":1.5}', {"result": {"score": 1.5}}),
             (Any, False, "false", {"result": False}),
             (Any, {}, "{}", {}),
+            (Annotated[Result[int], "A count."], Result("One.", 1), "One.", {"result": 1}),
         ]:
             wire = giving(annotation, value)
             result = wire.call("give")

@@ -100,6 +100,7 @@ class ScalarTests(Case):
             Callable[[int], int],
             type[int],
             list[range],
+            set[list[int]],
             dict[tuple[int, int], int],
             Literal[b"a"],
             Enum("Empty", {}),

@@ -86,6 +86,11 @@ def shapeOf(annotation: Any, output: bool) -> Shape:
     return Compiler(output).compile(annotation, {})
 
 
+def _checkHashable(kind: Any) -> None:
+    if isinstance(kind, type) and not issubclass(kind, abc.Hashable):
+        raise Unsupported(f"a set cannot hold a {kind.__name__}; use a list, or a frozen class")
+
+
 class Compiler:
     def __init__(self, output: bool) -> None:
         self._output = output
@@ -136,6 +141,8 @@ class Compiler:
         if isinstance(origin, abc.Hashable):
             if origin in SCALARS:
                 return SCALARS[origin]
+            if _ARRAYS.get(origin) in (set, frozenset) and arguments and not self._output:
+                _checkHashable(get_origin(arguments[0]) or arguments[0])
             if origin in _ARRAYS:
                 return Array(inner(0), _ARRAYS[origin])
             if origin in _MAPPINGS:

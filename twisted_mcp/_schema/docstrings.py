@@ -67,6 +67,8 @@ def attributeDescriptions(kind: Any) -> dict[str, str]:
     """What the docstrings of a class and its bases say of its fields."""
     found: dict[str, str] = {}
     for base in reversed(kind.__mro__):
-        if base.__module__ not in ("builtins", "typing"):
-            found |= document(vars(base).get("__doc__")).parameters
+        # From Python 3.15, a dataclass with no docstring has a descriptor that makes one up.
+        text = vars(base).get("__doc__")
+        if isinstance(text, str) and base.__module__ not in ("builtins", "typing"):
+            found |= document(text).parameters
     return found

@@ -1,12 +1,17 @@
 """JSON Schemas that someone wrote by hand."""
 
+import re
 from copy import deepcopy
-from itertools import islice
 from typing import Any
 
 from .._wire.codec import JSON, decode, encode
 from .compiler import ANYTHING
-from .shape import MAX_PROBLEMS, Document, Mismatch, Shape, Unsupported, invalid
+from .shape import Document, Mismatch, Shape, Unsupported, invalid
+
+# The validator says yes or no cheaply. To say why, it builds every error before it gives one, and
+# does so for each branch at each level. So only a modest value gets all its errors.
+_MODEST_DEPTH = 8
+_MODEST_COUNT = 2000
 
 
 class Handwritten(Shape):
@@ -25,6 +30,8 @@ class Handwritten(Shape):
         except Exception as error:
             reason = getattr(error, "message", error)
             raise Unsupported(f"it is not a usable JSON Schema: {reason}") from None
+        self._branches = bool(re.search(rb'"(anyOf|oneOf)":', encode(self._schema)))
+        self._errorClass = jsonschema_rs.ValidationError
 
     def schema(self, document: Document) -> JSON:
         return deepcopy(self._schema)
@@ -44,9 +51,34 @@ class Handwritten(Shape):
         try:
             if self._validator.is_valid(value):
                 return
-            errors = list(islice(self._validator.iter_errors(value), MAX_PROBLEMS + 1))
+            errors = self._errors(value)
         except UnicodeError:
             raise
         except ValueError as error:
             raise Mismatch.of(f"cannot be checked: {error}") from None
+        if not errors:
+            raise Mismatch.of("does not fit its schema, and is too large to say where")
         raise Mismatch((tuple(error.instance_path), invalid(error.message)) for error in errors)
+
+    def _errors(self, value: Any) -> list[Any]:
+        if _isModest(value):
+            return list(self._validator.iter_errors(value))
+        if not self._branches:
+            try:
+                self._validator.validate(value)
+            except self._errorClass as first:
+                return [first]
+        return []
+
+
+def _isModest(value: Any) -> bool:
+    level, count = [value], 0
+    for _ in range(_MODEST_DEPTH):
+        holders = [each for each in level if isinstance(each, dict | list)]
+        count += sum(map(len, holders))
+        if count > _MODEST_COUNT:
+            return False
+        level = [
+            item for each in holders for item in (each.values() if isinstance(each, dict) else each)
+        ]
+    return not any(isinstance(each, dict | list) for each in level)

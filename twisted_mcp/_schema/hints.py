@@ -77,7 +77,8 @@ def _localNames(owner: Any, module: dict[str, Any]) -> dict[str, Any]:
             hides = name in names or name in module or hasattr(builtins, name)
             if not (isClassBody and hides) or isinstance(value, type) or typing.get_origin(value):
                 names[name] = value
-    return names | {each.__name__: each for each in getattr(owner, "__type_params__", ())}
+    variables = (*getattr(owner, "__parameters__", ()), *getattr(owner, "__type_params__", ()))
+    return names | {each.__name__: each for each in variables}
 
 
 def _enclosingFrames(owner: Any, module: dict[str, Any]) -> Iterator[FrameType]:

@@ -10,6 +10,8 @@ from .shape import MAX_PROBLEMS, Document, Mismatch, Refusal, Shape, Unsupported
 
 _LITERAL_KEYWORDS = frozenset({"const", "default", "enum", "examples"})
 _KINDS = {"object": dict, "array": list}
+# Pydantic gives all its errors or none, and a million take seconds.
+_MOST_ERRORS = 10_000
 
 
 def isModel(kind: Any) -> bool:
@@ -56,6 +58,8 @@ class Model(Shape):
             strict = None if coercing.get() else True
             loaded = self._adapter.validate_json(encode(value), strict=strict)
         except self._pydantic.ValidationError as error:
+            if error.error_count() > _MOST_ERRORS:
+                raise Mismatch.of(f"is not valid, in {error.error_count()} places") from None
             problems = error.errors(include_url=False, include_context=False, include_input=False)
             raise Mismatch(
                 (problem["loc"], invalid(problem["msg"]))

@@ -127,6 +127,9 @@ def _members(annotation: Any) -> tuple[Any, ...]:
 
 
 def _payload(annotation: Any) -> Any:
+    if get_origin(annotation) is typing.Annotated:
+        inner = get_args(annotation)[0]
+        return annotation if _payload(inner) is inner else _payload(inner)
     if annotation is Result:
         return Any
     return get_args(annotation)[0] if get_origin(annotation) is Result else annotation
@@ -135,6 +138,8 @@ def _payload(annotation: Any) -> Any:
 def _isTextOrNone(annotation: Any) -> bool:
     if get_origin(annotation) is typing.Annotated:
         return all(map(_isTextOrNone, _members(get_args(annotation)[0])))
+    if get_origin(annotation) is typing.Literal:
+        return all(isinstance(option, str | None) for option in get_args(annotation))
     if isinstance(annotation, typing.NewType):
         return _isTextOrNone(annotation.__supertype__)
     return annotation in (str, None, type(None), Result[None])

@@ -2,41 +2,31 @@
 
 import atexit
 import os
-import signal
 import sys
-import threading
 from contextlib import suppress
 from typing import Any
 
 from twisted.internet.defer import Deferred
+from twisted.internet.error import CannotListenError
 
+from .._transport.listeners import Exposed
 from .._transport.server import Server
-from .._transport.stdio import StdioService, stopReactor, stopReactorWhenDone
-
-# Flushing and the shut-down hooks get two seconds each.
-_EXIT_SECONDS = 4.5
+from .._transport.stdio import StdioService, endWithHost, stopReactor
 
 
 class HostedService(StdioService):
     """Stdio in a process that a host has started, and that must not outlive it."""
 
     def startService(self) -> None:
-        reactor = self._server._core.reactor
-        reactor.callWhenRunning(self._running)
-        reactor.addSystemEventTrigger("before", "shutdown", _exitSoon)
-        stopReactorWhenDone(self)
+        self._server._core.reactor.callWhenRunning(_restoreRealFiles)
+        endWithHost(self)
         super().startService()
-
-    def _running(self) -> None:
-        # Twisted's stand-ins have no descriptor, which breaks `subprocess`.
-        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
-        if sys.stdout is not None:
-            sys.stdout.reconfigure(line_buffering=True)
-        for number in (signal.SIGTERM, signal.SIGINT):
-            _exitSoonAfter(number)
 
 
 def exitIfStartFails(server: Server) -> Deferred[None]:
+    """End with status 1 if a start-up hook fails, and with a plain message if a listener does."""
+    sys.excepthook = _explain
+
     def failed(failure: object) -> None:
         if server._core.lifecycle.hooks.failed:
             # Exiting from inside the reactor would give status 0.
@@ -46,23 +36,22 @@ def exitIfStartFails(server: Server) -> Deferred[None]:
     return server._core.lifecycle.hooks.whenReady().addErrback(failed)
 
 
-def _exitSoonAfter(number: int) -> None:
-    """In the handler itself, since the reactor may be stuck in a tool."""
-    previous = signal.getsignal(number)
+def _explain(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+    # Not an `except` around the start: twistd needs the exception, to tidy up and tell its parent.
+    if not isinstance(error, CannotListenError | Exposed):
+        sys.__excepthook__(kind, error, traceback)
+        return
+    remedy = "" if isinstance(error, Exposed) else " Stop what holds it, or name another endpoint."
+    # Under twistd the first leads to the log.
+    for stream in {sys.stderr, sys.__stderr__}:
+        print(f"mcp: {error}{remedy}", file=stream)
 
-    def handle(*arguments: Any) -> None:
-        _exitSoon(128 + number)
-        previous(*arguments)  # type: ignore[operator, misc]
 
-    if callable(previous):
-        signal.signal(number, handle)
-
-
-def _exitSoon(status: int = 0) -> None:
-    """The reactor and the interpreter both wait for threads, and one may be stuck."""
-    timer = threading.Timer(_EXIT_SECONDS, os._exit, [status])
-    timer.daemon = True
-    timer.start()
+def _restoreRealFiles() -> None:
+    # Twisted's stand-ins have no descriptor, which breaks `subprocess`.
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+    if sys.stdout is not None:
+        sys.stdout.reconfigure(line_buffering=True)
 
 
 def _exit(status: int) -> None:

@@ -3,7 +3,8 @@
 import os
 from typing import Any
 
-from twisted.internet.defer import Deferred, maybeDeferred
+from twisted.internet.defer import CancelledError, Deferred, maybeDeferred
+from twisted.logger import Logger
 
 from .._server.exchange import Exchange
 from .._server.middleware import Proceed, Request
@@ -11,6 +12,8 @@ from .._toolset.caller import Peer
 from .._wire.codec import JSON
 from .._wire.messages import notification
 from .connection import ServerProtocol
+
+_log = Logger("twisted_mcp")
 
 _VARIABLE = "PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL"
 _EXTENSION = "anyevent-mcp/multibroker"
@@ -66,15 +69,24 @@ class Broker:
             itself = exchange.session.pending.get(exchange.id) is exchange
             return self._asked and self._core.outstanding() == itself
 
-        mayExit = self._core.settings.mayExit
         # Asked again afterwards, since work may arrive while the application thinks.
-        accepted = isIdle() and (mayExit is None or await maybeDeferred(mayExit)) and isIdle()
+        accepted = isIdle() and await self._mayExit() and isIdle()
         if accepted:
             exchange.session.draining = True
             self._core.reactor.callLater(
                 0, self._stdio.connection.close, self._core.settings.drainTimeout
             )
-        return {"accepted": bool(accepted)}
+        return {"accepted": accepted}
+
+    async def _mayExit(self) -> bool:
+        mayExit = self._core.settings.mayExit
+        try:
+            return mayExit is None or bool(await maybeDeferred(mayExit))
+        except CancelledError:
+            return False
+        except Exception:
+            _log.failure("mayExit failed, so the shutdown is refused")
+            return False
 
 
 def attachBroker(stdio: ServerProtocol) -> Broker | None:

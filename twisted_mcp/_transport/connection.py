@@ -1,11 +1,12 @@
 """A server's end of a stream of lines."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from twisted.internet.defer import Deferred, succeed
 from twisted.internet.error import ConnectionDone
-from twisted.internet.interfaces import IPushProducer
+from twisted.internet.interfaces import IHalfCloseableProtocol, IPushProducer
 from twisted.internet.protocol import connectionDone
 from twisted.logger import Logger
 from twisted.python.failure import Failure
@@ -69,7 +70,7 @@ class Connection:
 class Backlog:
     """Counts what has been written since the transport said that its buffer was full."""
 
-    def __init__(self, onCleared: Any) -> None:
+    def __init__(self, onCleared: Callable[[], object]) -> None:
         self._onCleared = onCleared
         self.full = False
         self.bytes = 0
@@ -85,6 +86,7 @@ class Backlog:
         pass
 
 
+@implementer(IHalfCloseableProtocol)
 class ServerProtocol(MessageProtocol):
     """Joins a session to a transport, and is the channel of all its requests."""
 
@@ -106,6 +108,7 @@ class ServerProtocol(MessageProtocol):
         self._nextTurn: Any = None
         self._deadline: Any = None
         self._accepted = False
+        self._peerLeft = False
 
     def connectionMade(self) -> None:
         lifecycle, limit = self.core.lifecycle, self.core.settings.maxConnections
@@ -150,7 +153,7 @@ class ServerProtocol(MessageProtocol):
             return
         line = encode(message)
         if self.observer is not None:
-            self.observer("out", line)
+            self._observe("out", line)
         self._output += (line, b"\n")
         self._outputBytes += len(line) + 1
         # The replies to one read go out in one write.
@@ -172,6 +175,17 @@ class ServerProtocol(MessageProtocol):
     def abort(self) -> None:
         self.transport.abortConnection()
 
+    def readConnectionLost(self) -> None:
+        """Cancel what is open. Replies that are ready still go, as `nc -N` expects."""
+        self._peerLeft = True
+        # The last line may have no newline.
+        self.dataReceived(b"\n")
+        self.session.close()
+        self._hangUp(GRACE_SECONDS)
+
+    def writeConnectionLost(self) -> None:
+        self.abort()
+
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self.connected = False
         self._ignoreInput()
@@ -179,7 +193,7 @@ class ServerProtocol(MessageProtocol):
             if call is not None and call.active():
                 call.cancel()
         lifecycle = self.core.lifecycle
-        if self._accepted and not reason.check(ConnectionDone):
+        if self._accepted and not self._peerLeft and not reason.check(ConnectionDone):
             lifecycle.tell("failed", self.connection, reason)
         self.session.close()
         lifecycle.attached.discard(self.connection)
@@ -225,6 +239,7 @@ class ServerProtocol(MessageProtocol):
             self.connected = False
             self._ignoreInput()
             self._deadline = self.core.reactor.callLater(patience, self.abort)
-            # A transport does not close while it has a producer.
-            self.transport.unregisterProducer()
+            if self._accepted:
+                # A transport does not close while it has a producer.
+                self.transport.unregisterProducer()
             self.transport.loseConnection()

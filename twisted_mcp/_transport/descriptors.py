@@ -14,14 +14,21 @@ class StandardStreams:
         # A closed 0, 1 or 2 would be the next file that anyone opens.
         while (null := os.open(os.devnull, os.O_RDWR)) <= 2:
             os.set_inheritable(null, True)
-        self._originals = {0: os.dup(0), 1: os.dup(1)}
-        if os.path.sameopenfile(1, 2) and not os.isatty(1):
+        # Or it is by now the reactor's own descriptor, and must be left alone.
+        given = [each is not None for each in (sys.__stdin__, sys.__stdout__, sys.__stderr__)]
+        self._wire = (
+            _duplicate(0 if given[0] else null, os.O_RDONLY),
+            _duplicate(1 if given[1] else null, os.O_WRONLY),
+        )
+        self._originals = {each: os.dup(each) for each in (0, 1) if given[each]}
+        if given[2] and os.path.sameopenfile(1, 2) and not os.isatty(1):
             # As under `2>&1`: stderr is the wire.
             self._originals[2] = os.dup(2)
             os.dup2(null, 2)
         # Nothing is flushed first: what was printed earlier is not protocol either.
-        os.dup2(null, 0)
-        os.dup2(2, 1)
+        for descriptor, replacement in ((0, null), (1, 2 if given[2] else null)):
+            if given[descriptor]:
+                os.dup2(replacement, descriptor)
         os.close(null)
         self._taken = threading.Lock()
 
@@ -29,9 +36,7 @@ class StandardStreams:
         """Descriptors for the real input and output, which the caller must close."""
         if not self._taken.acquire(blocking=False):
             raise RuntimeError("stdio can be served only once in a process")
-        return _duplicate(self._originals[0], os.O_RDONLY), _duplicate(
-            self._originals[1], os.O_WRONLY
-        )
+        return self._wire
 
     def restore(self) -> None:
         for stream in (sys.stdout, sys.__stdout__):

@@ -57,7 +57,7 @@ class MessageProtocol(LineReceiver):
 
     def sendLine(self, line: bytes) -> None:
         if self.observer is not None:
-            self.observer("out", line)
+            self._observe("out", line)
         self.transport.writeSequence((line, b"\n"))
 
     def dataReceived(self, data: bytes) -> None:
@@ -82,7 +82,7 @@ class MessageProtocol(LineReceiver):
 
     def lineReceived(self, line: bytes) -> None:
         if self.observer is not None:
-            self.observer("in", line)
+            self._observe("in", line)
         try:
             message = decode(line)
         except ProtocolError as error:
@@ -100,13 +100,21 @@ class MessageProtocol(LineReceiver):
             f"a message is longer than the limit of {self.MAX_LENGTH} bytes "
             "(maxLineBytes, --max-line-bytes), and was skipped"
         )
-        self.badLineReceived(line[:200], ProtocolError(INVALID_REQUEST, reason))
+        # How much more than the limit has arrived depends on how it was cut up.
+        start = line[: min(self.MAX_LENGTH, 200)]
+        self.badLineReceived(start, ProtocolError(INVALID_REQUEST, reason))
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self.connected = False
         if reason.check(ConnectionDone):
             # The last line may have no newline.
             self.dataReceived(b"\n")
+
+    def _observe(self, direction: Literal["in", "out"], line: bytes) -> None:
+        assert self.observer is not None
+        # Its fault must not cost the peer a message.
+        with _log.failuresHandled("The observer of lines failed"):
+            self.observer(direction, line)
 
     def _deliver(self) -> None:
         self._delivering = True

@@ -1,12 +1,11 @@
 """Listening on an endpoint, safely by default."""
 
 import re
-from functools import partial
 from ipaddress import ip_address
 from typing import Any
 
 from twisted.application.service import Service
-from twisted.internet.defer import Deferred, DeferredList, maybeDeferred, succeed
+from twisted.internet.defer import CancelledError, Deferred, DeferredList, maybeDeferred, succeed
 from twisted.internet.interfaces import IStreamServerEndpoint
 from twisted.logger import Logger
 from twisted.python.failure import Failure
@@ -22,6 +21,17 @@ _DEFAULTS = {
     "tcp6": {"interface": r"\:\:1", "backlog": "2048"},
     "unix": {"mode": "600", "backlog": "2048"},
 }
+# What the parts of a description mean when they have no name.
+_POSITIONS = {
+    "tcp": ("port", "interface", "backlog"),
+    "ssl": ("port", "privateKey", "certKey", "sslmethod", "interface", "backlog"),
+    "tcp6": ("port", "backlog", "interface"),
+    "unix": ("address", "mode", "backlog"),
+}
+
+
+class Exposed(ValueError):
+    """A listener with no authentication would be open to other machines."""
 
 
 def withSafeDefaults(description: str) -> str:
@@ -30,19 +40,35 @@ def withSafeDefaults(description: str) -> str:
         r"(?<!\\):", f"tcp:{description}" if description.isdigit() else description
     )
     kind = kind.lower()
-    named = {part.partition("=")[0] for part in parts if "=" in part}
-    if kind != "ssl" and len(parts) - len(named) > 1:
-        # The first of the defaults was given by position.
-        named |= {"interface", "mode"}
+    named = [found[1] for part in parts if (found := re.match(r"(\w+)=", part))]
+    named += _POSITIONS.get(kind, ())[: len(parts) - len(named)]
     missing = [
         f"{key}={value}" for key, value in _DEFAULTS.get(kind, {}).items() if key not in named
     ]
     return ":".join([kind, *parts, *missing])
 
 
+def endpointFor(reactor: Any, description: str) -> Any:
+    # Imported late: it brings in TLS, which stdio never needs.
+    from twisted.internet.endpoints import serverFromString
+
+    try:
+        return serverFromString(reactor, withSafeDefaults(description))
+    except Exception as error:
+        remedy = "write one such as tcp:9000, tcp:9000:interface=127.0.0.1 or unix:mcp.sock"
+        if isinstance(error, ImportError):
+            remedy = "for TLS, install twisted-mcp[tls]"
+        raise ValueError(f"cannot use the endpoint {description!r}: {error}; {remedy}") from error
+
+
 def isLocal(address: Any) -> bool:
     """Whether only this machine can reach `address`."""
     return not hasattr(address, "host") or ip_address(address.host).is_loopback
+
+
+def _logUnlessCancelled(failure: Failure) -> None:
+    if not failure.check(CancelledError):
+        _log.failure("Cannot listen", failure)
 
 
 class Listener(Service):
@@ -52,10 +78,7 @@ class Listener(Service):
         self, server: Server, endpoint: str | IStreamServerEndpoint, factory: Any, exposable: bool
     ) -> None:
         if isinstance(endpoint, str):
-            # Imported late: it brings in TLS, which stdio never needs.
-            from twisted.internet.endpoints import serverFromString
-
-            endpoint = serverFromString(server._core.reactor, withSafeDefaults(endpoint))
+            endpoint = endpointFor(server._core.reactor, endpoint)
         self._server = server
         self._endpoint: Any = endpoint
         self._factory = factory
@@ -76,7 +99,7 @@ class Listener(Service):
         if isinstance(failure := getattr(listening, "result", None), Failure):
             listening.addErrback(lambda failure: None)
             failure.raiseException()
-        self._listening = listening.addErrback(partial(_log.failure, "Cannot listen"))
+        self._listening = listening.addErrback(_logUnlessCancelled)
 
     def startService(self) -> None:
         if not self.running:
@@ -98,7 +121,7 @@ class Listener(Service):
         address = port.getHost()
         if not self._exposable and not isLocal(address):
             port.stopListening()
-            raise ValueError(
+            raise Exposed(
                 f"{address.host} can be reached from other machines, with no authentication; "
                 "add some, or allow this with --allow-unauthenticated (allowUnauthenticated=True)"
             )

@@ -1,24 +1,28 @@
 """A connection over a separate input and output."""
 
 import fcntl
+import os
 import select
+import stat
 from collections.abc import Callable
 from typing import Any
 
-from twisted.internet.error import ConnectionAborted, ConnectionLost
-from twisted.internet.interfaces import IHalfCloseableProtocol
+from twisted.internet.error import ConnectionAborted, ConnectionDone, ConnectionLost
 from twisted.internet.protocol import connectionDone
 from twisted.internet.stdio import StandardIO
+from twisted.logger import Logger
 from twisted.python.failure import Failure
-from zope.interface import implementer
 
 from .._server.core import Core
+from .._wire.errors import ProtocolError
+from .._wire.messages import errorReply
 from .connection import ServerProtocol
 
-_PROBE_SECONDS = 0.25
+_log = Logger("twisted_mcp")
+
+_PROBE_SECONDS = 0.4
 
 
-@implementer(IHalfCloseableProtocol)
 class PipeProtocol(ServerProtocol):
     """End of input drains the open requests. A broken output cancels them."""
 
@@ -35,16 +39,20 @@ class PipeProtocol(ServerProtocol):
 
     def connect(self) -> None:
         StandardIO(self, *self._descriptors, reactor=self.core.reactor)  # type: ignore[call-arg, misc]
+        if stat.S_ISSOCK(os.fstat(self._descriptors[1]).st_mode):
+            self._probeOutput()
+
+    def badLineReceived(self, line: bytes, error: ProtocolError) -> None:
+        # No web page can write here, so a line that looks like HTTP is no reason to close.
+        self.send(errorReply(None, error))
 
     def readConnectionLost(self) -> None:
         # The last line may have no newline.
         self.dataReceived(b"\n")
         self.session.handshake.inquiries.abandon()
         self.drain(self.core.settings.drainTimeout)
-        self._probeOutput()
 
     def writeConnectionLost(self) -> None:
-        self.broken = True
         # After this, `loseConnection` would wait for ever.
         self.transport.connectionLost(Failure(ConnectionLost("the output was closed")))
 
@@ -54,9 +62,11 @@ class PipeProtocol(ServerProtocol):
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         if self._probe is not None and self._probe.active():
             self._probe.cancel()
-        for descriptor, flags in self._flags.items():
-            fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
-        self._release()
+        self.broken = not reason.check(ConnectionDone)
+        with _log.failuresHandled("Closing a connection's input and output failed"):
+            for descriptor, flags in self._flags.items():
+                fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
+            self._release()
         super().connectionLost(reason)
 
     def _probeOutput(self) -> None:

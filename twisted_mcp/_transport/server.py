@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
+import stat
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
@@ -67,7 +68,7 @@ class Server(Settings, Notifier, Service):
             pipes = PipeProtocol(self._core, descriptors[0], descriptors[1], release, shared=True)
             pipes.connect()
             return pipes.connection
-        if isinstance(input, int):
+        if isinstance(input, int) and stat.S_ISSOCK(os.fstat(input).st_mode):
             input = socket.socket(fileno=input)
         if not isinstance(input, socket.socket):
             raise TypeError("accept takes a socket, or both an input and an output")

@@ -1,7 +1,9 @@
 """Serving one host over stdin and stdout."""
 
 import os
+import signal
 import sys
+import threading
 from contextlib import suppress
 from typing import Any
 
@@ -19,6 +21,9 @@ from .broker import attachBroker
 from .descriptors import claim
 from .pipes import PipeProtocol
 from .server import Server
+from .watchdog import Watchdog
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 class StdioService(Service):
@@ -77,20 +82,29 @@ class StdioService(Service):
             done.callback(None)
 
 
-def stopReactorWhenDone(service: StdioService) -> None:
-    """For a process that exists to serve its host."""
+def endWithHost(service: StdioService) -> Watchdog:
+    """Stop the reactor when the host has gone, and the process if the reactor will not stop."""
     server = service._server
-    reactor = server._core.reactor
+    reactor, lifecycle = server._core.reactor, server._core.lifecycle
+    watchdog = Watchdog()
+    reactor.addSystemEventTrigger(
+        "before", "shutdown", lambda: watchdog.arm(int(lifecycle.hooks.failed))
+    )
+    for number in _SIGNALS:
+        reactor.callWhenRunning(watchdog.armOnSignal, number)
 
     async def finish() -> None:
         await service.whenDone()
         # Otherwise a signal is stopping the reactor already.
         if service.running and service._protocol is not None:
+            if service._protocol.broken:
+                watchdog.arm()
             await server.close(0 if service._protocol.broken else server.drainTimeout)
             if service.running:
                 stopReactor(reactor)
 
     Deferred.fromCoroutine(finish())
+    return watchdog
 
 
 def stopReactor(reactor: Any) -> None:
@@ -106,7 +120,8 @@ def stopReactor(reactor: Any) -> None:
 def runStdio(server: Server) -> None:
     """Run the reactor and serve over stdio, until the end of input or a signal.
 
-    Afterwards stdin and stdout are as they were. It can be called once in a process.
+    Afterwards stdin, stdout and the signal handlers are as they were. If something stuck keeps the
+    reactor from stopping, the process exits instead. It can be called once in a process.
     """
     reactor = server._core.reactor
     if reactor.running:
@@ -119,12 +134,18 @@ def runStdio(server: Server) -> None:
             textFileLogObserver(sys.stderr), [LogLevelFilterPredicate()]
         )
         globalLogBeginner.beginLoggingTo([observer], redirectStandardIO=False)
+    hasSignals = threading.current_thread() is threading.main_thread()
+    handlers = {number: signal.getsignal(number) for number in _SIGNALS if hasSignals}
+    watchdog = endWithHost(service)
     try:
         reactor.callWhenRunning(service.startService)
         reactor.addSystemEventTrigger("before", "shutdown", service.stopService)
-        stopReactorWhenDone(service)
-        reactor.run()
+        reactor.run(installSignalHandlers=hasSignals)
     finally:
+        # The reactor leaves its own, which would make the program deaf to these signals.
+        for number, handler in handlers.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        watchdog.disarm()
         service._streams.restore()
     if server._core.lifecycle.hooks.failed:
         raise RuntimeError("a start-up hook failed; its traceback is in the log")

@@ -1,0 +1,146 @@
+"""Closing, observing and bounding a server's streams."""
+
+from twisted.internet.defer import Deferred
+from twisted.internet.error import ConnectionLost
+from twisted.internet.task import Clock
+from twisted.python.failure import Failure
+from twisted.trial.unittest import SynchronousTestCase
+
+from tests.support.wire import Wire, callLine, textOf
+from twisted_mcp import Caller, Server
+
+from .memory import Desk
+
+
+class ConnectionTests(SynchronousTestCase):
+    def setUp(self):
+        self.desk, self.clock, self.connections = Desk(), Clock(), []
+        self.events = events = self.desk.events
+        self.server = Server(self.desk.tools, reactor=self.clock, maxConnections=2)
+        self.server.observe(
+            connected=self.connections.append,
+            failed=lambda connection, failure: events.append(failure.type),
+            disconnected=lambda connection: events.append("disconnected"),
+            closed=lambda: events.append("closed"),
+        )
+        self.wire = Wire(self.server)
+        self.id = self.wire.startCall("wait")
+        events.clear()
+
+    def test_aDisconnectCancelsOnlyItsOwnCalls(self):
+        other = Wire(self.server)
+        self.assertEqual(other.startCall("wait"), self.id)
+        self.wire.disconnect()
+        self.desk.waiting[1].callback("kept")
+        self.assertEqual(self.events, ["cancelled", "disconnected"])
+        self.assertEqual(textOf(other.reply(self.id)["result"]), "kept")
+
+    def test_anErrorIsToldBeforeTheClose(self):
+        self.wire.protocol.connectionLost(Failure(ConnectionLost()))
+        self.assertEqual(self.events, [ConnectionLost, "cancelled", "disconnected"])
+
+    def test_theServersCloseIsToldOnceAndLast(self):
+        Wire(self.server)
+        self.successResultOf(self.server.close())
+        self.successResultOf(self.server.close())
+        self.assertEqual(sorted(self.events[:3]), ["cancelled", "disconnected", "disconnected"])
+        self.assertEqual(self.events[3:], ["stopped", "closed"])
+        self.assertIn("shutting down", self.wire.reply(self.id)["error"]["message"])
+        self.assertEqual(self.clock.getDelayedCalls(), [])
+
+    def test_drainingAnswersOpenCallsAndRefusesNewOnes(self):
+        closed = self.connections[0].close(drain=5)
+        self.assertIn("shutting down", self.wire.error("tools/list")["message"])
+        self.assertNoResult(closed)
+        self.desk.waiting[0].callback("in time")
+        self.successResultOf(closed)
+        self.successResultOf(self.connections[0].whenClosed())
+        self.assertEqual(textOf(self.wire.reply(self.id)["result"]), "in time")
+        self.assertEqual(self.clock.getDelayedCalls(), [])
+
+    def test_drainingEndsAtItsDeadline(self):
+        closed = self.server.close(drain=5)
+        self.clock.advance(5)
+        self.successResultOf(closed)
+        self.assertIn("error", self.wire.reply(self.id))
+
+    def test_aSecondCloseHurriesTheFirst(self):
+        first = self.server.close(drain=500)
+        self.server.close()
+        self.successResultOf(first)
+        self.assertEqual(self.clock.getDelayedCalls(), [])
+
+    def test_aPeerThatReadsNothingCannotHoldUpTheClose(self):
+        self.wire.transport.loseConnection = lambda: None
+        closed = self.server.close()
+        self.assertNoResult(closed)
+        self.clock.advance(2)
+        self.successResultOf(closed)
+
+    def test_aFailingObserverStopsNothing(self):
+        self.server.observe(disconnected=lambda connection: 1 / 0)
+        self.successResultOf(self.server.close())
+        self.assertEqual(len(self.flushLoggedErrors(ZeroDivisionError)), 1)
+
+    def test_aConnectionPastTheLimitIsToldAndClosed(self):
+        _, third = Wire(self.server), Wire(self.server)
+        self.assertIn("maxConnections", third.read()[0]["error"]["message"])
+        self.assertTrue(third.transport.disconnected)
+        self.wire.disconnect()
+        self.assertEqual(textOf(Wire(self.server).call("echo", text="room")), "room")
+
+    def test_aClosedServerTurnsConnectionsAway(self):
+        self.server.close()
+        late = Wire(self.server)
+        self.assertIn("shutting down", late.read()[0]["error"]["message"])
+        self.assertTrue(late.transport.disconnected)
+
+    def test_theBodyOfAnHTTPRequestIsNotServed(self):
+        self.wire.write(
+            b"POST / HTTP/1.1\r\nHost: localhost\r\n\r\n" + callLine(9, "echo", text="")
+        )
+        self.assertIn("not HTTP", self.wire.read()[0]["error"]["message"])
+        self.assertEqual((self.desk.echoed, self.wire.transport.disconnected), ([], True))
+
+    def test_aConnectionCanHaveACaller(self):
+        self.wire.protocol.caller = Caller("ada")
+        self.wire.startCall("wait")
+        self.assertEqual(self.desk.calls[-1].caller.name, "ada")
+
+
+class FlowTests(SynchronousTestCase):
+    def test_workStopsWhileThePeerIsNotReading(self):
+        desk = Desk()
+        wire = Wire(desk.tools)
+        wire.transport.producer.pauseProducing()
+        wire.write(b"".join(callLine(id, "echo", text="x", times=2**20) for id in range(20)))
+        self.assertEqual((len(desk.echoed), wire.transport.producerState), (16, "paused"))
+        wire.transport.producer.resumeProducing()
+        self.assertEqual((len(desk.echoed), wire.transport.producerState), (20, "producing"))
+
+    def test_aBusyConnectionYieldsTheReactorAndLosesNothing(self):
+        desk = Desk()
+        wire = Wire(desk.tools)
+
+        @desk.tools.tool
+        def dawdle() -> None:
+            wire.clock.rightNow += 0.1
+
+        wire.write(b"".join(callLine(id, "dawdle") for id in range(3)))
+        self.assertEqual([reply["id"] for reply in wire.read()], [0])
+        wire.clock.advance(0)
+        self.assertEqual([reply["id"] for reply in wire.read()], [1, 2])
+
+    def test_aFailingTraceCostsNoAnswer(self):
+        wire = Wire(Desk().tools, trace=lambda direction, line: 1 / 0)
+        self.assertEqual(textOf(wire.call("echo", text="a")), "a")
+        self.assertEqual(len(self.flushLoggedErrors(ZeroDivisionError)), 2)
+
+    def test_requestsWaitForASlowStart(self):
+        desk, ready = Desk(), Deferred()
+        desk.tools.startup(lambda: ready)
+        wire = Wire(desk.tools)
+        id = wire.startCall("echo", text="a")
+        self.assertIsNone(wire.reply(id))
+        ready.callback(None)
+        self.assertEqual(textOf(wire.reply(id)["result"]), "a")

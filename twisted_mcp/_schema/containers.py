@@ -1,6 +1,8 @@
 """Shapes of arrays and mappings."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -8,6 +10,8 @@ from .._wire.codec import JSON, encode
 from .shape import MAX_PROBLEMS, Document, Mismatch, Problem, Shape, Unsupported
 
 Convert = Callable[[Any], Any]
+
+_MAX_COLLISIONS = 64
 
 
 def _each(converters: Iterable[Convert], items: Iterable[Any]) -> list[Any]:
@@ -25,6 +29,24 @@ def _each(converters: Iterable[Convert], items: Iterable[Any]) -> list[Any]:
     return converted
 
 
+def _refuseCollisions(keys: list[Any]) -> None:
+    """Numbers can be chosen to share a hash, and a set of those takes quadratic time to make."""
+    crowded = {each for each, count in Counter(map(hash, keys)).items() if count > _MAX_COLLISIONS}
+    byHash: defaultdict[int, set[Any]] = defaultdict(set)
+    for key in keys if crowded else ():
+        if hash(key) in crowded:
+            alike = byHash[hash(key)]
+            alike.add(key)
+            if len(alike) > _MAX_COLLISIONS:
+                raise Mismatch.of("has too many different members with the same hash")
+
+
+def _loadable(shape: Shape, values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        with suppress(Mismatch):
+            yield shape.load(value)
+
+
 class Array(Shape):
     expected = "an array"
     kinds = frozenset({list})
@@ -39,6 +61,8 @@ class Array(Shape):
     def load(self, value: Any) -> Any:
         items = self._convert(self._item.load, self.coerce(value, list))
         try:
+            if self._build in (set, frozenset):
+                _refuseCollisions(items)
             return items if self._build is list else self._build(items)
         except TypeError:
             raise Mismatch.of("must hold only values that a set can hold") from None
@@ -115,7 +139,11 @@ class Dictionary(Shape):
         return schema
 
     def load(self, value: Any) -> Any:
-        items = self._convert(self._key.load, self._item.load, self.coerce(value, dict))
+        given = self.coerce(value, dict)
+        if self._key.exact is not str and len(given) > _MAX_COLLISIONS:
+            # A bad key is reported below, with its name.
+            _refuseCollisions(list(_loadable(self._key, given)))
+        items = self._convert(self._key.load, self._item.load, given)
         return items if self._build is dict else self._build(items)
 
     def dump(self, value: Any) -> JSON:

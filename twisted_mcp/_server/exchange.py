@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from secrets import token_hex
+from threading import RLock
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from twisted.internet.defer import Deferred, maybeDeferred
@@ -94,14 +95,18 @@ class Exchange:
     def outbox(self) -> Outbox[JSON]:
         if self._outbox is None:
             self._outbox = Outbox(self.core.reactor, self._deliver, self.channel.congested)
+            self._reporting = RLock()
         return self._outbox
 
     def progress(self, report: JSON) -> None:
         token = self.meta.get("progressToken")
-        if isId(token) and report["progress"] > self._progress and not self.settled:
-            self._progress = report["progress"]
-            message = notification("notifications/progress", {"progressToken": token, **report})
-            self.outbox().post(message, "progress")
+        outbox = self.outbox()
+        # Progress must only rise, even from several threads.
+        with self._reporting:
+            if isId(token) and report["progress"] > self._progress and not self.settled:
+                self._progress = report["progress"]
+                params = {"progressToken": token, **report}
+                outbox.post(notification("notifications/progress", params), "progress")
 
     def log(self, entry: JSON) -> None:
         if not self.settled:

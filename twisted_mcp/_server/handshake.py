@@ -56,7 +56,7 @@ class Handshake:
                 INVALID_PARAMS,
                 f'send initialize first, or put "{VERSION}" and "{CAPABILITIES}" in params._meta',
             )
-        params = exchange.params
+        params, caller = exchange.params, exchange.caller
         if exchange.method == "initialize":
             # At once, since requests that follow in the same write do not wait for the answer.
             self.peer = _negotiate(params)
@@ -67,7 +67,7 @@ class Handshake:
             return _lowerFailure(exchange, error)
         if isinstance(outcome, dict) and "inputRequests" not in outcome:
             return lowerResult(outcome, exchange.peer.revision)
-        return Deferred.fromCoroutine(self._converse(exchange, params, outcome))
+        return Deferred.fromCoroutine(self._converse(exchange, params, caller, outcome))
 
     @property
     def caller(self) -> Caller | None:
@@ -109,13 +109,16 @@ class Handshake:
             self._session.core.hub.leave(subscriber)
             subscriber.outbox.close(flush=False)
 
-    async def _converse(self, exchange: Exchange, params: JSON, outcome: Outcome) -> JSON:
+    async def _converse(
+        self, exchange: Exchange, params: JSON, caller: Caller | None, outcome: Outcome
+    ) -> JSON:
         """Put each round's questions to the client, and run the request again with the answers."""
         try:
             result = outcome if isinstance(outcome, dict) else await outcome
             while "inputRequests" in result and not exchange.settled:
                 answers = await self.inquiries.ask(exchange, result["inputRequests"])
                 state = result.get("requestState")
+                exchange.caller = caller
                 exchange.params = params | {"inputResponses": answers, "requestState": state}
                 result = await eventually(exchange.core.dispatch, exchange, _METHODS)
         except ProtocolError as error:

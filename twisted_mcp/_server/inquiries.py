@@ -49,12 +49,13 @@ class Inquiries:
                     exchange.session.home.send(notification(CANCELLED, {"requestId": id}))
         return dict(zip(ids, map(_answer, replies), strict=True))
 
-    def receive(self, response: JSON) -> bool:
-        """Take a response from the client. False if nothing here was waiting for it."""
+    def awaits(self, id: RequestId | None) -> bool:
+        return id in self._waiting
+
+    def receive(self, response: JSON) -> None:
         waiting = self._waiting.pop(idOf(response), None)  # type: ignore[arg-type]
         if waiting is not None and not waiting.called:
             waiting.callback(response)
-        return waiting is not None
 
     def abandon(self) -> None:
         """No answer can come any more."""

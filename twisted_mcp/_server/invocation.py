@@ -61,7 +61,9 @@ class Invocation:
             self._replay = Replay(exchange, self._target, arguments)
             self._interview = Interview(self._replay.answers)
         try:
-            keywords = entry.prepare(arguments, core.settings.ignoreExtras)
+            # A handler may change what it is given, and its next run must start from what was sent.
+            given = arguments if self._interview is None else _copied(arguments)
+            keywords = entry.prepare(given, core.settings.ignoreExtras)
         except Mismatch as mismatch:
             problems = mismatch.explain("argument", "the input")
             return entry.refuse(INVALID_PARAMS, f"{handler.label}: {problems}")
@@ -133,6 +135,15 @@ class Invocation:
     def _detached(self, answers: JSON) -> Outcome:
         tasks = self._exchange.core.backing.tasks
         return tasks.create(self._exchange, self._target, self._arguments, answers)
+
+
+def _copied(value: Any) -> Any:
+    """Several times quicker than `deepcopy`, which JSON has no need of."""
+    if type(value) is dict:
+        return {name: _copied(member) for name, member in value.items()}
+    if type(value) is list:
+        return [_copied(item) if type(item) in (dict, list) else item for item in value]
+    return value
 
 
 def _firstCause(failure: Failure) -> Failure:

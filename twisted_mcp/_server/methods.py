@@ -16,6 +16,7 @@ from .._toolset.handler import Handler
 from .._wire.codec import JSON, quoted
 from .._wire.content import Link, block
 from .._wire.errors import INVALID_PARAMS, ProtocolError, ResourceNotFound
+from .._wire.headers import asText
 from .._wire.messages import TASKS, optional, present, required
 from .._wire.revisions import REVISIONS
 from .catalog import MAX_URI_LENGTH, page, positionOf
@@ -140,8 +141,9 @@ def _referenced(exchange: Exchange, reference: JSON) -> Entry:
     return entries[kind][key]
 
 
-def _completion(values: Iterable[Any]) -> JSON:
-    taken = [str(value) for value in islice(values, MAX_COMPLETIONS + 1)]
+def _completion(given: Iterable[Any] | None) -> JSON:
+    values = [given] if isinstance(given, str) else given or []
+    taken = [asText(ANYTHING.dump(value)) for value in islice(values, MAX_COMPLETIONS + 1)]
     total = len(values) if isinstance(values, list | tuple | set) else None
     completion = present(
         values=taken[:MAX_COMPLETIONS], total=total, hasMore=len(taken) > MAX_COMPLETIONS

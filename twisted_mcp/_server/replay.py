@@ -16,6 +16,7 @@ class Replay:
         caller = exchange.caller and exchange.caller.name
         self._binding: list[Any] = ["requestState", caller, exchange.method, target, arguments]
         self._rounds = 0
+        self._heldByClient = exchange.peer.revision.stateless
         self.answers: JSON = optional(exchange.params, "inputResponses", dict)
         if exchange.params.get("requestState") is not None:
             sealed = required(exchange.params, "requestState", str)
@@ -30,7 +31,10 @@ class Replay:
             reason = f"there are still questions after {self._rounds} rounds (maxRounds)"
             raise ProtocolError(INTERNAL_ERROR, f"{reason}; one whose text varies needs a key=")
         state = [self._rounds + 1, interview.taken]
-        expires = self._now() + self._core.settings.questionTimeout
+        # State that the adapter holds must outlive the adapter's own wait for the answers.
+        expires = self._now() + self._core.settings.questionTimeout * (
+            1 if self._heldByClient else 2
+        )
         return {
             "resultType": "input_required",
             "inputRequests": dict(interview.open),

@@ -54,6 +54,8 @@ class Session:
     """A connection's requests, or those of an HTTP session, or one stateless HTTP request."""
 
     draining = False
+    # While a request is being served and is not yet in `pending`: the drains that it has begun.
+    _postponed: list[Deferred[None]] | None = None
 
     def __init__(
         self, core: Core, origin: Hashable, share: Gate | None = None, home: Channel | None = None
@@ -84,15 +86,7 @@ class Session:
             return True
         if kind is _REQUEST:
             exchange = Exchange(self, channel, message["id"], message["method"], size, caller)
-            try:
-                outcome = self._begin(exchange, message)
-            except Exception:
-                exchange.fail(Failure())
-            else:
-                if isinstance(outcome, dict):
-                    exchange.answer(outcome)
-                else:
-                    exchange.wait(outcome)
+            self._serve(exchange, message)
             return True
         if kind is Kind.RESPONSE:
             self.handshake.inquiries.receive(message)
@@ -103,6 +97,10 @@ class Session:
     def drain(self, timeout: float) -> Deferred[None]:
         """Take no more requests. Fires when the open ones are answered, by an error if need be."""
         self.draining = True
+        if self._postponed is not None:
+            # A handler is closing the server, and its own answer has yet to go.
+            self._postponed.append(Deferred())
+            return self._postponed[-1].addCallback(lambda _: self.drain(timeout))
         for exchange in list(self.pending.values()):
             if exchange.conclude is not None:
                 exchange.conclude()
@@ -141,6 +139,22 @@ class Session:
     def checkDrained(self) -> None:
         while self._drained and not self.pending:
             self._drained.pop().callback(None)
+
+    def _serve(self, exchange: Exchange, message: JSON) -> None:
+        postponed = self._postponed = []
+        try:
+            outcome = self._begin(exchange, message)
+        except Exception:
+            exchange.fail(Failure())
+        else:
+            if isinstance(outcome, dict):
+                exchange.answer(outcome)
+            else:
+                exchange.wait(outcome)
+        finally:
+            self._postponed = None
+        for drain in postponed:
+            drain.callback(None)
 
     def _begin(self, exchange: Exchange, message: JSON) -> Outcome:
         core = self.core

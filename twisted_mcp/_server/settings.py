@@ -20,7 +20,7 @@ class Settings:
     reactor: Any = None
     middleware: Sequence[Middleware | IMiddleware] = ()
     ignoreExtras: bool = False
-    exposeErrors: bool | Collection[type[BaseException]] = False
+    exposeErrors: bool | Collection[type[BaseException]] = attrs.field(default=False)
     logRequests: bool | Literal["arguments"] = False
     trace: Callable[[Literal["in", "out"], bytes], object] | None = None
     secrets: Sequence[str] = attrs.field(factory=configuredSecrets, repr=False)
@@ -46,6 +46,11 @@ class Settings:
     drainTimeout: float = attrs.field(default=30.0, validator=ge(0))
     idleExit: float | None = attrs.field(default=None, validator=optional(gt(0)))
     mayExit: Callable[[], Any] | None = None
+
+    @exposeErrors.validator
+    def _checkExposed(self, attribute: object, value: object) -> None:
+        if not isinstance(value, bool | Collection):
+            raise TypeError("exposeErrors must be True, False or a list of exception classes")
 
     @secrets.validator
     def _checkSecrets(self, attribute: object, value: Sequence[str]) -> None:

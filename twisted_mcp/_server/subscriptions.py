@@ -86,6 +86,11 @@ class Hub:
             if not self._byTopic[topic]:
                 del self._byTopic[topic]
 
+    def deliverEverything(self) -> None:
+        """For when notices may have been lost, and there is no telling what has changed."""
+        for method, uri in list(self._byTopic):
+            self.deliver(Notice(method, uri))
+
     def scopesOf(self, uri: str) -> frozenset[str]:
         found = self._catalog.resourceAt(uri)
         return found[0].scopes if found else frozenset()

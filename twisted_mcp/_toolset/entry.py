@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Self, TypedDict
 
 import attrs
 
-from .._schema.compiler import ANYTHING
+from .._schema.compiler import ANYTHING, shapeOf
 from .._schema.records import Record
+from .._schema.shape import Mismatch
 from .._wire.codec import JSON
 from .._wire.errors import ProtocolError
 from .._wire.messages import present
@@ -15,6 +16,7 @@ from .caller import scopeSet
 from .handler import Function, Handler, Signature
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
+_UNPUBLISHED = {"scopes", "complete", "listing", "timeout", "ttl", "cacheScope", "task"}
 
 
 class CommonOptions(TypedDict, total=False):
@@ -96,6 +98,12 @@ def checkOptions(options: Mapping[str, Any], known: Any, label: str) -> None:
     for name in options.keys() - known.__optional_keys__:
         expected = ", ".join(sorted(known.__optional_keys__))
         raise TypeError(f'{label}: option "{name}" is unknown; expected one of: {expected}')
+    # One definition that is malformed makes some hosts drop the whole list.
+    for name in options.keys() - _UNPUBLISHED:
+        try:
+            shapeOf(known.__annotations__[name] | None, output=True).dump(options[name])
+        except Mismatch as mismatch:
+            raise TypeError(f'{label}: option "{name}": {mismatch}') from None
 
 
 def commonFields(

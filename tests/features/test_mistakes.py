@@ -1,0 +1,62 @@
+"""Things that authors and clients do by accident, or to do harm."""
+
+import enum
+import sys
+
+from twisted_mcp import Server
+
+from ..support.wire import textOf
+from .case import FeatureCase
+
+
+class Mistakes(FeatureCase):
+    def test_a_tool_that_closes_the_server_is_answered_first(self):
+        @self.tools.tool
+        def leave() -> str:
+            wire.server.close()
+            return "bye"
+
+        wire = self.connect()
+        self.assertEqual(textOf(wire.call("leave")), "bye")
+        self.assertTrue(wire.transport.disconnected)
+
+    def test_a_completer_may_give_enum_members_one_string_or_nothing(self):
+        colours = enum.Enum("Colour", {"RED": "red"})
+        answers = [None, "blue", [colours.RED, 7]]
+        self.tools.prompt(
+            lambda hue: "", name="paint", complete={"hue": lambda typed: answers.pop()}
+        )
+        wire = self.connect()
+        params = {
+            "ref": {"type": "ref/prompt", "name": "paint"},
+            "argument": {"name": "hue", "value": ""},
+        }
+        for expected in (["red", "7"], ["blue"], []):
+            result = wire.result("completion/complete", **params)
+            self.assertEqual(result["completion"]["values"], expected)
+
+    def test_an_option_of_the_wrong_type_fails_at_registration(self):
+        for name, value in {
+            "readOnly": "yes",
+            "title": 5,
+            "icons": ["a.png"],
+            "meta": "x",
+            "name": 5,
+        }.items():
+            with self.assertRaises(TypeError) as caught:
+                self.tools.tool(lambda: None, **{"name": "tool", name: value})
+            self.assertIn(f'option "{name}"', str(caught.exception))
+
+    def test_a_bare_class_is_refused_as_the_errors_to_expose(self):
+        self.assertRaises(TypeError, Server, self.tools, exposeErrors=KeyError)
+
+    def test_numbers_that_share_a_hash_are_refused_and_repeats_are_not(self):
+        @self.tools.tool
+        def size(members: set[int] = frozenset(), names: dict[int, str] | None = None) -> str:
+            return str(len(members))
+
+        alike = [number * sys.hash_info.modulus for number in range(100)]
+        wire = self.connect()
+        self.assertIn("same hash", textOf(wire.call("size", members=alike)))
+        self.assertIn("same hash", textOf(wire.call("size", names=dict.fromkeys(alike, ""))))
+        self.assertEqual(textOf(wire.call("size", members=[-1, -2] * 500)), "2")

@@ -39,7 +39,9 @@ class MCP(BuildbotService):
             for build in await data.get(("buildrequests", request, "builds")):
                 steps = await data.get(("builds", build["buildid"], "steps"))
                 if steps:
-                    call.progress(len(steps), message=f"build {build['buildid']}: {steps[-1]['name']}")
+                    call.progress(
+                        len(steps), message=f"build {build['buildid']}: {steps[-1]['name']}"
+                    )
         logs = [
             Link(f"buildbot://logs/{log['logid']}", f"{step['name']}: {log['name']}")
             for step in steps

@@ -1,0 +1,1 @@
+"""Fuzzing, a soak, scaling and fairness. Run as `python -m tests.abuse`."""

@@ -1,0 +1,29 @@
+"""Each trial stays on loopback, has a cap on memory and time, and exits non-zero on a fault."""
+
+import argparse
+import resource
+import signal
+
+from . import fairness, fuzz, scaling, soak
+
+MEMORY_BYTES = 8 * 2**30
+TRIALS = {"fuzz": fuzz, "soak": soak, "scaling": scaling, "fairness": fairness}
+
+parser = argparse.ArgumentParser(prog="python -m tests.abuse", description=__doc__)
+parser.add_argument("trial", choices=TRIALS)
+parser.add_argument("--quick", action="store_true", help="a short run, as in CI")
+options = parser.parse_args()
+
+# Children inherit these.
+resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+resource.setrlimit(resource.RLIMIT_NOFILE, (min(descriptors, 16384), descriptors))
+
+
+def overtime(*_):
+    raise TimeoutError("the trial is over its time limit")
+
+
+signal.signal(signal.SIGALRM, overtime)
+signal.alarm(600 if options.quick else 1800)
+TRIALS[options.trial].run(options.quick)

@@ -1,0 +1,95 @@
+"""Who is measured, and how each is started."""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support.programs import PEERS, TWISTD, environment, freePort, running
+
+OURS, MCP, FASTMCP, TYPESCRIPT, BARE = "twisted_mcp", "mcp", "fastmcp", "TypeScript", "bare Twisted"
+EVERYONE = (OURS, MCP, FASTMCP, TYPESCRIPT, BARE)
+
+SERVERS = Path(__file__).with_name("servers")
+# With pyOpenSSL installed every reactor imports it, so a wheel's own environment starts faster.
+_TWISTD = Path(os.environ.get("MCP_TWISTD") or TWISTD).absolute()
+_PYTHON = _TWISTD.with_name("python")
+_PEER_PYTHON = PEERS / "mcp2/bin/python"
+_NODE = PEERS / "node/bin/node"
+_PACKAGES = PEERS / "js/node_modules"
+
+
+def missing():
+    needed = (_TWISTD, _PEER_PYTHON, _NODE, _PACKAGES)
+    return [str(path) for path in needed if not path.exists()]
+
+
+@contextmanager
+def started(name, overHTTP=False):
+    """A contender's process, and its port if it has one."""
+    variables = environment(FASTMCP_CHECK_FOR_UPDATES="off")
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    port = freePort() if overHTTP else None
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
+        stream = subprocess.DEVNULL if overHTTP else subprocess.PIPE
+        options = {"stdin": stream, "stdout": stream, "stderr": log, "cwd": scratch}
+        try:
+            with running(_command(name, port, Path(scratch)), port, env=variables, **options) as it:
+                yield it, port
+                it.kill()
+        except Exception as error:
+            log.seek(0)
+            error.add_note(f"{name} logged: {log.read().decode()[-2000:]}")
+            raise
+
+
+def residentBytes(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmRSS:")[2].split()[0]) * 1024
+
+
+def machine():
+    processor = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0]
+    processor = processor.strip(": \t")
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
+    typescript = json.loads((_PACKAGES / "@modelcontextprotocol/server/package.json").read_text())
+    return {
+        "hardware": f"{len(os.sched_getaffinity(0))} cores of "
+        f"{processor or platform.machine()}, {memory:.0f} GiB, {platform.system()}",
+        "versions": [
+            _versions(_PYTHON, "twisted-mcp", "Twisted"),
+            _versions(_PEER_PYTHON, "mcp", "fastmcp", "uvloop", "httptools"),
+            f"Node {_output(_NODE, '--version')} with the TypeScript SDK {typescript['version']}",
+        ],
+    }
+
+
+def _command(name, port, scratch):
+    ports = [] if port is None else [str(port)]
+    if name == OURS:
+        serve = ["mcp", "--toolset", SERVERS / "ours.py"]
+        if port is None:
+            return [_TWISTD, *serve]
+        return [_TWISTD, "-n", "--pidfile=", *serve, "--http", f"tcp:{port}"]
+    if name == BARE:
+        return [_PYTHON, SERVERS / "bare.py", *ports]
+    if name == TYPESCRIPT:
+        # Node looks for packages beside the script.
+        (scratch / "node_modules").symlink_to(_PACKAGES.absolute())
+        return [_NODE, shutil.copy(SERVERS / "typescript.mjs", scratch)]
+    return [_PEER_PYTHON, SERVERS / "python_peers.py", name, *ports]
+
+
+def _versions(python, *packages):
+    source = "import sys, importlib.metadata as m; print(*map(m.version, sys.argv[1:]))"
+    versions = _output(python, "-c", source, *packages).split()
+    listed = ", ".join(map(" ".join, zip(packages, versions, strict=True)))
+    return f"{_output(python, '--version')} with {listed}"
+
+
+def _output(*command):
+    return subprocess.check_output(command, text=True).strip()

@@ -1,0 +1,28 @@
+"""A run's results as Markdown."""
+
+
+def shown(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def contendersIn(report):
+    return list(dict.fromkeys(name for each in report["figures"] for name in each["medians"]))
+
+
+def markdown(report):
+    names = contendersIn(report)
+    rows = [["", *names, "target"], ["---", *["---:"] * len(names), "---"]]
+    for figure in report["figures"]:
+        medians = figure["medians"]
+        cells = [shown(medians[name]) if name in medians else "" for name in names]
+        verdicts = [_verdict(target, figure["higherIsBetter"]) for target in figure["targets"]]
+        rows.append([figure["label"], *cells, "; ".join(verdicts)])
+    kind = "One quick round, too short to quote," if report["quick"] else "Medians of rounds"
+    footer = f"{kind} on {report['hardware']}. {'; '.join(report['versions'])}."
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows) + "\n" + footer
+
+
+def _verdict(target, higherIsBetter):
+    measured = shown(target["value"]) + (f" times {target['peer']}" if target["peer"] else "")
+    bound = f"at {'least' if higherIsBetter else 'most'} {target['bound']:g}"
+    return f"{measured} ({bound}): {'met' if target['met'] else '**missed**'}"

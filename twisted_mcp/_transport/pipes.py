@@ -5,6 +5,7 @@ import os
 import select
 import stat
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from twisted.internet.error import ConnectionAborted, ConnectionDone, ConnectionLost
@@ -21,6 +22,8 @@ from .connection import ServerProtocol
 _log = Logger("twisted_mcp")
 
 _PROBE_SECONDS = 0.4
+_STOCK_READ_BYTES = 2**13
+_READ_BYTES = 2**16
 
 
 class PipeProtocol(ServerProtocol):
@@ -41,6 +44,13 @@ class PipeProtocol(ServerProtocol):
         StandardIO(self, *self._descriptors, reactor=self.core.reactor)  # type: ignore[call-arg, misc]
         if stat.S_ISSOCK(os.fstat(self._descriptors[1]).st_mode):
             self._probeOutput()
+
+    def dataReceived(self, data: bytes) -> None:
+        if len(data) == _STOCK_READ_BYTES:
+            # There is probably more, and a turn of the reactor for every 8 KiB is dear.
+            with suppress(OSError):
+                data += os.read(self._descriptors[0], _READ_BYTES)
+        super().dataReceived(data)
 
     def badLineReceived(self, line: bytes, error: ProtocolError) -> None:
         # No web page can write here, so a line that looks like HTTP is no reason to close.

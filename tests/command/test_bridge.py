@@ -1,0 +1,107 @@
+"""`bridge`, between a host's pipes and a daemon."""
+
+import json
+import os
+import select
+import socket
+import subprocess
+from contextlib import contextmanager
+
+from tests.support.programs import running
+from tests.support.wire import callLine, initializeParams, requestLine
+
+from .running import COMMAND
+
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+
+
+def line(**message):
+    return json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n"
+
+
+def bridged(endpoint, data, *flags):
+    command = [COMMAND, "bridge", endpoint, *flags]
+    ran = subprocess.run(command, input=data, capture_output=True, timeout=60)
+    return ran, [json.loads(each) for each in ran.stdout.splitlines()]
+
+
+@contextmanager
+def byHand(folder):
+    """A bridge, and the daemon's end of its socket."""
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(folder / "s"))
+        listener.listen()
+        listener.settimeout(30)
+        command = [COMMAND, "bridge", f"unix:{folder}/s"]
+        with running(command, **PIPES) as process, listener.accept()[0] as connection:
+            yield process, connection
+
+
+def test_repliesPendingAtTheEndOfInputArrive(daemon):
+    requests = b"".join(callLine(n, "echo", text="x" * 1000) for n in range(2000))
+    ran, replies = bridged(daemon, b"\xef\xbb\xbf" + requests + b"\r\n{")
+    assert (ran.returncode, ran.stderr) == (0, b"")
+    assert [each.get("id") for each in replies] == [*range(2000), None]
+
+
+def test_theSocketStaysOpenUntilTheReplyComes(tmp_path):
+    with byHand(tmp_path) as (process, connection):
+        process.stdin.write(line(id=1, method="ping"))
+        process.stdin.close()
+        assert connection.recv(1000) == line(id=1, method="ping")
+        assert select.select([connection], [], [], 0.3)[0] == []
+        connection.sendall(line(id=1, result={}))
+        assert (process.stdout.read(), process.wait(30)) == (line(id=1, result={}), 0)
+
+
+def test_cancelledRequestsAndSubscriptionsAreNotWaitedFor(daemon):
+    listen = requestLine(1, "subscriptions/listen", notifications={"toolsListChanged": True})
+    cancel = line(method="notifications/cancelled", params={"requestId": 2})
+    ran, _ = bridged(daemon, listen + callLine(2, "wait") + cancel, "--timeout", "600")
+    assert ran.returncode == 0
+
+
+def test_aQuestionThatCanNoLongerBeAnsweredEndsItsCall(daemon):
+    params = initializeParams("2025-11-25", {"elicitation": {}})
+    call = line(id=2, method="tools/call", params={"name": "confirm"})
+    ran, replies = bridged(daemon, line(id=1, method="initialize", params=params) + call)
+    assert (ran.returncode, replies[-1]["id"]) == (0, 2)
+    assert "deleted" not in str(replies[-1])
+
+
+def test_theWaitIsBounded(daemon):
+    ran, _ = bridged(daemon, callLine(1, "wait"), "--timeout", "0.2")
+    assert ran.returncode == 3
+    assert b"--timeout" in ran.stderr
+
+
+def test_aDaemonThatIsAwayIsNamed(tmp_path):
+    ran, replies = bridged(f"unix:{tmp_path}/s", b"")
+    assert (ran.returncode, replies) == (3, [])
+    assert b"cannot reach unix:" in ran.stderr
+
+
+def test_aDaemonThatLeavesEndsTheBridgeAfterItsLastWords(tmp_path):
+    with byHand(tmp_path) as (process, connection):
+        connection.sendall(line(method="bye"))
+        connection.close()
+        assert (process.stdout.read(), process.wait(30)) == (line(method="bye"), 3)
+        assert b"closed the connection" in process.stderr.read()
+
+
+def test_aHostThatClosesItsEndEndsTheBridge(tmp_path):
+    with byHand(tmp_path) as (process, connection):
+        process.stdout.close()
+        connection.sendall(line(method="hello"))
+        assert (process.wait(30), process.stderr.read()) == (141, b"")
+
+
+def test_aReaderThatStallsStopsTheWriterEitherWay(tmp_path):
+    chunk = line(method="x", params={"text": "x" * 4000})
+    with byHand(tmp_path) as (process, connection):
+        for descriptor in (process.stdin.fileno(), connection.fileno()):
+            os.set_blocking(descriptor, False)
+            written = 0
+            while select.select([], [descriptor], [], 0.5)[1] and written < 2**25:
+                written += os.write(descriptor, chunk)
+            assert written < 2**22

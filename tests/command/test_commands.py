@@ -1,0 +1,172 @@
+"""`list`, `call`, `read`, `prompt`, `check` and `config`, as a user runs them."""
+
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from tests.support.programs import ROOT, environment, running, waitFor
+from tests.support.wire import callLine
+
+from .running import AWKWARD, COMMAND, TOOLSET, run
+
+CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def test_listIsReadable():
+    ran = run("list", *TOOLSET)
+    assert (ran.returncode, ran.stderr) == (0, "")
+    for line in ("  add(a: integer, b: integer) [read-only]", "  item://{sku}", "  greet(name)"):
+        assert line in ran.stdout
+
+
+def test_listAsJSON(daemon):
+    listing = json.loads(run("list", daemon, "--json").stdout)
+    assert (listing["server"]["name"], listing["prompts"][0]["name"]) == ("fixture", "greet")
+
+
+def test_callWithACommand():
+    ran = run("call", "add", '{"a":20,"b":22}', "--", sys.executable, "tests/client/toolset.py")
+    assert (ran.returncode, ran.stdout, ran.stderr) == (0, "42\n", "")
+
+
+def test_valuesFollowTheSchemaAndTheServerMayComeFirst(daemon):
+    ran = run("call", daemon, "kinds", "text=007", "--json", "flag=Yes", "items=1", "items=2")
+    expected = {"text": "007", "flag": True, "items": [1, 2], "ratio": 0}
+    assert json.loads(ran.stdout)["structuredContent"] == expected
+
+
+def test_overHTTPWithAToken(guardedURL):
+    refused = run("list", guardedURL)
+    assert refused.returncode == 3
+    assert "HTTP 401" in refused.stderr
+    ran = run("call", "region", "name=é", guardedURL, TWISTED_MCP_TOKEN="opensesame-opensesame")
+    assert ran.stdout == "é\n"
+
+
+def test_aToolErrorExitsNonZero(daemon):
+    ran = run("call", "refuse", daemon, "--json")
+    assert (ran.returncode, ran.stderr) == (1, "twisted-mcp: no such city\n")
+    assert json.loads(ran.stdout)["isError"] is True
+
+
+def test_aMisspeltToolGetsASuggestion(daemon):
+    ran = run("call", "Add", daemon)
+    assert ran.returncode == 1
+    assert "it has 'add'" in ran.stderr
+
+
+def test_aCrashShowsTheServersTraceback(tmp_path):
+    source = "import twisted_mcp\ntools = twisted_mcp.Toolset()\n@tools.tool\ndef f(): 1 / 0\n"
+    (tmp_path / "broken.py").write_text(source)
+    ran = run("call", "f", "--toolset", "broken", cwd=tmp_path)
+    assert ran.returncode == 1
+    assert "ZeroDivisionError" in ran.stderr
+
+
+def test_readAndPrompt(daemon):
+    assert run("read", "item://7", daemon).stdout == "item 7\n"
+    assert run("prompt", "greet", "name=007", daemon).stdout == "user: Greet 007.\n"
+    raw = subprocess.run([COMMAND, "read", "--raw", "data://raw", daemon], capture_output=True)
+    assert raw.stdout == b"\0\xff\x1b"
+
+
+@pytest.mark.parametrize("revision", ["2026-07-28", "2025-11-25"])
+def test_aFormIsPutToTheUserUntilItIsRight(daemon, revision):
+    typed = "\ufeff\r\nAnn\r\nblue\n RED \nold\n\nY"
+    ran = run("call", "ask", daemon, "--revision", revision, input=typed)
+    assert ran.stdout == "Ann red 30 True\n"
+    for complaint in ("is needed", "'blue' is not one of: red, green", "not a whole number"):
+        assert complaint in ran.stderr
+
+
+@pytest.mark.parametrize(("typed", "status"), [("yes\n", 0), ("\n", 1), ("", 1)])
+def test_aConfirmationNeverPassesByDefault(daemon, typed, status):
+    assert run("call", "confirm", daemon, input=typed).returncode == status
+
+
+def test_progressShowsOnlyOnATerminal(daemon):
+    assert run("call", "work", daemon).stderr == "[warning] nearly\n"
+    ours, theirs = pty.openpty()
+    subprocess.run([COMMAND, "call", "work", daemon], stderr=theirs, stdout=theirs, check=True)
+    os.close(theirs)
+    shown = b""
+    with open(ours, "rb", buffering=0) as screen, suppress(OSError):
+        while data := screen.read(4096):
+            shown += data
+    assert rb" 50% half\u001b[2J" in shown
+
+
+def test_interruptingCancelsTheCall(daemon):
+    with running([COMMAND, "call", "wait", daemon], stderr=subprocess.PIPE) as process:
+        assert process.stderr.readline() == b"[info] begun\n"
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(30), process.stderr.read()) == (130, b"")
+    assert waitFor(lambda: run("call", "waiters", daemon).stdout == "0\n")
+
+
+@pytest.mark.parametrize(
+    "words", ["list", "list --json", "call t", "read a://b", "prompt p", "check"]
+)
+def test_aServersTextCannotCommandTheTerminal(words):
+    ran = subprocess.run([COMMAND, *words.split(), "-v", *AWKWARD, "noisy"], capture_output=True)
+    shown = (ran.stdout + ran.stderr).decode()
+    assert r"a\u001b]0;title" in shown
+    assert not CONTROLS.search(shown)
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "complaint"),
+    [
+        ("list", 2, "name a server"),
+        ("list --toolset a -- b", 2, "only one server"),
+        ("call unix:/nonexistent", 2, "needs the name of a tool"),
+        ("list unix:/nonexistent", 3, "is the server running?"),
+        ("list --toolset nope", 3, "there is no module 'nope'"),
+    ],
+)
+def test_mistakesAreExplainedWithNoTraceback(words, status, complaint):
+    ran = run(*words.split())
+    assert (ran.returncode, ran.stdout) == (status, "")
+    assert complaint in ran.stderr
+    assert "Traceback" not in ran.stderr
+
+
+def test_ourOwnServerPassesTheCheck():
+    ran = run("check", *TOOLSET)
+    assert ran.returncode == 0
+    assert "no problems" in ran.stdout
+
+
+def test_checkFindsNoiseAndAServerThatStays():
+    ran = run("check", "--json", *AWKWARD, "noisy", "clingy")
+    problems = json.loads(ran.stdout)["problems"]
+    assert ran.returncode == 1
+    assert "Listening!" in problems[0]["problem"]
+    assert "did not exit" in problems[-1]["problem"]
+    assert all(each["remedy"] for each in problems)
+
+
+@pytest.mark.parametrize(
+    "server",
+    [
+        TOOLSET,
+        ["--toolset", "tests/client/toolset.py:tools"],
+        ["--", "python", "tests/client/toolset.py"],
+        None,
+    ],
+    ids=["module", "file", "command", "endpoint"],
+)
+def test_configWorksFromAnyFolderWithAnEmptyEnvironment(server, daemon, tmp_path):
+    server = server or ["unix:" + os.path.relpath(daemon.removeprefix("unix:"), ROOT)]
+    path = os.path.dirname(sys.executable) + os.pathsep + environment()["PATH"]
+    [entry] = json.loads(run("config", *server, PATH=path).stdout)["mcpServers"].values()
+    command, request = [entry["command"], *entry["args"]], callLine(1, "add", a=20, b=22)
+    ran = subprocess.run(command, input=request, capture_output=True, cwd=tmp_path, env={})
+    assert json.loads(ran.stdout)["result"]["structuredContent"] == {"result": 42}

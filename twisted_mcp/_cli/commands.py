@@ -1,0 +1,163 @@
+"""The subcommands that use a server: `list`, `call`, `read` and `prompt`."""
+
+import sys
+from argparse import Namespace
+from difflib import get_close_matches
+from math import inf
+from typing import Any
+
+import attrs
+from twisted.internet.defer import Deferred
+
+from .._client.client import Client
+from .._client.errors import ToolFailed
+from .._client.values import Log, contentsFrom, lenient, messagesFrom
+from .._wire.codec import JSON, encode
+from .._wire.errors import ProtocolError
+from .asking import Interviewer
+from .showing import contentText, overview, replyText
+from .target import Target
+from .terminal import Terminal, UsageError, oneLine
+from .typed import argumentsOf, tidy
+
+_KEPT_CHARACTERS = 20_000
+
+
+@attrs.define
+class Job:
+    """One run of the command."""
+
+    reactor: Any
+    terminal: Terminal
+    given: Namespace
+    target: Target
+    # The end of what a spawned server wrote to stderr, unless that was shown as it came.
+    serverLog: str = ""
+
+    def connect(self, **options: Any) -> Deferred[Client]:
+        given = self.given
+        settings: JSON = {
+            "reactor": self.reactor,
+            "name": "twisted-mcp",
+            "revision": given.revision,
+            "elicit": Interviewer(self.reactor, self.terminal),
+            "roots": given.root or None,
+            "log": self._logged,
+            "logLevel": "debug" if given.verbose else "info",
+        }
+        if given.timeout is not None:
+            settings["timeout"] = given.timeout
+        return self.target.connect(self._noted, **settings | options)
+
+    @property
+    def waiting(self) -> JSON:
+        """For the request that the user waits on, and can interrupt."""
+        return {"progress": self.terminal.progress, "timeout": self.given.timeout or inf}
+
+    def first(self, what: str) -> str:
+        if not self.given.words:
+            raise UsageError(f"{self.given.subcommand} needs {what}")
+        return tidy(self.given.words.pop(0))
+
+    def expectNoMore(self) -> None:
+        if self.given.words:
+            raise UsageError(
+                f"{self.given.words[0]!r} is not expected; a server's command goes after --"
+            )
+
+    def _noted(self, text: str) -> None:
+        if self.given.verbose:
+            self.terminal.note(text, end="")
+        else:
+            self.serverLog = (self.serverLog + text)[-_KEPT_CHARACTERS:]
+
+    def _logged(self, entry: Log) -> None:
+        text = entry.data if isinstance(entry.data, str) else encode(entry.data).decode()
+        self.terminal.note(f"[{oneLine(entry.level)}] {text}")
+
+
+async def listEverything(job: Job) -> int:
+    job.expectNoMore()
+    async with await job.connect() as client:
+        listing = {
+            "server": client.info,
+            "revision": client.revision,
+            "instructions": client.instructions,
+            "tools": await offered(client, "tools", client.tools()),
+            "resources": await offered(client, "resources", client.resources()),
+            "resourceTemplates": await offered(client, "resources", client.templates()),
+            "prompts": await offered(client, "prompts", client.prompts()),
+        }
+        if job.given.json:
+            job.terminal.sayJSON(listing)
+        else:
+            job.terminal.say("\n".join(overview(listing)))
+    return 0
+
+
+async def offered(client: Client, capability: str, listing: Deferred[list[JSON]]) -> list[JSON]:
+    """A server may refuse in any way to list what it never said that it has."""
+    try:
+        return await listing
+    except ProtocolError:
+        if capability in client.capabilities:
+            raise
+        return []
+
+
+async def callTool(job: Job) -> int:
+    name = job.first("the name of a tool")
+    async with await job.connect() as client:
+        tools = {tool["name"]: tool for tool in await offered(client, "tools", client.tools())}
+        schema = lenient(tools.get(name, {}), "inputSchema", dict)
+        arguments = argumentsOf(job.given.words, schema)
+        try:
+            reply = await client.call(name, arguments, **job.waiting)
+        except (ToolFailed, ProtocolError) as error:
+            if name not in tools and (near := get_close_matches(name.lower(), tools, 1)):
+                job.terminal.note(f"The server lists no tool {name!r}; it has {near[0]!r}.")
+            if isinstance(error, ToolFailed) and job.given.json:
+                job.terminal.sayJSON(error.reply.raw)
+            raise
+        if job.given.json:
+            job.terminal.sayJSON(reply.raw)
+        elif text := replyText(reply):
+            job.terminal.say(text)
+    return 0
+
+
+async def readResource(job: Job) -> int:
+    uri = job.first("the URI of a resource")
+    job.expectNoMore()
+    if job.given.raw and (job.given.json or sys.stdout.isatty()):
+        raise UsageError("--raw writes to a file or a pipe, and does not go with --json")
+    async with await job.connect() as client:
+        result = await client.request("resources/read", {"uri": uri}, **job.waiting)
+        if job.given.json:
+            job.terminal.sayJSON(result)
+        elif job.given.raw:
+            for data in (part.data for part in contentsFrom(result)):
+                sys.stdout.buffer.write(
+                    data.encode(errors="replace") if isinstance(data, str) else data
+                )
+            sys.stdout.flush()
+        else:
+            job.terminal.say("\n".join(map(contentText, contentsFrom(result))))
+    return 0
+
+
+async def getPrompt(job: Job) -> int:
+    name = job.first("the name of a prompt")
+    arguments = {
+        key: value if isinstance(value, str) else encode(value).decode()
+        for key, value in argumentsOf(job.given.words, None).items()
+    }
+    async with await job.connect() as client:
+        params = {"name": name, "arguments": arguments}
+        result = await client.request("prompts/get", params, **job.waiting)
+        if job.given.json:
+            job.terminal.sayJSON(result)
+        else:
+            turns = (f"{each.role}: {contentText(each.content)}" for each in messagesFrom(result))
+            job.terminal.say("\n\n".join(turns))
+    return 0

@@ -1,0 +1,98 @@
+"""A server's definitions and results, as text for a person."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from .._client.values import Reply, lenient
+from .._wire.codec import JSON
+from .._wire.content import Audio, Content, Embedded, Image, Link, Text
+from .terminal import oneLine
+from .typed import typesOf
+
+_HINTS = {"readOnlyHint": "read-only", "destructiveHint": "destructive"}
+
+
+def overview(listing: JSON) -> Iterator[str]:
+    server = listing["server"]
+    name = oneLine(f"{server.get('name', 'A server with no name')} {server.get('version', '')}")
+    yield f"{name} (MCP {listing['revision']})"
+    yield from _indented(listing["instructions"], 2)
+    sections = {
+        "Tools": [_tool(each) for each in listing["tools"]],
+        "Resources": [_resource(each, "uri") for each in listing["resources"]]
+        + [_resource(each, "uriTemplate") for each in listing["resourceTemplates"]],
+        "Prompts": [_prompt(each) for each in listing["prompts"]],
+    }
+    for title, items in sections.items():
+        yield from ["", title] if items else ()
+        for item in items:
+            yield from item
+    if not any(sections.values()):
+        yield "It has no tools, resources or prompts."
+
+
+def replyText(reply: Reply) -> str:
+    parts = [contentText(each) for each in reply.content]
+    if not parts and reply.structured is not None:
+        return json.dumps(reply.structured, indent=2, ensure_ascii=False)
+    return "\n".join(parts)
+
+
+def contentText(content: str | Content) -> str:
+    match content:
+        case Text(text) | Embedded(_, str(text)):
+            return text
+        case Image(data, mimeType) | Audio(data, mimeType):
+            return f"[{oneLine(mimeType)}, {len(data)} bytes]"
+        case Embedded(uri, data, mimeType):
+            return f"[{oneLine(uri)}: {oneLine(mimeType or 'binary')}, {len(data)} bytes]"
+        case Link(uri):
+            return f"[link to {oneLine(uri)}]"
+    return str(content)
+
+
+def _tool(tool: JSON) -> Iterator[str]:
+    schema = lenient(tool, "inputSchema", dict)
+    fields, required = lenient(schema, "properties", dict), lenient(schema, "required", list)
+    parameters = [_parameter(name, lenient(fields, name, dict), required) for name in fields]
+    annotations = lenient(tool, "annotations", dict)
+    hints = "".join(f" [{word}]" for key, word in _HINTS.items() if annotations.get(key) is True)
+    yield "  " + oneLine(f"{tool['name']}({', '.join(parameters)}){hints}")
+    yield from _indented(tool.get("description"), 6)
+    for name in fields:
+        if description := lenient(fields, name, dict).get("description"):
+            yield "      " + oneLine(f"{name}: {description}")
+
+
+def _parameter(name: str, field: JSON, required: list[Any]) -> str:
+    if "default" in field:
+        return f"{name}: {_type(field)} = {json.dumps(field['default'], ensure_ascii=False)}"
+    return f"{name}{'' if name in required else '?'}: {_type(field)}"
+
+
+def _type(field: JSON) -> str:
+    if choices := lenient(field, "enum", list):
+        return "|".join(json.dumps(each, ensure_ascii=False) for each in choices)
+    if field.get("type") == "array":
+        return f"[{_type(lenient(field, 'items', dict))}]"
+    return "|".join(typesOf(field)) or lenient(field, "$ref", str).rpartition("/")[2] or "any"
+
+
+def _resource(resource: JSON, key: str) -> Iterator[str]:
+    kind = f" ({resource['mimeType']})" if resource.get("mimeType") else ""
+    yield "  " + oneLine(resource[key] + kind)
+    yield from _indented(resource.get("description") or resource.get("name"), 6)
+
+
+def _prompt(prompt: JSON) -> Iterator[str]:
+    arguments = [each for each in lenient(prompt, "arguments", list) if type(each) is dict]
+    names = (f"{each.get('name')}{'' if each.get('required') else '?'}" for each in arguments)
+    yield "  " + oneLine(f"{prompt['name']}({', '.join(names)})")
+    yield from _indented(prompt.get("description"), 6)
+
+
+def _indented(text: object, depth: int) -> Iterator[str]:
+    for line in str(text or "").strip().split("\n"):
+        if line.strip():
+            yield " " * depth + line.rstrip()

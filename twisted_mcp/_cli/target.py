@@ -1,0 +1,91 @@
+"""Which server a command line names, and connecting to it."""
+
+import os
+import re
+import sys
+import sysconfig
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+from twisted.internet.defer import Deferred
+
+from .._client.client import Client
+from .._client.connecting import connect, isURL, spawn
+from .._client.process import wordsOf
+from .terminal import UsageError
+
+TOKEN_VARIABLE = "TWISTED_MCP_TOKEN"
+
+_ADDRESS = re.compile(r"\s*(https?://|(unix|tcp|tls|ssl):)", re.IGNORECASE)
+_WAYS = "--toolset pkg.mod, a URL, an endpoint such as unix:mcp.sock, or -- COMMAND"
+
+
+def launcher(script: str, module: str, function: str) -> list[str]:
+    """The absolute command of an installed script, which needs no environment."""
+    path = Path(sysconfig.get_path("scripts")) / script
+    if path.is_file():
+        return [str(path)]
+    # Installed somewhere else, as by `pip install --user`.
+    return [sys.executable, "-P", "-c", f"from {module} import {function}; {function}()"]
+
+
+def twistd() -> list[str]:
+    return launcher("twistd", "twisted.scripts.twistd", "run")
+
+
+def toolsetFlags(toolsets: Sequence[str]) -> list[str]:
+    return [word for each in toolsets for word in ("--toolset", each)]
+
+
+@attrs.frozen
+class Target:
+    """One of `toolsets`, `command` and `address`, and what goes with it."""
+
+    toolsets: list[str]
+    command: list[str]
+    address: str | None
+    env: dict[str, str]
+    headers: dict[str, str]
+    token: str | None
+
+    def connect(self, stderr: Callable[[str], object], **options: Any) -> Deferred[Client]:
+        if self.address is not None:
+            return connect(self.address, token=self.token, headers=self.headers or None, **options)
+        command = self.command or [*twistd(), "mcp", *toolsetFlags(self.toolsets)]
+        # All of ours, as when it is typed into the same shell.
+        return spawn(command, env=os.environ | self.env, stderr=stderr, **options)
+
+
+def takeTarget(given: Namespace, command: list[str]) -> Target:
+    """The server that is named. An address is taken out of `given.words`."""
+    words, address = given.words, None
+    if len(command) == 1 and _ADDRESS.match(command[0]):
+        address, command = command[0].strip(), []
+    elif len(command) == 1:
+        command = wordsOf(command[0])
+    if given.toolset and (command or address):
+        raise UsageError(f"name only one server: {_WAYS}")
+    if not (given.toolset or command or address):
+        places = [index for index, word in enumerate(words) if _ADDRESS.match(word)]
+        if not places:
+            raise UsageError(f"name a server: {_WAYS}")
+        address = words.pop(places[-1]).strip()
+    overHTTP = address is not None and isURL(address)
+    if (given.token or given.header) and not overHTTP:
+        raise UsageError("--token and --header are for an http:// or https:// URL")
+    if given.env and address is not None:
+        raise UsageError("--env is for a server that this command starts")
+    token = given.token or os.environ.get(TOKEN_VARIABLE) or None
+    env = _pairs(given.env, "=", "--env takes NAME=VALUE")
+    headers = _pairs(given.header, ":", "--header takes 'Name: value'")
+    return Target(given.toolset, command, address, env, headers, token if overHTTP else None)
+
+
+def _pairs(texts: Sequence[str], separator: str, usage: str) -> dict[str, str]:
+    parts = [text.partition(separator) for text in texts]
+    if not all(name.strip() and found for name, found, _ in parts):
+        raise UsageError(usage)
+    return {name.strip(): value for name, _, value in parts}

@@ -1,0 +1,117 @@
+"""From what a person types to the JSON values that a schema wants."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from .._client.values import lenient
+from .._wire.codec import JSON, encodeUnchecked, parse
+from .terminal import UsageError
+
+# Numbers as people write them, and JSON does not.
+_DECIMAL = re.compile(r"[+-]?(\d{1,300}\.?\d*|\.\d+)")
+_TRUTHS = dict.fromkeys(("true", "yes", "y", "on", "1"), True)
+_TRUTHS |= dict.fromkeys(("false", "no", "n", "off", "0"), False)
+_WANTED = {
+    "boolean": "yes or no",
+    "integer": "a whole number",
+    "number": "a number such as 1234.5",
+    "object": "a JSON object",
+    "array": "a JSON array",
+    "null": "null",
+}
+_KINDS = {bool: "boolean", int: "integer", float: "number", dict: "object", list: "array"}
+
+
+def tidy(text: str) -> str:
+    return text.removeprefix("\ufeff").strip()
+
+
+def truth(text: str) -> bool | None:
+    return _TRUTHS.get(tidy(text).lower())
+
+
+def typesOf(schema: Any) -> list[str]:
+    """The JSON types that a schema allows, or none if it does not say."""
+    if type(schema) is not dict:
+        return []
+    named = schema.get("type")
+    found = [each for each in (named if type(named) is list else [named]) if type(each) is str]
+    options = lenient(schema, "anyOf", list) + lenient(schema, "oneOf", list)
+    return list(dict.fromkeys(found or [kind for each in options for kind in typesOf(each)]))
+
+
+def valueOf(text: str, schema: Any) -> Any:
+    """`text` as the schema's type; where text is allowed it stays text. Raises `ValueError`."""
+    types = typesOf(schema)
+    if "string" in types:
+        return text
+    if "boolean" in types and truth(text) is not None:
+        return truth(text)
+    try:
+        value = _parsed(text)
+    except ValueError:
+        value = text
+    kind = "null" if value is None else _KINDS.get(type(value))
+    if not types or kind in types or (kind == "integer" and "number" in types):
+        return value
+    if "integer" in types and type(value) is float and value.is_integer():
+        return int(value)
+    if "integer" in types and tidy(text).lstrip("+-").isdecimal():
+        return int(tidy(text))
+    if "number" in types and _DECIMAL.fullmatch(tidy(text)):
+        return float(tidy(text))
+    if "array" in types and not tidy(text).startswith("["):
+        return [valueOf(text, schema.get("items"))]
+    raise ValueError(f"{text!r} is not {' or '.join(_WANTED.get(each, each) for each in types)}")
+
+
+def argumentsOf(words: Sequence[str], schema: JSON | None) -> JSON:
+    """From JSON objects and `key=value` words. With no schema, each such value is text."""
+    arguments: JSON = {}
+    for word in words:
+        if tidy(word).startswith(("{", "[", "'{")):
+            arguments |= _object(word)
+            continue
+        key, equals, text = word.partition("=")
+        key = tidy(key)
+        if not equals or not key:
+            raise UsageError(
+                f"{word!r} is neither key=value nor a JSON object; put no spaces around the =, "
+                "and quotes around a value that has spaces"
+            )
+        field = (
+            {"type": "string"} if schema is None else lenient(schema, "properties", dict).get(key)
+        )
+        try:
+            value = valueOf(text, field)
+        except ValueError as error:
+            raise UsageError(f'argument "{key}": {error}') from None
+        if key not in arguments:
+            arguments[key] = value
+        elif type(value) is list and type(arguments[key]) is list:
+            arguments[key] += value
+        else:
+            raise UsageError(f'argument "{key}" is given twice')
+    return arguments
+
+
+def _parsed(text: str) -> Any:
+    value = parse(tidy(text))
+    # 1e999 is JSON, and is read as infinity.
+    encodeUnchecked(value)
+    return value
+
+
+def _object(word: str) -> JSON:
+    try:
+        value = _parsed(word)
+    except ValueError as error:
+        curly = " with straight quotes," if {"\u201c", "\u201d"} & set(word) else ""
+        raise UsageError(
+            f"the arguments are not valid JSON ({error}); write them{curly} as in "
+            """'{"a": 1}', or as a=1"""
+        ) from None
+    if type(value) is not dict:
+        raise UsageError("""the arguments must be a JSON object, as in '{"a": 1}'""")
+    return value

@@ -12,6 +12,10 @@ from .options import Options
 
 
 def resourceFor(server: Server, options: Options, folder: Path) -> MCPResource:
+    for flag in ("token-file", "jwks", "issuer", "resource", "audience"):
+        # As from a variable that was not set, which must not turn authentication off.
+        if options[flag] is not None and not options[flag].strip():
+            raise ValueError(f"--{flag} is empty; give it a value")
     resource, issuer = (options[flag] and options[flag].strip() for flag in ("resource", "issuer"))
     hosts = list(options["allow-host"])
     if resource:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha256
 from importlib.util import find_spec
-from math import isfinite
 from typing import Any, TypeGuard
 
 from twisted.logger import Logger
@@ -21,7 +20,10 @@ _log = Logger("twisted_mcp")
 ALGORITHMS = ("RS256", "ES256")
 LEEWAY_SECONDS = 30
 _REMEMBERED = 1024
-_ASYMMETRIC = ("RS", "PS", "ES", "Ed")
+_ASYMMETRIC = (
+    *(family + size for family in ("RS", "PS", "ES") for size in ("256", "384", "512")),
+    *("ES256K", "EdDSA", "Ed25519", "Ed448"),
+)
 
 
 @implementer(ITokenVerifier)
@@ -43,8 +45,10 @@ class JWT:
     ) -> None:
         if find_spec("joserfc") is None:
             raise ValueError("JWT needs joserfc; install twisted-mcp with its extra `auth`")
-        if not algorithms or not all(each.startswith(_ASYMMETRIC) for each in algorithms):
-            raise ValueError("algorithms must be a list of public-key ones, such as RS256 or ES256")
+        if not algorithms or not all(each in _ASYMMETRIC for each in algorithms):
+            raise ValueError(f"algorithms must be a list of some of: {', '.join(_ASYMMETRIC)}")
+        if not issuer or not audience:
+            raise ValueError("JWT needs an issuer and an audience, to check each token against")
         if reactor is None:
             from twisted.internet import reactor
         self._issuer = issuer
@@ -72,15 +76,16 @@ class JWT:
             # A key that has been withdrawn takes its tokens with it.
             if any(each is key for each in await self._keys.matching(key.kid)):
                 return claims
+        # Issuers add headers of their own, up to a chain of certificates.
+        registry = jws.JWSRegistry(algorithms=self._algorithms, strict_check_header=False)
+        registry.max_header_length = len(token)
         try:
-            header = jws.extract_compact(token.encode()).headers()
+            header = jws.extract_compact(token.encode(), registry=registry).headers()
             algorithm, keyId = header["alg"], header.get("kid")
         except Exception:
             raise Rejected("it is not a JWT") from None
         if algorithm not in self._algorithms:
             raise Rejected("its algorithm is not allowed")
-        # Issuers add headers of their own.
-        registry = jws.JWSRegistry(algorithms=self._algorithms, strict_check_header=False)
         for key in await self._keys.matching(keyId):
             with suppress(Exception):
                 claims = dict(jwt.decode(token, key, registry=registry).claims)
@@ -114,4 +119,4 @@ class Rejected(Exception):
 
 
 def _isTime(value: Any) -> TypeGuard[float]:
-    return type(value) is int or (type(value) is float and isfinite(value))
+    return type(value) in (int, float) and abs(value) < 2**53

@@ -11,6 +11,7 @@ from twisted.logger import Logger
 from twisted.python.failure import Failure
 from twisted.web.client import Agent, ResponseDone
 from twisted.web.http import PotentialDataLoss
+from twisted.web.http_headers import Headers
 
 from ..._server.gate import busy
 from ..._wire.codec import decode
@@ -35,6 +36,7 @@ class Keys:
         self._reactor = reactor
         self._keys: list[Any] = []
         self._fetched = self._tried = float("-inf")
+        self._failed = False
         self._waiting: dict[Deferred[None], None] | None = None
 
     async def matching(self, keyId: object) -> list[Any]:
@@ -49,7 +51,8 @@ class Keys:
             waiting: Deferred[None] = Deferred(self._waiting.pop)
             self._waiting[waiting] = None
             await waiting
-        if now - self._fetched >= USABLE_SECONDS:
+        # During an outage an unknown key may be a new one, and a 401 would cost a good token.
+        if now - self._fetched >= USABLE_SECONDS or (self._failed and not self._known(keyId)):
             raise busy("the keys of the tokens' issuer cannot be fetched")
         return self._known(keyId)
 
@@ -63,6 +66,7 @@ class Keys:
             fetching.addTimeout(TIMEOUT_SECONDS, self._reactor).addBoth(self._refreshed)
 
     def _refreshed(self, outcome: list[Any] | Failure) -> None:
+        self._failed = isinstance(outcome, Failure)
         if isinstance(outcome, Failure):
             _log.error(
                 "Cannot fetch keys from {url}: {reason!r}", url=self._url, reason=outcome.value
@@ -77,7 +81,14 @@ class Keys:
     async def _fetch(self) -> list[Any]:
         from joserfc import jwk
 
-        response = await Agent(self._reactor).request(b"GET", self._url.encode())
+        # Some content networks turn away a request that names no agent.
+        headers = Headers(
+            {
+                b"Accept": [b"application/jwk-set+json, application/json"],
+                b"User-Agent": [b"twisted-mcp"],
+            }
+        )
+        response = await Agent(self._reactor).request(b"GET", self._url.encode(), headers)
         reader = _Reader()
         response.deliverBody(reader)
         body = await reader.done
@@ -86,8 +97,8 @@ class Keys:
         keys = []
         for described in decode(body)["keys"]:
             # A set may hold keys for encryption, or of a kind that is newer than our library.
-            if described.get("kty") != "oct" and described.get("use", "sig") == "sig":
-                with suppress(Exception):
+            with suppress(Exception):
+                if described["kty"] != "oct" and described.get("use", "sig") == "sig":
                     keys.append(jwk.import_key(described))
         return keys
 

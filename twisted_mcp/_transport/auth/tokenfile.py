@@ -15,6 +15,8 @@ _log = Logger("twisted_mcp")
 
 SHORTEST_TOKEN = 16
 _TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]+")
+# Marks of another format, which would silently become part of a name or of a scope.
+_STRAY = re.compile(r"""^\S*,|[";\u2018\u201c]|(^|[ ,])['\[]""")
 
 
 @implementer(ITokenVerifier)
@@ -53,7 +55,7 @@ class TokenFile:
         except UnicodeError:
             raise ValueError(f"{self._path} is not UTF-8; save it as that") from None
         callers: dict[bytes, Caller] = {}
-        for number, line in enumerate(text.splitlines(), 1):
+        for number, line in enumerate(text.split("\n"), 1):
             words = re.sub(r"(^|\s)#.*", "", line).split()
             if not words:
                 continue
@@ -62,6 +64,10 @@ class TokenFile:
             if len(words) < 2 or not _TOKEN.fullmatch(words[0]):
                 raise ValueError(
                     f"{place}: expected a token, a name and any scopes, between spaces"
+                )
+            if _STRAY.search(" ".join(words[1:])):
+                raise ValueError(
+                    f"{place}: put only spaces between the name and the scopes, and no quotes"
                 )
             if len(words[0]) < SHORTEST_TOKEN:
                 raise ValueError(f"{place}: a token needs at least {SHORTEST_TOKEN} characters")

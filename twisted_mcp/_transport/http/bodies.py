@@ -5,7 +5,7 @@ from typing import Any
 
 from twisted.web.server import Request
 
-from .visit import Refusal, tooLarge
+from .visit import HEAD_BYTES, Refusal, leadingId, tooLarge
 
 
 class LimitedRequest(Request):
@@ -20,14 +20,17 @@ class LimitedRequest(Request):
     content: Any
     _received = 0
     _refused = False
+    _head = b""
 
     def gotLength(self, length: int | None) -> None:
         if length is not None and length > self.maxBodyBytes:
             self._refuse(tooLarge(self.maxBodyBytes))
         else:
-            self._store(length)
+            super().gotLength(length)
 
     def handleContentChunk(self, data: bytes) -> None:
+        if self._received < HEAD_BYTES:
+            self._head += data[: HEAD_BYTES - self._received]
         self._received += len(data)
         if not self._refused and self._received > self.maxBodyBytes:
             self._refuse(tooLarge(self.maxBodyBytes))
@@ -41,9 +44,6 @@ class LimitedRequest(Request):
         else:
             super().requestReceived(command, path, version)
 
-    def _store(self, length: int | None) -> None:
-        super().gotLength(length)
-
     def _refuse(self, refusal: Refusal) -> None:
         self._refused = True
         if self.content is not None:
@@ -52,7 +52,7 @@ class LimitedRequest(Request):
         self.requestHeaders.removeHeader(b"Expect")
         # The channel tells a request its version only with the end of the body.
         self.clientproto = b"HTTP/1.1"
-        body = refusal.body()
+        body = refusal.body(leadingId(self._head))
         self.setResponseCode(refusal.status)
         fixed = {b"Content-Type": b"application/json", b"Content-Length": b"%d" % len(body)}
         for name, value in {**refusal.headers, **fixed, b"Connection": b"close"}.items():

@@ -1,76 +1,73 @@
 """The MCP endpoint: from an HTTP request to a session, in either era."""
 
+from __future__ import annotations
+
+from functools import cached_property, lru_cache
 from typing import Any
 
-from twisted.internet.defer import CancelledError, Deferred, DeferredList
+from twisted.internet.defer import Deferred, DeferredList
 from twisted.internet.task import deferLater
-from twisted.logger import Logger
 
 from ..._server.core import Core
 from ..._server.session import Session, shuttingDown
 from ..._toolset.caller import Caller
 from ..._wire.codec import decode
-from ..._wire.errors import INTERNAL_ERROR, ProtocolError
+from ..._wire.errors import ProtocolError
 from ..._wire.messages import idOf
 from . import rules
-from .guard import METADATA_PATH, Guard
 from .legacy import Legacy
-from .origins import Origins, preflightHeaders
 from .posts import Post, follow
 from .visit import Refusal, Visit, tooLarge, unavailable
 
-_log = Logger("twisted_mcp")
-
-_METADATA = METADATA_PATH.encode()
-_ALLOW = {b"Allow": b"GET, POST, DELETE, OPTIONS"}
 # For the last writes to leave, where the connections are not ours to wait for.
 _FLUSH_SECONDS = 0.1
 
 
 class Endpoint:
-    def __init__(self, core: Core, origins: Origins, guard: Guard) -> None:
+    """What a server has open over HTTP, however many resources lead to it."""
+
+    def __init__(self, core: Core) -> None:
         self.core = core
-        self.guard = guard
-        self._origins = origins
-        self._legacy: Legacy | None = None
         # The requests of no HTTP session that are still open.
         self.open: set[Session] = set()
+        # The requests that wait for authentication, or for the server to start.
+        self.waiting: set[Deferred[None]] = set()
         self._draining = 0
+        # The core drops a share that nothing holds, and making one for each request is slow.
+        self._shareOf = lru_cache(maxsize=64)(core.shareOf)
         core.lifecycle.parts.add(self)
         core.lifecycle.observers["starting"].append(lambda: self.legacy)
 
-    @property
+    @classmethod
+    def of(cls, core: Core) -> Endpoint:
+        """One for a server, since a Klein route or a realm may make a resource for each request."""
+        return next((each for each in core.lifecycle.parts if type(each) is cls), None) or cls(core)
+
+    @cached_property
     def legacy(self) -> Legacy:
         # Made late, since it needs the reactor.
-        if self._legacy is None:
-            self._legacy = Legacy(self)
-        return self._legacy
+        return Legacy(self)
 
     @property
     def closing(self) -> bool:
         return bool(self._draining) or self.core.lifecycle.closed
 
-    def handle(self, visit: Visit, caller: Caller | None = None) -> None:
-        """Answer a request. A `caller` has been authenticated already."""
-        try:
-            self._origins.check(visit)
-            if visit.method == b"OPTIONS":
-                visit.setHeaders({**_ALLOW, **preflightHeaders(visit)})
-                visit.respond(204)
-            elif visit.method == b"GET" and _METADATA in visit.path:
-                visit.respond(200, self.guard.metadata(visit))
-            elif caller is not None or self.guard.isOpen:
-                self._route(visit, caller)
-            else:
-                identifying = Deferred.fromCoroutine(self._identify(visit))
-                visit.onDisconnect(identifying.cancel)
-        except Refusal as refusal:
-            refusal.send(visit)
+    def route(self, visit: Visit, caller: Caller | None) -> None:
+        """Serve a request that has been let in. Raises `Refusal`."""
+        if visit.method == b"POST":
+            self._post(visit, caller)
+        elif visit.method == b"GET":
+            self.legacy.get(visit, caller)
+        elif visit.method == b"DELETE":
+            self.legacy.delete(visit, caller)
+        else:
+            allow = {b"Allow": b"GET, POST, DELETE, OPTIONS"}
+            raise Refusal(405, "MCP uses POST, GET and DELETE", allow)
 
     def passingSession(self, visit: Visit, caller: Caller | None) -> Session:
         """A session for one request."""
         origin = ("caller", caller.name) if caller else visit.client()
-        session = Session(self.core, origin, self.core.shareOf(origin))
+        session = Session(self.core, origin, self._shareOf(origin))
         session.draining = self.closing
         return session
 
@@ -86,34 +83,13 @@ class Endpoint:
         busy = [*self.open, *(web.session for web in sessions.known.values() if web.isBusy())]
         self._draining += 1
         await DeferredList([session.drain(drain) for session in busy])
+        waiting = list(self.waiting)
+        for each in waiting:
+            each.cancel()
         sessions.clear()
-        if busy:
+        if busy or waiting:
             await deferLater(self.core.reactor, _FLUSH_SECONDS)
         self._draining -= 1
-
-    async def _identify(self, visit: Visit) -> None:
-        try:
-            caller = await self.guard.identify(visit)
-            if not visit.over:
-                self._route(visit, caller)
-        except Refusal as refusal:
-            refusal.send(visit)
-        except ProtocolError as error:
-            unavailable(error).send(visit)
-        except Exception as error:
-            if not (visit.over and isinstance(error, CancelledError)):
-                _log.failure("Authentication failed")
-                Refusal(500, ProtocolError(INTERNAL_ERROR, "see the server's log")).send(visit)
-
-    def _route(self, visit: Visit, caller: Caller | None) -> None:
-        if visit.method == b"POST":
-            self._post(visit, caller)
-        elif visit.method == b"GET":
-            self.legacy.get(visit, caller)
-        elif visit.method == b"DELETE":
-            self.legacy.delete(visit, caller)
-        else:
-            raise Refusal(405, "MCP uses POST, GET and DELETE", _ALLOW)
 
     def _post(self, visit: Visit, caller: Caller | None) -> None:
         settings = self.core.settings
@@ -126,12 +102,13 @@ class Endpoint:
         try:
             message = decode(body)
         except ProtocolError as error:
-            raise Refusal(400, error) from None
+            Refusal(400, error).send(visit)
+            return
         header, claimed = visit.header(rules.VERSION_HEADER), rules.claimedVersion(message)
         try:
-            if rules.isStateless(visit, header, claimed):
+            if rules.isStateless(visit, message, header, claimed):
                 self._postStateless(visit, caller, message, len(body), header, claimed)
-            elif type(message) is dict and message.get("method") == "initialize":
+            elif rules.isInitialize(message):
                 self.legacy.initialize(visit, caller, message, len(body))
             else:
                 self.legacy.post(visit, caller, message, len(body))

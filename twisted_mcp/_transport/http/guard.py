@@ -1,8 +1,9 @@
 """Who is calling, and the challenges of the specification's resource server."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
+from urllib.parse import urlsplit
 
 import attrs
 from twisted.internet.defer import Deferred, maybeDeferred
@@ -18,6 +19,11 @@ METADATA_PATH = "/.well-known/oauth-protected-resource"
 _UNSAFE = re.compile(r'[^\x20-\x7e]|["\\]')
 
 
+def listed(items: Iterable[str]) -> tuple[str, ...]:
+    """One string is one item, not its letters."""
+    return (items,) if isinstance(items, str) else tuple(items)
+
+
 @attrs.frozen
 class Bearer:
     """Authentication by bearer tokens, as an OAuth resource server.
@@ -28,8 +34,14 @@ class Bearer:
 
     verifier: ITokenVerifier
     resource: str | None = attrs.field(default=None, kw_only=True)
-    issuers: Sequence[str] = attrs.field(default=(), kw_only=True)
+    issuers: tuple[str, ...] = attrs.field(default=(), converter=listed, kw_only=True)
     scopes: frozenset[str] = attrs.field(default=frozenset(), converter=scopeSet, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if not hasattr(self.verifier, "verify"):
+            raise TypeError("Bearer needs a verifier, such as TokenFile(path) or JWT(...)")
+        if self.resource is not None and not re.match("https?://[^/]", self.resource):
+            raise ValueError("resource must be a URL, such as https://mcp.example.com/mcp")
 
 
 Authenticate = Bearer | Callable[[Any], Any]
@@ -37,48 +49,59 @@ Authenticate = Bearer | Callable[[Any], Any]
 
 class Guard:
     def __init__(self, authenticate: Authenticate | None) -> None:
+        if not (authenticate is None or callable(authenticate) or isinstance(authenticate, Bearer)):
+            raise TypeError("authenticate must be Bearer(verifier), or a function of the request")
         self.isOpen = authenticate is None
         self._authenticate = authenticate
         self._bearer = authenticate if isinstance(authenticate, Bearer) else None
-        # In a Site that is not ours, the only paths that we have are below the endpoint's.
-        self.ownsSite = False
+
+    @property
+    def hosts(self) -> list[str]:
+        """The name in the endpoint's public URL, if that is known."""
+        resource = self._bearer and self._bearer.resource
+        return [urlsplit(resource).netloc] if resource else []
 
     async def identify(self, visit: Visit) -> Caller:
         """Raises `Refusal`."""
         if callable(self._authenticate):
             caller = await maybeDeferred(self._authenticate, visit.request)
             if caller is None:
-                raise Refusal(401, "authentication is needed", {b"WWW-Authenticate": b"Bearer"})
+                raise self._unauthorized(visit, None, "authentication is needed")
             return _checked(caller)
         assert self._bearer is not None
         scheme, _, token = (visit.header(b"Authorization") or "").partition(" ")
         if scheme.lower() != "bearer" or not token.strip():
             reason = "send a token in the header Authorization: Bearer"
-            raise Refusal(401, reason, self._challenge(visit, None, self._bearer.scopes))
+            raise self._unauthorized(visit, None, reason)
         verified: Deferred[Any] = maybeDeferred(self._bearer.verifier.verify, token.strip())
         caller = await verified
         if caller is None:
-            challenge = self._challenge(visit, "invalid_token", self._bearer.scopes)
-            raise Refusal(401, "the token is not valid here, or has expired", challenge)
+            reason = "the token is not valid here, or has expired"
+            raise self._unauthorized(visit, "invalid_token", reason)
         if not self._bearer.scopes <= _checked(caller).scopes:
             scopes = sorted(self._bearer.scopes)
             error = ProtocolError(FORBIDDEN, f"this server needs the scopes: {' '.join(scopes)}")
-            raise Refusal(
-                403, error, self._challenge(visit, "insufficient_scope", self._bearer.scopes)
-            )
+            raise Refusal(403, error, self._challenge(visit, "insufficient_scope"))
         return _checked(caller)
+
+    def checkExpiry(self, visit: Visit, caller: Caller, now: float) -> None:
+        if caller.expires is not None and now >= caller.expires:
+            raise self._unauthorized(visit, "invalid_token", "the credentials have expired")
 
     def insufficient(self, visit: Visit, error: JSON) -> Headers:
         """The challenge that goes with a refusal for want of scopes."""
         if self._bearer is None:
             return {}
-        data = error.get("data")
-        needed = scopeSet(data.get("scopes", ())) if isinstance(data, dict) else frozenset()
-        return self._challenge(visit, "insufficient_scope", self._bearer.scopes | needed)
+        # An application can raise this code too, with any data.
+        needed = error["data"].get("scopes") if isinstance(error.get("data"), dict) else None
+        scopes = map(str, needed) if isinstance(needed, list) else ()
+        return self._challenge(visit, "insufficient_scope", scopes)
 
     def metadata(self, visit: Visit) -> bytes:
         if self._bearer is None:
             raise Refusal(404, "this server takes no bearer tokens")
+        if visit.method not in (b"GET", b"HEAD"):
+            raise Refusal(405, "the metadata can only be read", {b"Allow": b"GET, HEAD"})
         return encode(
             present(
                 resource=self._resource(visit),
@@ -92,17 +115,22 @@ class Guard:
         if self._bearer is not None and self._bearer.resource is not None:
             return self._bearer.resource
         origin, path = visit.location()
-        return origin + (path.replace(METADATA_PATH, "").rstrip("/") or "/mcp" * self.ownsSite)
+        return origin + (path.replace(METADATA_PATH, "").rstrip("/") or "/mcp" * visit.ownsSite)
 
-    def _challenge(self, visit: Visit, error: str | None, scopes: frozenset[str]) -> Headers:
+    def _unauthorized(self, visit: Visit, error: str | None, reason: str) -> Refusal:
+        return Refusal(401, reason, self._challenge(visit, error))
+
+    def _challenge(self, visit: Visit, error: str | None, scopes: Iterable[str] = ()) -> Headers:
+        if self._bearer is None:
+            return {b"WWW-Authenticate": b"Bearer"}
         resource = self._resource(visit).rstrip("/")
         scheme, _, rest = resource.partition("://")
         host, slash, path = rest.partition("/")
         standard = f"{scheme}://{host}{METADATA_PATH}{slash}{path}"
         parameters = present(
             error=error,
-            scope=" ".join(sorted(scopes)) or None,
-            resource_metadata=standard if self.ownsSite else resource + METADATA_PATH,
+            scope=" ".join(sorted(self._bearer.scopes.union(scopes))) or None,
+            resource_metadata=standard if visit.ownsSite else resource + METADATA_PATH,
         )
         safe = {name: _UNSAFE.sub("", value) for name, value in parameters.items()}
         text = ", ".join(f'{name}="{value}"' for name, value in safe.items())

@@ -55,8 +55,10 @@ class SessionPost(Post):
     _resumable: Stream | None = None
 
     def send(self, message: JSON) -> None:
-        if "id" not in message or self._resumable or (self.takesEvents and not self._visit.over):
+        if self._canStream():
             super().send(message)
+        elif "id" not in message:
+            return
         elif self.web.stream.isAttached():
             self.web.send(message)
         else:
@@ -68,8 +70,12 @@ class SessionPost(Post):
         return self._resumable is not None and self._resumable.congested()
 
     def reconnect(self, delay: float) -> None:
-        if self.takesEvents and self.web.revision.polling:
+        if self._canStream() and self.web.revision.polling:
             self._opening().detach(delay)
+
+    def _canStream(self) -> bool:
+        """A client that left before it had an event's id has no way back."""
+        return self._resumable is not None or (self.takesEvents and not self._visit.over)
 
     def _opening(self) -> Stream:  # type: ignore[override]
         if self._resumable is None:
@@ -174,7 +180,7 @@ class Legacy:
         name, peer = redeem(self._core, ticket, caller)
         if name not in self.sessions.known:
             self._endpoint.refuseIfClosing()
-        web = self.sessions.get(name, peer, caller)
+        web = self.sessions.get(name, peer, caller, visit.client())
         self._relay.adopt(web)
         return web
 

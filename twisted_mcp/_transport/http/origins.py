@@ -22,23 +22,26 @@ class Origins:
     """The defence against DNS rebinding, and CORS."""
 
     def __init__(self, hosts: Iterable[str], origins: Iterable[str]) -> None:
-        self._hosts = {"localhost", *map(_checkedHost, _listed(hosts))}
-        self._origins = set(map(_checkedOrigin, _listed(origins)))
+        self._hosts = {"localhost", *map(_checkedHost, hosts)}
+        self._origins = set(map(_checkedOrigin, origins))
         self._knowsHost = lru_cache(maxsize=64)(self._isKnownHost)
 
-    def check(self, visit: Visit) -> None:
+    def admit(self, visit: Visit) -> bool:
+        """False if the request has been answered. Raises `Refusal`."""
         host = visit.header(b"Host")
         if host is not None and not self._knowsHost(host):
             reason = f"the Host {quoted(host)} is not listed; add it with --allow-host (hosts=)"
             raise Refusal(421, reason)
         origin = visit.header(b"Origin")
         if origin is None:
-            return
+            return True
         if not self._isAllowed(_normal(origin)):
             reason = (
                 f"the Origin {quoted(origin)} is not listed; add it with --allow-origin (origins=)"
             )
-            raise Refusal(403, reason)
+            # Sent here, since the specification gives this error no id.
+            Refusal(403, reason).send(visit)
+            return False
         visit.setHeaders(
             {
                 b"Access-Control-Allow-Origin": origin.encode("latin-1"),
@@ -46,6 +49,7 @@ class Origins:
                 b"Vary": b"Origin",
             }
         )
+        return True
 
     def _isKnownHost(self, authority: str) -> bool:
         name = _hostOf(authority.lower())
@@ -66,14 +70,11 @@ def preflightHeaders(visit: Visit) -> Headers:
         f"{_MCP_HEADERS}, {asked}" if asked and _HEADER_NAMES.fullmatch(asked) else _MCP_HEADERS
     )
     return {
+        b"Allow": b"GET, POST, DELETE, OPTIONS",
         b"Access-Control-Allow-Methods": b"GET, POST, DELETE",
         b"Access-Control-Allow-Headers": allowed.encode(),
         b"Access-Control-Max-Age": b"600",
     }
-
-
-def _listed(items: Iterable[str]) -> list[str]:
-    return [items] if isinstance(items, str) else list(items)
 
 
 def _hostOf(authority: str) -> str:

@@ -65,7 +65,7 @@ class Post:
             if error is not None and status != 200:
                 self._visit.setHeaders(retryHeaders(error))
                 if error["code"] == FORBIDDEN:
-                    self._visit.setHeaders(self._endpoint.guard.insufficient(self._visit, error))
+                    self._visit.setHeaders(self._visit.guard.insufficient(self._visit, error))
             self._visit.respond(status if body else 202, body)
         if self.onAnswered is not None:
             self.onAnswered()

@@ -1,7 +1,7 @@
 """What the specification asks of a request's headers, and the status of each error."""
 
 from functools import lru_cache
-from math import ceil
+from math import ceil, inf
 from typing import Any
 
 from ..._server.catalog import Catalog
@@ -33,15 +33,17 @@ STATELESS_STATUSES = HANDSHAKE_STATUSES | {
 def retryHeaders(error: JSON) -> Headers:
     if error["code"] not in (errors.BUSY, errors.RATE_LIMITED):
         return {}
-    wait = error["data"].get("retryAfter", 1) if isinstance(error.get("data"), dict) else 1
-    return {b"Retry-After": b"%d" % ceil(wait)}
+    # An application can raise these codes too, with any data.
+    wait = error["data"].get("retryAfter") if isinstance(error.get("data"), dict) else None
+    isTime = isinstance(wait, int | float) and 0 <= wait < inf
+    return {b"Retry-After": b"%d" % (ceil(wait) if isTime else 1)}  # type: ignore[arg-type]
 
 
 @lru_cache(maxsize=64)
 def acceptable(accept: str | None) -> tuple[bool, bool]:
     """Whether the client takes JSON, and whether it takes an event stream."""
     kinds = set()
-    for item in (accept or "*/*").lower().replace(" ", "").split(","):
+    for item in "".join((accept or "*/*").lower().split()).split(","):
         kind, *parameters = item.split(";")
         if not any(each.startswith("q=") and not each[2:].strip("0.") for each in parameters):
             kinds.add(kind)
@@ -63,9 +65,15 @@ def claimedVersion(message: Any) -> Any:
     return meta.get(VERSION) if type(meta) is dict else None
 
 
-def isStateless(visit: Visit, header: str | None, claimed: Any) -> bool:
+def isInitialize(message: Any) -> bool:
+    return type(message) is dict and message.get("method") == "initialize"
+
+
+def isStateless(visit: Visit, message: Any, header: str | None, claimed: Any) -> bool:
     if header == STATELESS.name or claimed == STATELESS.name:
         return True
+    if isInitialize(message):
+        return False
     # A version that we do not know is refused as the stateless revision says.
     return claimed is not None and visit.header(SESSION_HEADER) is None
 
@@ -102,6 +110,9 @@ def checkMirrors(
 
 def _checkEncoded(visit: Visit, name: str, value: Any) -> None:
     sent = visit.header(name.encode())
+    if isinstance(value, dict | list) and sent is None:
+        # No header can spell it, and the tool says better what is wrong.
+        return
     if sent is None or value is None:
         if sent is not value:
             raise _mismatch(name, sent, value)
@@ -113,7 +124,7 @@ def _checkEncoded(visit: Visit, name: str, value: Any) -> None:
         raise Refusal(400, ProtocolError(errors.HEADER_MISMATCH, reason)) from None
     if type(value) in (int, float) and "." in text:
         text = text.rstrip("0").removesuffix(".")
-    if text != asText(value):
+    if isinstance(value, dict | list) or text != asText(value):
         raise _mismatch(name, text, value)
 
 

@@ -26,8 +26,7 @@ class HTTPService(Listener):
         allowUnauthenticated: bool = False,
     ) -> None:
         self._mcp = resource._endpoint
-        self._mcp.guard.ownsSite = True
-        exposable = allowUnauthenticated or not self._mcp.guard.isOpen
+        exposable = allowUnauthenticated or not resource._guard.isOpen
         super().__init__(resource._server, endpoint, GuardedSite(resource), exposable)
 
     def _drain(self, timeout: float) -> Deferred[Any]:

@@ -62,11 +62,12 @@ class Sessions:
         self._ended: OrderedDict[str, None] = OrderedDict()
         self._sweep: Any = None
 
-    def get(self, name: str, peer: Peer, caller: Caller | None) -> WebSession:
+    def get(self, name: str, peer: Peer, caller: Caller | None, address: str = "") -> WebSession:
         if name in self._ended:
             raise unknownSession("it was ended")
         if name not in self.known:
-            origin = ("caller", caller.name) if caller else ("session", name)
+            # Limits go by address, as for a stateless client: a new session costs nothing.
+            origin = ("caller", caller.name) if caller else address or ("session", name)
             self.known[name] = WebSession(self._core, self.archive, name, peer, origin)
         self.touch(self.known[name])
         return self.known[name]
@@ -77,7 +78,10 @@ class Sessions:
         web.lastUsed = self._core.reactor.seconds()
         self._evictable[web.name] = None
         self._evictable.move_to_end(web.name)
-        while len(self._evictable) > self._core.settings.maxSessions:
+        settings = self._core.settings
+        # An idle session counts as a subscription, and must leave room for those that are read.
+        most = min(settings.maxSessions, max(settings.maxSubscriptions // 2, 1))
+        while len(self._evictable) > most:
             oldest = self._evictable.popitem(last=False)[0]
             if not self.known[oldest].isBusy():
                 self._forget(oldest)
@@ -108,6 +112,9 @@ class Sessions:
         for web in list(self.known.values()):
             if web.isBusy():
                 web.lastUsed = now
+            elif web.name not in self._evictable:
+                # We ended its stream, so no disconnect put it back in the queue.
+                self.touch(web)
             elif now - web.lastUsed >= IDLE_SECONDS:
                 self._forget(web.name)
         self.archive.prune()

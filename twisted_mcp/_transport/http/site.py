@@ -11,9 +11,8 @@ from twisted.web.server import Site
 
 from ..._server.gate import busy
 from .bodies import LimitedRequest
-from .guard import METADATA_PATH
-from .resource import MCPResource, WebVisit
-from .visit import Refusal, unavailable
+from .resource import MCPResource
+from .visit import HEAD_BYTES, Refusal, tooLarge, unavailable
 
 IDLE_SECONDS = 75.0
 # Sending a request or reading a response may take `requestTimeout`, and a second for each of these.
@@ -27,46 +26,50 @@ _PATHS = (b"/mcp", b"/mcp/")
 
 class GuardedRequest(LimitedRequest):
     channel: Any
+    # Held back for a moment, for the start of the body, which has the request's id.
+    refusal: Refusal | None = None
 
     def gotLength(self, length: int | None) -> None:
         settings = self.channel.site.settings
         self.maxBodyBytes = settings.maxLineBytes
+        self.content = BytesIO()
         if self.channel.surplus:
             reason = f"{settings.maxConnections} connections are open (maxConnections)"
-            self._refuse(unavailable(busy(reason)))
+            self.refusal = unavailable(busy(reason))
+        elif length is not None and length > self.maxBodyBytes:
+            self.refusal = tooLarge(self.maxBodyBytes)
         else:
-            super().gotLength(length)
+            return
+        if length == 0 or self.requestHeaders.hasHeader(b"Expect"):
+            self._refuse(self.refusal)
+        else:
+            self.channel.deadline = self.channel.site.now()
 
     def handleContentChunk(self, data: bytes) -> None:
+        if self.refusal is not None and not self._refused:
+            self._head = data[:HEAD_BYTES]
+            self._refuse(self.refusal)
         super().handleContentChunk(data)
         if (
             self._received > _SMALL_BYTES
             and not self._refused
             and not self.channel.receive(len(data))
         ):
-            self._refuse(unavailable(busy("too many large bodies are arriving (maxPendingBytes)")))
+            self._refuse(unavailable(busy("too many large bodies are held (maxPendingBytes)")))
 
     def requestReceived(self, command: bytes, path: bytes, version: bytes) -> None:
+        if self.refusal is not None and not self._refused:
+            self._refuse(self.refusal)
         if not self._refused:
             self.channel.handling()
-        # Twisted would parse a form before anyone is authenticated.
-        if b"form" in b"".join(self.requestHeaders.getRawHeaders(b"Content-Type", ())).lower():
-            self.content = BytesIO()
+        # Twisted then takes the body for empty, and parses no form before anyone is authenticated.
+        self.content.seek(0)
         super().requestReceived(command, path, version)
 
     def process(self) -> None:
-        site = self.site = self.channel.site
+        self.site = self.channel.site
         self.prepath, self.postpath = [], []
-        try:
-            if self.path in _PATHS or self.path.startswith(METADATA_PATH.encode()):
-                site.resource.render(self)
-            else:
-                Refusal(404, "the MCP endpoint is at /mcp").send(WebVisit(self, None))
-        except Exception:
-            self.processingFailed(Failure())
-
-    def _store(self, length: int | None) -> None:
-        self.content = BytesIO()
+        self.site.resource._serve(self, below=self.path not in _PATHS, ownsSite=True)
 
     def _refuse(self, refusal: Refusal) -> None:
         super()._refuse(refusal)
@@ -81,19 +84,20 @@ class GuardedChannel(HTTPChannel):
     deadline: float | None = None
     surplus = False
     _idle = True
+    _full = False
     _bodyBytes = 0
 
     def connectionMade(self) -> None:
         super().connectionMade()
         self.deadline = self.site.now() + IDLE_SECONDS
-        self.surplus = len(self.site.channels) >= self.site.settings.maxConnections
+        self.surplus = self.site.admitted >= self.site.settings.maxConnections
         self.site.opened(self)
         if self.surplus:
             # It is refused when it asks: a client does not expect an answer before that.
             self._idle, self.deadline = False, self.site.now() + SWEEP_SECONDS
 
     def dataReceived(self, data: bytes) -> None:
-        if self._idle:
+        if self._idle and data and not self.paused:
             self._idle = False
             self.deadline = self.site.now() + self.site.settings.requestTimeout
         super().dataReceived(data)
@@ -106,7 +110,6 @@ class GuardedChannel(HTTPChannel):
         return bool(self.site.bodyBytes <= max(self.site.settings.maxPendingBytes, self._bodyBytes))
 
     def handling(self) -> None:
-        self._releaseBody()
         self._idle, self.deadline = False, None
 
     def linger(self) -> None:
@@ -114,19 +117,40 @@ class GuardedChannel(HTTPChannel):
         self.deadline = self.site.now() + LINGER_SECONDS
 
     def requestDone(self, request: Any) -> None:
+        self._releaseBody()
         self._idle = True
         self.deadline = self.site.now() + IDLE_SECONDS + request.sentLength / BYTES_A_SECOND
+        if self._full and self.persistent:
+            # Twisted would go on answering a peer that sends requests and reads nothing.
+            self.paused = True
+            self.transport.pauseProducing()
         super().requestDone(request)
+
+    def pauseProducing(self) -> None:
+        self._full = True
+        super().pauseProducing()
+
+    def resumeProducing(self) -> None:
+        self._full = False
+        super().resumeProducing()
+        if self.paused and not self._full:
+            self.paused = False
+            self.dataReceived(b"")
 
     def expire(self) -> None:
         request = self.requests[-1] if self.requests else None
-        if request is None or request.startedWriting or self.transport.disconnecting:
+        if self.transport.disconnecting or self._full:
             self.deadline = None
             self.transport.abortConnection()
-        else:
+            return
+        if request is not None and not request.startedWriting:
             seconds = self.site.settings.requestTimeout
-            request._refuse(Refusal(408, f"the request took over {seconds:g} s (requestTimeout)"))
-            self.loseConnection()
+            late = Refusal(408, f"the request took over {seconds:g} s (requestTimeout)")
+            request._refuse(request.refusal or late)
+            if request.refusal is not None:
+                return
+        self.linger()
+        self.loseConnection()
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self._releaseBody()
@@ -148,6 +172,7 @@ class GuardedSite(Site):
         self.settings = server
         self.now = server._core.reactor.seconds
         self.channels: set[GuardedChannel] = set()
+        self.admitted = 0
         self.bodyBytes = 0
         self._sweep: Any = None
         self._emptied: list[Deferred[None]] = []
@@ -160,11 +185,13 @@ class GuardedSite(Site):
 
     def opened(self, channel: GuardedChannel) -> None:
         self.channels.add(channel)
+        self.admitted += not channel.surplus
         if self._sweep is None:
             self._sweep = self.reactor.callLater(SWEEP_SECONDS, self._expire)
 
     def closed(self, channel: GuardedChannel) -> None:
-        self.channels.discard(channel)
+        self.channels.remove(channel)
+        self.admitted -= not channel.surplus
         if not self.channels and self._sweep is not None:
             self._sweep.cancel()
             self._sweep = None

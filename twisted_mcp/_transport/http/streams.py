@@ -78,7 +78,9 @@ class Stream:
         return [pair for pair in self.events if pair[0] > number]
 
     def attach(self, response: EventResponse, after: int) -> None:
-        self.detach()
+        # Ending a response can start the next request of its connection, which may attach too.
+        while self.response is not None:
+            self.detach()
         self.response = response
         for number, framed in self.after(after):
             self._write(number, framed)

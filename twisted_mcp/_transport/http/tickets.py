@@ -7,7 +7,7 @@ from ..._server.core import Core
 from ..._server.handshake import DEFAULT_LOG_LEVEL
 from ..._server.sealing import BadSeal
 from ..._toolset.caller import Caller, Peer
-from ..._wire.codec import JSON, canonical
+from ..._wire.codec import JSON, canonical, parse
 from ..._wire.revisions import REVISIONS
 from .visit import Refusal
 
@@ -18,9 +18,7 @@ _NEEDED = {"elicitation": ("form", "url"), "sampling": ("tools", "context"), "ro
 
 
 def issue(core: Core, peer: Peer, caller: Caller | None) -> str:
-    capabilities = peer.capabilities
-    if len(canonical(capabilities)) > _ROOM:
-        capabilities = _essentials(peer)
+    capabilities = peer.capabilities if _fits(peer.capabilities) else _essentials(peer)
     client = peer.client if isinstance(peer.client, dict) else {}
     named = {key: client[key][:40] for key in ("name", "version") if type(client.get(key)) is str}
     content = [token_hex(12), peer.revision.name, capabilities, named]
@@ -44,6 +42,16 @@ def unknownSession(reason: str) -> Refusal:
 
 def _binding(caller: Caller | None) -> list[Any]:
     return ["session", caller and caller.name]
+
+
+def _fits(capabilities: JSON) -> bool:
+    """Whether they are small, and can be read back, as 1e999 cannot."""
+    try:
+        text = canonical(capabilities)
+        parse(text.decode())
+    except (ValueError, RecursionError):
+        return False
+    return len(text) <= _ROOM
 
 
 def _essentials(peer: Peer) -> JSON:

@@ -1,18 +1,36 @@
 """One HTTP request and its response, as the protocol's rules see them."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from __future__ import annotations
 
-from ..._wire.codec import encode
+import re
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ..._wire.codec import decode, encode
 from ..._wire.errors import INVALID_REQUEST, ProtocolError
 from ..._wire.messages import RequestId, errorReply
 
+if TYPE_CHECKING:
+    from .guard import Guard
+
 Headers = Mapping[bytes, bytes]
+
+HEAD_BYTES = 512
+_LEADING_ID = re.compile(
+    rb"""\s*\{ (?: \s*"\w+"\s*:\s*"[^"\\]*"\s*, )*
+    \s*"id"\s*:\s* ( 0 | -?[1-9][0-9]* | "[\w.:-]*" ) \s*[,}]""",
+    re.VERBOSE,
+)
 
 
 class Visit(Protocol):
     method: bytes
     path: bytes
+    # Whether the path is not the endpoint's own.
+    below: bool
+    # In a Site that is not ours, the only paths that we have are below the endpoint's.
+    ownsSite: bool
+    guard: Guard
     # The web server's own request, for a function that authenticates.
     request: Any
     # Bytes that the peer has yet to read, counted once the transport's buffer is full.
@@ -27,6 +45,9 @@ class Visit(Protocol):
 
     def body(self, limit: int) -> bytes | None:
         """`None` if it is longer than `limit`."""
+
+    def head(self) -> bytes:
+        """The first `HEAD_BYTES` of the body."""
 
     def client(self) -> str:
         """The peer's address, without its port."""
@@ -66,6 +87,15 @@ class Refusal(Exception):
     def send(self, visit: Visit, id: RequestId | None = None) -> None:
         visit.setHeaders(self.headers)
         visit.respond(self.status, self.body(id))
+
+
+def leadingId(head: bytes) -> RequestId | None:
+    """The id of a message that will not be parsed, if it is at the start.
+
+    The official Python client shows the reason for a refusal only if it has an id.
+    """
+    found = _LEADING_ID.match(head)
+    return decode(found[1]) if found else None
 
 
 def tooLarge(limit: int) -> Refusal:

@@ -32,7 +32,7 @@ def posted(line, name):
 
 
 def abuses():
-    """Each is a name, a transport, what is sent to it without end, and whether the answers are read."""
+    """Each is a name, a transport, what is sent without end, and whether answers are read."""
     add = callLine(1, "add", a=1, b=2)
     yield "does nothing", "lines", b"", True
     yield "pipelines calls", "lines", add * 1000, True

@@ -247,13 +247,13 @@ class Listening(FeatureCase):
         many = [f"a://{number}" for number in range(1001)]
         for uris, code in [
             (many, INVALID_PARAMS),
-            (many[:11], BUSY),
+            (many[:9], BUSY),
             (["a://b", "a" * 9000], INVALID_PARAMS),
             ([5], INVALID_PARAMS),
         ]:
             reply = wire.reply(self.listen(wire, resourceSubscriptions=uris))
             self.assertEqual(reply["error"]["code"], code)
-        self.watch(wire, *many[:10])
+        self.watch(wire, *many[:8])
 
     def test_a_stream_takes_no_slot_from_calls(self):
         self.tools.tool(lambda: "ran", name="t")

@@ -101,6 +101,10 @@ class Core:
             "version": self.settings.version or LIBRARY_VERSION,
         }
 
+    def introduction(self) -> JSON:
+        """`info` with the title and the icons, which would be a burden on every result."""
+        return {**self.settings.about, **self.info}
+
     def describe(self) -> str | None:
         """The server's instructions, or else those of its toolsets, outermost first."""
         return (

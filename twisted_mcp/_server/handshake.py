@@ -78,7 +78,7 @@ class Handshake:
         hub = self._session.core.hub
         if self._subscriber is None:
             outbox = Outbox(self._session.core.reactor, channel.send, channel.congested)
-            subscriber = Subscriber(caller, outbox)
+            subscriber = Subscriber(caller, outbox, self._session.rival)
             hub.join(subscriber)
             self._subscriber = subscriber
             for method in LIST_FILTERS.values():
@@ -148,7 +148,7 @@ def _initialize(exchange: Exchange) -> JSON:
     return present(
         protocolVersion=exchange.peer.revision.name,
         capabilities=core.capabilities(),
-        serverInfo=core.info,
+        serverInfo=core.introduction(),
         instructions=core.describe(),
     )
 

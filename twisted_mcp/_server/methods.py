@@ -17,7 +17,7 @@ from .._wire.codec import JSON, quoted
 from .._wire.content import Link, block
 from .._wire.errors import INVALID_PARAMS, ProtocolError, ResourceNotFound
 from .._wire.headers import asText
-from .._wire.messages import TASKS, optional, present, required
+from .._wire.messages import SERVER_INFO, TASKS, optional, present, required
 from .._wire.revisions import REVISIONS
 from .catalog import MAX_URI_LENGTH, page, positionOf
 from .exchange import Exchange, Outcome
@@ -37,6 +37,7 @@ def discover(exchange: Exchange) -> JSON:
         supportedVersions=list(REVISIONS),
         capabilities=core.capabilities() | {"extensions": {TASKS: {}}},
         instructions=core.describe(),
+        _meta={SERVER_INFO: core.introduction()},
         **core.catalog.hints(exchange.caller),
     )
 

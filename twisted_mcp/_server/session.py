@@ -63,6 +63,8 @@ class Session:
         self.core = core
         # Who this is, failing a caller, as far as the transport can tell.
         self.origin = origin
+        # The same, where others compete with it for the limits.
+        self.rival = None if share is None else origin
         self.gates = (core.gate,) if share is None else (share, core.gate)
         # Where messages go that belong to no request.
         self.home = home

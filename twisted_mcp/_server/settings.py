@@ -1,7 +1,7 @@
 """What can be set on a server."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal
 
 import attrs
@@ -17,6 +17,7 @@ class Settings:
     name: str | None = None
     version: str | None = None
     instructions: str | None = None
+    about: Mapping[str, Any] = attrs.Factory(dict)
     reactor: Any = None
     middleware: Sequence[Middleware | IMiddleware] = ()
     ignoreExtras: bool = False

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 import attrs
@@ -38,8 +40,35 @@ _URIS_PER_SUBSCRIPTION = 10
 class Subscriber:
     caller: Caller | None
     outbox: Outbox[JSON]
+    # `None` for one that has the server to itself.
+    client: Hashable
     meta: JSON | None = None
     topics: set[Topic] = attrs.Factory(set)
+
+
+@attrs.define
+class Allowance:
+    """A bounded count, of which one client among several leaves a quarter to the others."""
+
+    _limit: int
+    _what: str
+    total: int = 0
+    _byClient: Counter[Hashable] = attrs.Factory(Counter)
+
+    def take(self, client: Hashable) -> None:
+        own = self._byClient[client]
+        if self.total >= self._limit:
+            raise busy(f"{self.total} {self._what} (maxSubscriptions)")
+        if client is not None and own >= self._limit - self._limit // 4:
+            raise busy(f"{own} {self._what} for this client alone (maxSubscriptions)")
+        self.total += 1
+        self._byClient[client] += 1
+
+    def giveBack(self, client: Hashable) -> None:
+        self.total -= 1
+        self._byClient[client] -= 1
+        if not self._byClient[client]:
+            del self._byClient[client]
 
 
 class Hub:
@@ -47,23 +76,20 @@ class Hub:
 
     def __init__(self, catalog: Catalog, limit: int) -> None:
         self._catalog = catalog
-        self._limit = limit
-        self._subscribers: set[Subscriber] = set()
+        self._subscribers = Allowance(limit, "subscriptions are open")
+        self._uris = Allowance(limit * _URIS_PER_SUBSCRIPTION, "resources are watched")
         self._byTopic: dict[Topic, dict[Subscriber, None]] = {}
-        self._uris = 0
 
     def isEmpty(self) -> bool:
-        return not self._subscribers
+        return not self._subscribers.total
 
     def join(self, subscriber: Subscriber) -> None:
-        if len(self._subscribers) >= self._limit:
-            raise busy(f"{self._limit} subscriptions are open (maxSubscriptions)")
-        self._subscribers.add(subscriber)
+        self._subscribers.take(subscriber.client)
 
     def leave(self, subscriber: Subscriber) -> None:
         for topic in list(subscriber.topics):
             self.unsubscribe(subscriber, topic)
-        self._subscribers.discard(subscriber)
+        self._subscribers.giveBack(subscriber.client)
 
     def subscribe(self, subscriber: Subscriber, topic: Topic) -> None:
         uri = topic[1]
@@ -72,16 +98,15 @@ class Hub:
         if uri is not None:
             if len(uri) > MAX_URI_LENGTH or len(subscriber.topics) >= MAX_URIS + len(LIST_FILTERS):
                 raise _tooMany()
-            if self._uris >= self._limit * _URIS_PER_SUBSCRIPTION:
-                raise busy(f"{self._uris} resources are watched (maxSubscriptions)")
-            self._uris += 1
+            self._uris.take(subscriber.client)
         subscriber.topics.add(topic)
         self._byTopic.setdefault(topic, {})[subscriber] = None
 
     def unsubscribe(self, subscriber: Subscriber, topic: Topic) -> None:
         if topic in subscriber.topics:
             subscriber.topics.remove(topic)
-            self._uris -= topic[1] is not None
+            if topic[1] is not None:
+                self._uris.giveBack(subscriber.client)
             del self._byTopic[topic][subscriber]
             if not self._byTopic[topic]:
                 del self._byTopic[topic]
@@ -129,7 +154,7 @@ def listen(exchange: Exchange) -> Deferred[JSON]:
         topics += [(RESOURCE_UPDATED, uri) for uri in allowed]
 
     meta = {SUBSCRIPTION_ID: exchange.id}
-    subscriber = Subscriber(exchange.caller, exchange.outbox(), meta)
+    subscriber = Subscriber(exchange.caller, exchange.outbox(), exchange.session.rival, meta)
     hub.join(subscriber)
     try:
         for topic in topics:

@@ -16,7 +16,10 @@ from .caller import scopeSet
 from .handler import Function, Handler, Signature
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
-_UNPUBLISHED = {"scopes", "complete", "listing", "timeout", "ttl", "cacheScope", "task"}
+_CHECKED_WHERE_USED = {
+    *("scopes", "complete", "listing", "timeout", "ttl", "cacheScope", "task"),
+    *("inputSchema", "outputSchema"),
+}
 
 
 class CommonOptions(TypedDict, total=False):
@@ -99,7 +102,7 @@ def checkOptions(options: Mapping[str, Any], known: Any, label: str) -> None:
         expected = ", ".join(sorted(known.__optional_keys__))
         raise TypeError(f'{label}: option "{name}" is unknown; expected one of: {expected}')
     # One definition that is malformed makes some hosts drop the whole list.
-    for name in options.keys() - _UNPUBLISHED:
+    for name in options.keys() - _CHECKED_WHERE_USED:
         try:
             shapeOf(known.__annotations__[name] | None, output=True).dump(options[name])
         except Mismatch as mismatch:

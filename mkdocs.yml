@@ -1,0 +1,56 @@
+site_name: twisted_mcp
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 2
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            show_signature_annotations: true
+            separate_signature: true
+            merge_init_into_class: true
+            members_order: source
+            filters: ["!^_"]
+nav:
+  - index.md
+  - tutorial.md
+  - Writing toolsets:
+      - tools.md
+      - types.md
+      - resources.md
+      - prompts.md
+      - live.md
+      - questions.md
+      - tasks.md
+      - composition.md
+  - Serving:
+      - streams.md
+      - embedding.md
+      - buildbot.md
+      - deployment.md
+      - auth.md
+      - scaling.md
+      - visibility.md
+  - Calling and testing:
+      - client.md
+      - testing.md
+      - command.md
+  - Reference:
+      - settings.md
+      - limits.md
+      - migrating.md
+      - design.md
+      - performance.md
+      - contributing.md
+      - api.md

@@ -71,6 +71,7 @@ class ITaskStore(Interface):
 
     Each method is atomic, and may return a value, a Deferred or a coroutine. A change is as
     durable as the store can make it before its method finishes, or else the method fails.
+    Clients are told the message of a `ProtocolError`; any other error is only logged.
     """
 
     def open() -> Any:
@@ -101,7 +102,8 @@ class ITaskStore(Interface):
 class IBus(Interface):
     """Carries events, in order, between the processes that serve one endpoint.
 
-    Each method may return a value, a Deferred or a coroutine.
+    Each method may return a value, a Deferred or a coroutine. Clients are told the message of a
+    `ProtocolError`; any other error is only logged.
     """
 
     def connect(receive: Callable[[bytes], object], missed: Callable[[], object]) -> Any:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from contextlib import AsyncExitStack
+from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -53,14 +55,17 @@ class Backing:
         checkSharing(settings)
         bus, store = settings.bus, self._configuredStore()
         if settings.redis is not None:
-            # Imported late: txredisapi installs the default reactor.
+            # Late, since txredisapi installs the default reactor; in a thread, since TLS is slow
+            # to import.
+            await core.runner.threads.run(lambda: import_module(".redis.link", __package__))
             from .redis.address import Address
             from .redis.link import Link
             from .redis.shared import RedisBus, RedisStore
 
             self._link = Link(Address.parse(settings.redis), core.reactor)
-            bus, store = bus or RedisBus(self._link), store or RedisStore(self._link)
-        tasks = Tasks(core, store or MemoryStore())
+            bus = RedisBus(self._link) if bus is None else bus
+            store = RedisStore(self._link) if store is None else store
+        tasks = Tasks(core, MemoryStore() if store is None else store)
         try:
             await core.cluster.start(bus, self._missedNotices)
             if self._link is not None:
@@ -76,13 +81,13 @@ class Backing:
 
     async def shut(self) -> None:
         tasks, self._tasks = self._tasks, None
-        try:
-            if tasks is not None:
-                await tasks.stop()
-            await self._core.cluster.stop()
-        finally:
+        # Each is released, last first, whichever fails.
+        async with AsyncExitStack() as releasing:
             if self._link is not None:
-                self._link.stop()
+                releasing.callback(self._link.stop)
+            releasing.push_async_callback(self._core.cluster.stop)
+            if tasks is not None:
+                releasing.push_async_callback(tasks.stop)
 
     def heardNotice(self, event: JSON) -> None:
         self._core.hub.deliver(Notice(event["method"], event["uri"], frozenset(event["scopes"])))

@@ -6,14 +6,17 @@ from typing import Any
 
 from twisted.internet.defer import CancelledError, Deferred, TimeoutError, maybeDeferred
 from twisted.logger import Logger
+from twisted.python.failure import Failure
 
-from .._wire.codec import JSON, decode, encode
-from .._wire.errors import BUSY, ProtocolError
+from .._wire.codec import JSON, Unencodable, decode, encode
+from .._wire.errors import BUSY, INVALID_PARAMS, ProtocolError
 from ..interfaces import IBus
 
 _log = Logger("twisted_mcp")
 
 ANSWER_SECONDS = 3.0
+# Redis disconnects every subscriber that is 32 MB behind.
+MAX_EVENT_BYTES = 24 * 2**20
 
 
 class Cluster:
@@ -25,17 +28,25 @@ class Cluster:
         self._name = ""
         self._handlers: dict[str, list[Callable[[JSON], JSON | None]]] = {}
         self._asking: dict[str, Deferred[JSON | None]] = {}
+        self._missed: Callable[[], object] = lambda: None
+        # Whether the others have missed something that we mentioned.
+        self._owing = False
+        self._lastFault = ""
         self.isShared = isShared
+        self.on("missed", self._heardMissed)
 
     async def start(self, bus: IBus | None, missed: Callable[[], object]) -> None:
         if bus is not None:
             # Not before: processes that fork from one parent must differ.
             self._name = token_hex(8)
-            await maybeDeferred(bus.connect, self._receive, missed)
+            self._missed = missed
+            await maybeDeferred(bus.connect, self._receive, self._reconnected)
             self._bus = bus
 
     async def stop(self) -> None:
         bus, self._bus = self._bus, None
+        while self._asking:
+            self._asking.popitem()[1].callback(None)
         if bus is not None:
             await maybeDeferred(bus.disconnect)
 
@@ -49,8 +60,8 @@ class Cluster:
 
     def mention(self, kind: str, **fields: Any) -> None:
         """Like `tell`, where nobody is waiting to hear of a failure."""
-        if self.isShared:
-            self.tell(kind, **fields).addErrback(lambda failure: failure.trap(ProtocolError))
+        if self._bus is not None:
+            self.tell(kind, **fields).addCallbacks(lambda _: self._makeUp(), self._unsent)
 
     async def ask(self, kind: str, **fields: Any) -> JSON | None:
         """The first answer, or `None` if no process has one."""
@@ -66,13 +77,41 @@ class Cluster:
 
     async def _publish(self, event: JSON) -> None:
         if self._bus is None:
-            raise ProtocolError(BUSY, "the other processes cannot be reached yet")
+            raise ProtocolError(BUSY, "the other processes cannot be reached just now")
         try:
-            await maybeDeferred(self._bus.publish, encode(event))
-        except CancelledError:
+            data = encode(event)
+        except Unencodable as error:
+            raise ProtocolError(INVALID_PARAMS, f"the message {error}") from None
+        if len(data) > MAX_EVENT_BYTES:
+            reason = f"a message to another process takes at most {MAX_EVENT_BYTES} bytes"
+            raise ProtocolError(INVALID_PARAMS, reason)
+        try:
+            await maybeDeferred(self._bus.publish, data)
+        except (CancelledError, ProtocolError):
             raise
         except Exception as error:
-            raise ProtocolError(BUSY, f"the other processes cannot be reached: {error}") from None
+            if repr(error) != self._lastFault:
+                self._lastFault = repr(error)
+                _log.error("The bus failed: {fault}", fault=self._lastFault)
+            reason = "the other processes cannot be reached; see the server's log"
+            raise ProtocolError(BUSY, reason) from None
+
+    def _unsent(self, failure: Failure) -> None:
+        failure.trap(ProtocolError, CancelledError)
+        self._owing = self._owing or getattr(failure.value, "code", BUSY) == BUSY
+
+    def _makeUp(self) -> None:
+        """Processes that never lost the bus cannot know by themselves that we did."""
+        if self._owing:
+            self._owing = False
+            self.mention("missed")
+
+    def _reconnected(self) -> None:
+        self._missed()
+        self._makeUp()
+
+    def _heardMissed(self, event: JSON) -> None:
+        self._missed()
 
     def _receive(self, data: bytes) -> None:
         with _log.failuresHandled("An event from another process could not be handled"):

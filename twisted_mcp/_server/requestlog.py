@@ -16,6 +16,12 @@ _log = Logger("twisted_mcp.requests")
 # With `!r`, so that a client's text cannot forge a line or move a terminal's cursor.
 _FORMAT = "{method!r} {target!r} by {caller!r}: {outcome} in {duration:.4f} s"
 _LONGEST = 200
+_TASK_PREFIX = 8
+_TARGETS = TARGETS | {
+    "resources/subscribe": "uri",
+    "resources/unsubscribe": "uri",
+    "tasks/run": "name",
+}
 
 
 def outcomeOf(reply: JSON | None) -> str:
@@ -30,10 +36,13 @@ def outcomeOf(reply: JSON | None) -> str:
 def logRequest(exchange: Exchange, reply: JSON | None) -> None:
     # A request can be refused before its parameters have been read.
     params = getattr(exchange, "params", {})
-    target = params.get(TARGETS.get(exchange.method, "name"))
+    member = _TARGETS.get(exchange.method)
+    target = params.get(member)
+    # Without authentication, whoever knows a task's whole id can reach it.
+    longest = _TASK_PREFIX if member == "taskId" else _LONGEST
     fields = {
         "method": exchange.method[:_LONGEST],
-        "target": target[:_LONGEST] if isinstance(target, str) else None,
+        "target": target[:longest] if isinstance(target, str) else None,
         "caller": exchange.caller and exchange.caller.name,
         "duration": exchange.core.reactor.seconds() - exchange.began,
         "outcome": outcomeOf(reply),

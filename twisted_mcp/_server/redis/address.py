@@ -1,11 +1,14 @@
 """What a Redis URL says."""
 
+import re
+from pathlib import Path
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import attrs
 
 _FORM = "redis://[[user]:password@]host[:port][/database][?prefix=name], or rediss://...[&ca=FILE]"
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
 @attrs.frozen
@@ -36,7 +39,8 @@ class Address:
             )
         except ValueError:
             raise ValueError(f"the Redis URL must be like {_FORM}") from None
-        if parts.scheme not in ("redis", "rediss") or not address.host or options:
+        unknown = options or parts.fragment or "@" in parts.query
+        if parts.scheme not in ("redis", "rediss") or not address.host or unknown:
             raise ValueError(f"the Redis URL must be like {_FORM}")
         if address.authority and not address.tls:
             raise ValueError("the Redis URL has ca=, which is for TLS; begin it with rediss://")
@@ -50,9 +54,19 @@ class Address:
             return plain
         trusted = None
         if self.authority is not None:
-            with open(self.authority, "rb") as file:
-                trusted = ssl.Certificate.loadPEM(file.read())
+            try:
+                found = _CERTIFICATE.findall(Path(self.authority).read_bytes())
+            except OSError as error:
+                raise ValueError(f"the Redis URL's ca= cannot be read: {error}") from None
+            if not found:
+                raise ValueError(f"{self.authority} holds no certificate in PEM form")
+            trusted = ssl.trustRootFromCertificates(map(ssl.Certificate.loadPEM, found))
         return endpoints.wrapClientTLS(ssl.optionsForClientTLS(self.host, trusted), plain)
+
+    def withoutPassword(self, text: str) -> str:
+        """Redis quotes the arguments of a command that it does not know."""
+        password = self.credentials[-1] if self.credentials else ""
+        return text.replace(f"'{password}'", "'...'") if password else text
 
     def __str__(self) -> str:
         return f"Redis at {self.host}:{self.port}"

@@ -4,23 +4,29 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 import txredisapi  # type: ignore[import-untyped]
+from OpenSSL import SSL
+from service_identity import VerificationError
 from twisted.internet.defer import CancelledError, Deferred, TimeoutError, succeed
-from twisted.internet.endpoints import connectProtocol
+from twisted.internet.error import ConnectingCancelledError
+from twisted.internet.protocol import Factory
 from twisted.logger import Logger
 
+from ..._wire.errors import BUSY, ProtocolError
 from ..tasks.record import FORMAT, NewerFormat
 from .address import Address
+from .protocols import Commands, Events
 
 _log = Logger("twisted_mcp")
 
 TIMEOUT_SECONDS = 3.0
 RETRY_SECONDS = 0.5
-# A connection that only listens would never find out that its peer has vanished.
+# A connection that is idle would never find out that its peer has vanished.
 PING_SECONDS = 15.0
 
 
-class Unavailable(Exception):
-    pass
+def _unavailable() -> ProtocolError:
+    # Where it is and why it is away are for the log, not for clients.
+    return ProtocolError(BUSY, "Redis is unavailable; try again later")
 
 
 class Link:
@@ -46,11 +52,19 @@ class Link:
             await self._connect()
         except txredisapi.ResponseError as error:
             if not str(error).startswith(("LOADING", "BUSY")):
-                raise ValueError(f"{self.address} refused us: {error}") from None
+                reason = self.address.withoutPassword(str(error))
+                raise ValueError(f"{self.address} refused us: {reason}; check the URL") from None
             self._lost(error)
+        except ConnectingCancelledError:
+            raise CancelledError from None
         except (NewerFormat, CancelledError):
             raise
         except Exception as error:
+            if _isUntrusted(error):
+                raise ValueError(
+                    f"TLS with {self.address} failed: {error!r}; "
+                    "check its host name, and name its authority with ?ca=FILE"
+                ) from None
             self._lost(error)
 
     def stop(self) -> None:
@@ -60,15 +74,18 @@ class Link:
         self._drop()
 
     async def command(self, *words: Any) -> Any:
+        """Raises `ProtocolError`."""
         if self._fault is not None:
-            raise Unavailable(f"{self.address} is unavailable ({self._fault})")
+            raise _unavailable()
         connection = self._connections[0]
         try:
             return await self._ask(connection, *words)
+        except txredisapi.ResponseError as error:
+            raise ProtocolError(BUSY, f"Redis refused: {error}") from None
         except (TimeoutError, txredisapi.ConnectionError) as error:
             if connection in self._connections:
                 self._lost(error)
-            raise Unavailable(f"{self.address} is unavailable ({self._fault})") from None
+            raise _unavailable() from None
 
     async def _reconnect(self) -> None:
         try:
@@ -80,12 +97,15 @@ class Link:
             self.onReconnected()
 
     async def _ping(self) -> None:
+        connections = self._connections
         try:
-            await self._ask(self._connections[1], "PING")
+            for connection in connections:
+                await self._ask(connection, "PING")
         except Exception as error:
-            self._lost(error)
+            if connections is self._connections:
+                self._lost(error)
         else:
-            if self._fault is None:
+            if connections is self._connections:
                 self._next(PING_SECONDS, self._ping)
 
     def _next(self, delay: float, step: Callable[[], Coroutine[Any, Any, None]]) -> None:
@@ -101,7 +121,7 @@ class Link:
 
     async def _connect(self) -> None:
         try:
-            commands = await self._open(txredisapi.RedisProtocol)
+            commands = await self._open(Commands)
             await self._ask(commands, "SELECT", self.address.database)
             key = f"{self.address.prefix}:format"
             found = await self._ask(commands, "GET", key)
@@ -109,9 +129,14 @@ class Link:
                 await self._ask(commands, "SETNX", key, FORMAT)
             elif int(found) > FORMAT:
                 raise NewerFormat(str(self.address), found)
-            events = await self._open(txredisapi.SubscriberProtocol)
+            events = await self._open(Events)
             events.messageReceived = lambda pattern, channel, text: self.onEvent(text.encode())
             await self._ask(events, "SUBSCRIBE", self.channel)
+        except txredisapi.ConnectionError as error:
+            # txredisapi says only that it was lost, even when a certificate was refused.
+            causes = [each.cause for each in self._connections if each.cause is not None]
+            self._drop()
+            raise (causes[0] if causes else error) from None
         except BaseException:
             self._drop()
             raise
@@ -120,7 +145,11 @@ class Link:
 
     async def _open(self, kind: Any) -> Any:
         connection = kind(convertNumbers=False)
-        await connectProtocol(self._endpoint, connection).addTimeout(TIMEOUT_SECONDS, self._reactor)
+        factory = Factory.forProtocol(lambda: connection)
+        # Or every attempt of an outage would be logged.
+        factory.noisy = False
+        connecting = self._endpoint.connect(factory)
+        await connecting.addTimeout(TIMEOUT_SECONDS, self._reactor, _timedOut)
         self._connections.append(connection)
         connection.whenDisconnected().addCallback(self._disconnected)
         if self.address.credentials:
@@ -138,9 +167,8 @@ class Link:
     def _lost(self, error: Exception) -> None:
         if self._stopped:
             return
-        fault = (
-            "it does not answer" if isinstance(error, TimeoutError) else str(error) or repr(error)
-        )
+        said = "it does not answer" if isinstance(error, TimeoutError) else str(error)
+        fault = self.address.withoutPassword(said or repr(error))
         if fault != self._fault:
             _log.error("{redis} is unavailable: {fault}", redis=str(self.address), fault=fault)
         self._fault = fault
@@ -152,3 +180,14 @@ class Link:
         self._fault = self._fault or "it was closed"
         for connection in connections:
             connection.transport.abortConnection()
+
+
+def _timedOut(outcome: Any, timeout: float) -> Any:
+    # An endpoint has errors of its own for being cancelled.
+    raise TimeoutError
+
+
+def _isUntrusted(error: Exception) -> bool:
+    return isinstance(error, VerificationError) or (
+        isinstance(error, SSL.Error) and "certificate verify failed" in str(error)
+    )

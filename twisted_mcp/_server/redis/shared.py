@@ -68,8 +68,6 @@ class RedisBus:
 
 @implementer(ITaskStore)
 class RedisStore:
-    """Each script gives one value, since txredisapi spends a reactor turn on every string."""
-
     def __init__(self, link: Link) -> None:
         self._link = link
         self._keys = [f"{link.address.prefix}:tasks:{part}" for part in ("due", "version", "data")]

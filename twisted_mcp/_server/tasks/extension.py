@@ -52,7 +52,7 @@ class Tasks:
         return closing
 
     async def stop(self) -> None:
-        await maybeDeferred(self._ledger.store.close)
+        await self._ledger.close()
 
     def create(
         self, exchange: Exchange, tool: str, arguments: JSON, answers: JSON
@@ -85,15 +85,14 @@ class Tasks:
         return _toTheEnd(self._cancel(exchange))
 
     async def _create(self, exchange: Exchange, task: Task) -> JSON:
-        if self.keeper.closing:
-            raise shuttingDown()
+        self._refuseIfClosing()
         stored = await self._ledger.add(task)
         self._sweeper.start()
-        if exchange.settled:
-            # The call was cancelled meanwhile, so nobody will ever know the id.
-            await self._ledger.remove(stored)
-        else:
-            self.keeper.start(stored)
+        if exchange.settled or self.keeper.closing:
+            # Nobody will ever know the id.
+            await self._ledger.remove(task.id, stored.version)
+            raise shuttingDown()
+        self.keeper.start(stored)
         return {"resultType": "task", **task.view()}
 
     async def _get(self, exchange: Exchange) -> JSON:
@@ -118,6 +117,8 @@ class Tasks:
             answers = {key: required(given, key, dict) for key in task.questions if key in given}
             if not answers:
                 return None
+            # Unanswered, it can wait for another process; answered, it would count as interrupted.
+            self._refuseIfClosing()
             left = {key: each for key, each in task.questions.items() if key not in answers}
             task = attrs.evolve(task, answers=task.answers | answers, questions=left)
             return task if left else attrs.evolve(task, status="working", owner=token_hex(8))
@@ -137,6 +138,10 @@ class Tasks:
             # Only to be quick: the process that runs it also finds out when it next vouches for it.
             self._core.cluster.mention("task.cancelled", id=id)
         return {}
+
+    def _refuseIfClosing(self) -> None:
+        if self.keeper.closing:
+            raise shuttingDown()
 
     async def _find(self, exchange: Exchange) -> Stored:
         demandTasks(exchange, exchange.method)

@@ -10,8 +10,8 @@ from twisted.internet.defer import Deferred, DeferredList, TimeoutError
 
 from ..._wire.errors import ProtocolError
 from ..lifecycle import GRACE_SECONDS
-from .ledger import Ledger, Stored, TooLarge
-from .record import Task
+from .ledger import Ledger, Stored
+from .record import Task, Unstorable
 from .run import Change, Run
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Keeper:
         for run in list(self.runs.values()):
             if now >= run.task.expires:
                 self.stop(run.task.id)
-            elif run.outcome is not None or run.message is not None:
+            elif run.outcome is not None or run.message != run.savedMessage:
                 Deferred.fromCoroutine(self._save(run))
         if self.runs and not self._renewing:
             Deferred.fromCoroutine(self._renew())
@@ -86,15 +86,18 @@ class Keeper:
     async def _renew(self) -> None:
         self._renewing = True
         runs = dict(self.runs)
+        stale: list[str] = []
         with suppress(ProtocolError):
-            for id in await self._ledger.renew({id: run.version for id, run in runs.items()}):
+            stale = await self._ledger.renew({id: run.version for id, run in runs.items()})
+        self._renewing = False
+        for id in stale:
+            with suppress(ProtocolError):
                 stored = await self._ledger.get(id)
                 if stored is not None and stored.task.owner == runs[id].task.owner:
-                    runs[id].version = stored.version
+                    runs[id].version = max(runs[id].version, stored.version)
                 elif self.runs.get(id) is runs[id]:
                     # It was cancelled, or given up for lost, at another process.
                     self.stop(id)
-        self._renewing = False
 
     async def _save(self, run: Run) -> None:
         """Store a run's news. What cannot be stored now is kept, and tried again each tick."""
@@ -103,13 +106,14 @@ class Keeper:
         run.saving = True
         try:
             if run.outcome is None:
-                message, run.message = run.message, None
-                with suppress(TooLarge):
+                message = run.message
+                with suppress(ProtocolError):
                     await self._apply(run, lambda task: attrs.evolve(task, message=message))
+                    run.savedMessage = message
             if run.outcome is not None:
                 try:
                     await self._apply(run, run.outcome)
-                except TooLarge as error:
+                except Unstorable as error:
                     reason = error.message
                     await self._apply(run, lambda task: task.failed(reason))
                 self._forget(run)
@@ -124,7 +128,6 @@ class Keeper:
 
         if stored := await self._ledger.change(run.task.id, changed):
             run.version = stored.version
-        run.fault = None
 
     def _forget(self, run: Run) -> None:
         if self.runs.get(run.task.id) is run:

@@ -4,25 +4,30 @@ from collections.abc import Callable
 from typing import Any
 
 import attrs
-from twisted.internet.defer import CancelledError, maybeDeferred
+from twisted.internet.defer import maybeDeferred
 from twisted.logger import Logger
 
-from ..._wire.errors import BUSY, INTERNAL_ERROR, INVALID_PARAMS, ProtocolError
+from ..._wire.errors import BUSY, INTERNAL_ERROR, ProtocolError
 from ...interfaces import ITaskStore
 from ..gate import busy
+from ..session import shuttingDown
 from ..settings import Settings
-from .record import NewerFormat, Task
+from .record import NewerFormat, Task, Unstorable
 
 _log = Logger("twisted_mcp")
 
 # A working task is due this long after its process last vouched for it.
 LEASE_SECONDS = 4.0
 MAX_OPERATIONS = 20_000
+# Beyond maxTaskBytes, so that any task can be cancelled, or failed with a reason.
+ROOM_TO_END = 2048
+_QUIET_SECONDS = 60.0
 
 
-class TooLarge(ProtocolError):
-    def __init__(self, limit: int) -> None:
-        super().__init__(INVALID_PARAMS, f"the task would take over {limit} bytes (maxTaskBytes)")
+class Damaged(ProtocolError):
+    def __init__(self, version: int) -> None:
+        super().__init__(INTERNAL_ERROR, "the stored task is damaged, and cannot be read")
+        self.version = version
 
 
 @attrs.frozen
@@ -40,7 +45,14 @@ class Ledger:
         self._settings = settings
         self._now = reactor.seconds
         self._operations = 0
-        self._lastFault: str | None = None
+        self._closed = False
+        self._lastFault = ""
+        self._quietUntil = 0.0
+
+    async def close(self) -> None:
+        # Work that is still under way must not wake the store again.
+        self._closed = True
+        await maybeDeferred(self.store.close)
 
     async def add(self, task: Task) -> Stored:
         limit, due = self._settings.maxTasks, self._dueOf(task)
@@ -50,10 +62,15 @@ class Ledger:
 
     async def get(self, id: str) -> Stored | None:
         found = await self._do(self.store.get, id)
+        if found is None:
+            return None
+        version, data, due = found
         try:
-            return found and Stored(Task.load(found[1]), found[0], found[2])
+            return Stored(Task.load(data), version, due)
         except NewerFormat as error:
             raise ProtocolError(INTERNAL_ERROR, str(error)) from None
+        except Exception:
+            raise Damaged(version) from None
 
     async def change(self, id: str, changed: Callable[[Stored], Task | None]) -> Stored | None:
         """Store what `changed` makes of a task, unless that is `None`. Gives what was stored."""
@@ -64,8 +81,8 @@ class Ledger:
                 return Stored(task, stored.version + 1, due)
         return None
 
-    async def remove(self, stored: Stored) -> None:
-        await self._do(self.store.replace, stored.task.id, stored.version, None, 0)
+    async def remove(self, id: str, version: int) -> None:
+        await self._do(self.store.replace, id, version, None, 0)
 
     async def renew(self, versions: dict[str, int]) -> list[str]:
         return list(await self._do(self.store.renew, versions, self._now() + LEASE_SECONDS))
@@ -77,24 +94,26 @@ class Ledger:
         return self._now() + LEASE_SECONDS if task.status == "working" else task.expires
 
     def _dump(self, task: Task) -> bytes:
-        data = task.dump()
-        # A task that has no result can always be ended, whatever the limit.
-        if len(data) > self._settings.maxTaskBytes and (task.result or not task.isOver):
-            raise TooLarge(self._settings.maxTaskBytes)
+        data, limit = task.dump(), self._settings.maxTaskBytes
+        if len(data) > limit + (ROOM_TO_END if task.isOver and not task.result else 0):
+            raise Unstorable(f"it would take over {limit} bytes (maxTaskBytes)")
         return data
 
     async def _do(self, operation: Callable[..., Any], *arguments: Any) -> Any:
+        if self._closed:
+            raise shuttingDown()
         if self._operations >= MAX_OPERATIONS:
             raise busy("the store of tasks is behind")
         self._operations += 1
         try:
             return await maybeDeferred(operation, *arguments)
-        except CancelledError:
-            raise
         except Exception as error:
-            if str(error) != self._lastFault:
-                self._lastFault = str(error)
-                _log.error("The store of tasks failed: {error!r}", error=error)
-            raise ProtocolError(BUSY, f"the store of tasks failed: {error}") from None
+            if repr(error) != self._lastFault or self._now() >= self._quietUntil:
+                self._lastFault, self._quietUntil = repr(error), self._now() + _QUIET_SECONDS
+                _log.error("The store of tasks failed: {fault}", fault=self._lastFault)
+            if isinstance(error, ProtocolError):
+                raise
+            # The text of anything else may hold an address or a password.
+            raise ProtocolError(BUSY, "the store of tasks failed; see the server's log") from None
         finally:
             self._operations -= 1

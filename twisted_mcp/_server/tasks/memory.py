@@ -6,6 +6,8 @@ from itertools import islice
 from zope.interface import implementer
 
 from ...interfaces import ITaskStore
+from .ledger import ROOM_TO_END
+from .record import Unstorable
 
 MAX_BYTES = 256 * 2**20
 
@@ -24,7 +26,7 @@ class MemoryStore:
         self._bytes = 0
 
     def add(self, id: str, data: bytes, due: float, limit: int) -> bool:
-        if len(self._tasks) >= limit or self._bytes >= MAX_BYTES:
+        if len(self._tasks) >= limit or self._bytes + len(data) > MAX_BYTES:
             return False
         self._tasks[id] = 1, data, due
         self._bytes += len(data)
@@ -36,7 +38,11 @@ class MemoryStore:
     def replace(self, id: str, version: int, data: bytes | None, due: float) -> bool:
         if not self._isAt(id, version):
             return False
-        self._bytes += len(data or b"") - len(self._tasks.pop(id)[1])
+        growth = len(data or b"") - len(self._tasks[id][1])
+        if growth > ROOM_TO_END and self._bytes + growth > MAX_BYTES:
+            raise Unstorable("the memory for tasks is full; keep them in a file (--tasks)")
+        self._bytes += growth
+        del self._tasks[id]
         if data is not None:
             self._tasks[id] = version + 1, data, due
         return True

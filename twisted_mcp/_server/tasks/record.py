@@ -7,8 +7,8 @@ from typing import Any, Self
 import attrs
 
 from ..._toolset.caller import Caller
-from ..._wire.codec import JSON, decode
-from ..._wire.errors import INTERNAL_ERROR, ProtocolError
+from ..._wire.codec import JSON
+from ..._wire.errors import INTERNAL_ERROR, INVALID_PARAMS, ProtocolError
 from ..._wire.messages import errorObject, present
 
 FORMAT = 1
@@ -20,6 +20,13 @@ class NewerFormat(Exception):
         super().__init__(
             f"{what} has format {found}, and this twisted_mcp reads up to {FORMAT}; upgrade it"
         )
+
+
+class Unstorable(ProtocolError):
+    """Trying again will not help."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(INVALID_PARAMS, f"the task cannot be stored: {reason}")
 
 
 @attrs.frozen(kw_only=True)
@@ -49,16 +56,18 @@ class Task:
 
     @classmethod
     def load(cls, data: bytes) -> Self:
-        fields = decode(data)
-        if (found := fields.pop("format")) != FORMAT:
+        fields = json.loads(data)
+        if (found := fields.pop("format")) > FORMAT:
             raise NewerFormat("the task", found)
         return cls(**fields)
 
     def dump(self) -> bytes:
-        # The standard encoder, which keeps half a surrogate pair as the client sent it.
-        return json.dumps(
-            {"format": FORMAT, **attrs.asdict(self, recurse=False)}, separators=(",", ":")
-        ).encode()
+        fields = {"format": FORMAT, **attrs.asdict(self, recurse=False)}
+        try:
+            # The standard encoder, which keeps half a surrogate pair as the client sent it.
+            return json.dumps(fields, separators=(",", ":"), allow_nan=False).encode()
+        except (TypeError, ValueError, RecursionError) as error:
+            raise Unstorable(f"it has no JSON form ({error})") from None
 
     @property
     def isOver(self) -> bool:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import attrs
 
 from ..._toolset.caller import Caller, Peer
-from ..._wire.codec import JSON
+from ..._wire.codec import JSON, Unencodable, decode, encode
 from ..._wire.errors import BUSY, INVALID_PARAMS, ProtocolError
+from ..._wire.messages import CLIENT_INFO
 from ..._wire.revisions import STATELESS
 from ..exchange import Exchange, Outcome, eventually
 from ..invocation import Invocation
@@ -32,12 +33,12 @@ class Run:
         self._onEnded = onEnded
         self.task = task = stored.task
         self.version = stored.version
-        # What is yet to be stored: progress, or how it ended.
-        self.message: str | None = None
+        self.message = self.savedMessage = task.message
+        # How it ended, until that is stored, and why it could not be.
         self.outcome: Change | None = None
+        self.fault: ProtocolError | None = None
         self.interrupted = False
         self.saving = False
-        self.fault: ProtocolError | None = None
         self._caller = Caller(*task.caller) if task.caller else None
         origin = ("caller", task.caller[0]) if task.caller else None
         self.session = Session(core, origin, core.shareOf(origin) if origin else None)
@@ -48,27 +49,36 @@ class Run:
             self.session, self, task.id, "tasks/run", len(task.dump()), self._caller
         )
         exchange.began = self._core.reactor.seconds()
-        exchange.peer = Peer(STATELESS, task.capabilities)
+        exchange.peer = Peer(STATELESS, task.capabilities, task.meta.get(CLIENT_INFO))
         exchange.meta = task.meta | {"progressToken": task.id}
-        exchange.params = {"name": task.tool, "inputResponses": task.answers}
+        exchange.params = {
+            "name": task.tool,
+            "arguments": task.arguments,
+            "inputResponses": task.answers,
+        }
         exchange.wait(eventually(self._invoke, exchange))
 
     def send(self, message: JSON) -> None:
         # Progress, since nothing else is sent to a peer that wants no logs.
         report = message["params"]
-        amount = f"{report['progress']:g}" + (
-            f" of {report['total']:g}" if "total" in report else ""
+        amount = " of ".join(
+            f"{report[key]:.15g}" for key in ("progress", "total") if key in report
         )
         text = f"{amount}: {report['message']}" if report.get("message") else amount
         self.message = text[:_LONGEST_MESSAGE]
 
     def reply(self, message: JSON | list[JSON] | None) -> None:
-        if isinstance(message, dict) and "error" in message:
-            error = message["error"]
-            self.interrupted = self.session.draining and error["code"] == BUSY
-            self.outcome = lambda task: task.ended("failed", error["message"], error=error)
-        elif isinstance(message, dict):
-            self.outcome = lambda task: self._concluded(task, message["result"])
+        if message is not None:
+            # Through the codec, so that what is stored is what a client would have been sent.
+            try:
+                reply = decode(encode(message))
+            except ProtocolError as unreadable:
+                raise Unencodable(unreadable.message) from None
+            if error := reply.get("error"):
+                self.interrupted = self.session.draining and error["code"] == BUSY
+                self.outcome = lambda task: task.ended("failed", error["message"], error=error)
+            else:
+                self.outcome = lambda task: self._concluded(task, reply["result"])
         self._onEnded(self)
 
     def congested(self) -> bool:

@@ -2,19 +2,23 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
 from zope.interface import implementer
 
+from ..._wire.errors import BUSY, ProtocolError
 from ...interfaces import ITaskStore
 from ..threads import Threads
 from .record import FORMAT, NewerFormat
 
 T = TypeVar("T")
 
+_LOCK_SECONDS = 10
 _APPLICATION = int.from_bytes(b"tMCP")
 # The lease is apart from the data, since SQLite rewrites a whole row to change any of it.
 _SCHEMA = (
@@ -37,7 +41,7 @@ class SQLiteStore:
         self._thread = Threads(reactor, 1)
 
     def open(self) -> Deferred[None]:
-        def failed(failure: Any) -> Any:
+        def failed(failure: Failure) -> Any:
             self._thread.stop()
             failure.trap(sqlite3.Error, OSError)
             raise ValueError(f"cannot keep tasks in {self._path}: {failure.value}")
@@ -61,7 +65,7 @@ class SQLiteStore:
 
     def get(self, id: str) -> Deferred[tuple[int, bytes, float] | None]:
         query = "SELECT version, data, due FROM tasks JOIN records USING (id) WHERE id = ?"
-        return self._thread.run(lambda: next(iter(self._read(query, id)), None))
+        return self._run(lambda: next(iter(self._read(query, id)), None))
 
     def replace(self, id: str, version: int, data: bytes | None, due: float) -> Deferred[bool]:
         def replace(execute: Callable[..., sqlite3.Cursor]) -> bool:
@@ -89,20 +93,32 @@ class SQLiteStore:
 
     def overdue(self, now: float, limit: int) -> Deferred[list[str]]:
         query = "SELECT id FROM tasks WHERE due <= ? ORDER BY due LIMIT ?"
-        return self._thread.run(lambda: [id for (id,) in self._read(query, now, limit)])
+        return self._run(lambda: [id for (id,) in self._read(query, now, limit)])
 
     def _open(self) -> None:
         # For its owner alone, since it holds arguments and results.
         if not self._path.exists():
             self._path.touch(0o600)
-        self._connection = sqlite3.connect(self._path, timeout=10, isolation_level=None)
+        self._connection = sqlite3.connect(self._path, timeout=_LOCK_SECONDS, isolation_level=None)
         try:
             self._transact(self._prepare)
-            self._connection.execute("PRAGMA journal_mode = WAL")
+            self._useWriteAheadLog()
             self._connection.execute("PRAGMA synchronous = FULL")
         except BaseException:
             self._connection.close()
             raise
+
+    def _useWriteAheadLog(self) -> None:
+        # This one statement does not wait for its lock, and processes start together.
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while True:
+            try:
+                self._read("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
 
     def _prepare(self, execute: Callable[..., sqlite3.Cursor]) -> None:
         if not self._read("SELECT 1 FROM sqlite_master LIMIT 1"):
@@ -120,7 +136,14 @@ class SQLiteStore:
         return self._connection.execute(query, parameters).fetchall()
 
     def _write(self, work: Callable[[Callable[..., sqlite3.Cursor]], T]) -> Deferred[T]:
-        return self._thread.run(lambda: self._transact(work))
+        return self._run(lambda: self._transact(work))
+
+    def _run(self, work: Callable[[], T]) -> Deferred[T]:
+        def failed(failure: Failure) -> Any:
+            failure.trap(sqlite3.Error)
+            raise ProtocolError(BUSY, f"the file of tasks cannot be used: {failure.value}")
+
+        return self._thread.run(work).addErrback(failed)
 
     def _transact(self, work: Callable[[Callable[..., sqlite3.Cursor]], T]) -> T:
         with self._connection:

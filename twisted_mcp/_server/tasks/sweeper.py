@@ -9,13 +9,14 @@ from twisted.internet.defer import Deferred
 
 from ..._wire.errors import ProtocolError
 from .keeper import Keeper
-from .ledger import LEASE_SECONDS, Ledger, Stored
+from .ledger import LEASE_SECONDS, Damaged, Ledger, Stored
 from .record import Task
 
 SWEEP_SECONDS = 30.0
 # A task is lost only if nobody vouches for it between two looks this far apart. So neither
-# clocks that differ nor a store that was away make a live task look dead.
-CONFIRM_SECONDS = 3.0
+# clocks that differ nor a store that was away make a live task look dead: it is longer than a
+# process takes to give up a connection, make another and vouch again.
+CONFIRM_SECONDS = 5.0
 MAX_INTERRUPTIONS = 3
 _BATCH = 1000
 
@@ -62,18 +63,27 @@ class Sweeper:
             due = await self._ledger.overdue(_BATCH)
         for id in due:
             with suppress(ProtocolError):
-                if not self._keeper.closing and (stored := await self._ledger.get(id)):
-                    if stored.task.expires <= self._reactor.seconds():
-                        await self._ledger.remove(stored)
-                    else:
-                        self.notice(stored)
+                await self._inspect(id)
         if len(due) == _BATCH and self._timer is not None:
             self._timer.reset(CONFIRM_SECONDS)
+
+    async def _inspect(self, id: str) -> None:
+        try:
+            stored = await self._ledger.get(id)
+        except Damaged as damaged:
+            # It is due, so it has expired or has no process, and nobody can ever read it.
+            await self._ledger.remove(id, damaged.version)
+            return
+        if stored is not None and stored.task.expires <= self._reactor.seconds():
+            await self._ledger.remove(id, stored.version)
+        elif stored is not None:
+            self.notice(stored)
 
     async def _confirm(self, suspect: Stored) -> None:
         def recovered(stored: Stored) -> Task | None:
             task = stored.task
-            if (stored.version, stored.due) != (suspect.version, suspect.due):
+            unchanged = (stored.version, stored.due) == (suspect.version, suspect.due)
+            if not unchanged or task.expires <= self._reactor.seconds():
                 return None
             if not self._keeper.isIdempotent(task):
                 return task.failed("the task was interrupted: the process that ran it stopped")

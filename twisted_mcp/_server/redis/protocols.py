@@ -1,0 +1,38 @@
+"""txredisapi's two protocols, as a link needs them."""
+
+from typing import Any
+
+import txredisapi  # type: ignore[import-untyped]
+from twisted.python.failure import Failure
+
+
+class Commands(txredisapi.RedisProtocol):  # type: ignore[misc]
+    """Reads all that has arrived at once.
+
+    txredisapi waits a turn of the reactor after every string, so a busy process would fall behind.
+    """
+
+    # Why the connection ended.
+    cause: BaseException | None = None
+    _rest = b""
+
+    def makeConnection(self, transport: Any) -> None:
+        transport.setTcpNoDelay(True)
+        super().makeConnection(transport)
+
+    def dataReceived(self, data: bytes) -> None:
+        while data:
+            super().dataReceived(data)
+            data, self._rest = self._rest, b""
+
+    def setLineMode(self, extra: bytes = b"") -> None:
+        super().setLineMode()
+        self._rest = extra
+
+    def connectionLost(self, why: Failure) -> None:
+        self.cause = why.value
+        super().connectionLost(why)
+
+
+class Events(Commands, txredisapi.SubscriberProtocol):  # type: ignore[misc]
+    pass

@@ -56,6 +56,11 @@ class Opening(ScriptedCase):
         self.failureResultOf(connecting, Disconnected)
         self.assertEqual(self.server.connections, 2)
 
+    def test_aPortThatSpeaksHTTPIsNamed(self):
+        connecting = self.connecting(revision="2026-07-28")
+        self.server.write(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+        self.assertFails(connecting, Disconnected, "give its http:// URL")
+
     def slowStart(self):
         connecting = self.connecting()
         self.clock.advance(5)

@@ -138,11 +138,13 @@ def test_aForgottenServerEndsWithTheReactorAndNoWebCodeIsImported():
     program = """
 import sys
 from twisted_mcp.client import spawn
-assert "twisted.internet.reactor" not in sys.modules
+assert not {"twisted.internet.reactor", "twisted.web", "OpenSSL"} & set(sys.modules)
 from twisted.internet.task import react
+import twisted.internet.reactor
+before = set(sys.modules)
 async def main(reactor):
     await spawn(sys.argv[1:], stderr=lambda text: print(text, end=""))
-    assert not [m for m in sys.modules if m.startswith(("twisted.web", "OpenSSL"))]
+    assert not [m for m in set(sys.modules) - before if "ssl" in m.lower() or ".web" in m]
 react(main)
 """
     command = [sys.executable, "-c", program, *afterShell("sleep 99 & echo $! >&2")]

@@ -314,6 +314,23 @@ class Tasks(ScriptedCase):
         update = self.server.take("tasks/update")["params"]
         self.assertEqual((list(update["inputResponses"]), len(self.asked)), (["l"], 2))
 
+    def test_aBusyServerIsPolledAgainButNotForEver(self):
+        called = self.start()
+        self.clock.advance(5)
+        for _ in range(31):
+            self.assertNoResult(called)
+            self.server.refuse("tasks/get", -31001)
+            self.clock.advance(1)
+        self.failureResultOf(called, ProtocolError)
+
+    def test_aTaskWhoseCreationCrossedTheCancellationIsCancelled(self):
+        called = self.calling(self.connected())
+        called.cancel()
+        self.failureResultOf(called, CancelledError)
+        self.server.answer("tools/call", {"resultType": "task", "taskId": "T", "status": "working"})
+        self.server.take("notifications/cancelled")
+        self.assertEqual(self.server.take("tasks/cancel")["params"]["taskId"], "T")
+
     def test_failureAndCancellationAreProtocolErrors(self):
         called = self.start()
         self.poll("failed", error={"code": 5, "message": "broke"})

@@ -91,6 +91,11 @@ def test_aConfirmationNeverPassesByDefault(daemon, typed, status):
     assert run("call", "confirm", daemon, input=typed).returncode == status
 
 
+def test_aTaskIsFollowedToItsEnd():
+    ran = run("call", "job", *TOOLSET, input="main\n")
+    assert (ran.returncode, ran.stdout) == (0, "built main\n")
+
+
 def test_progressShowsOnlyOnATerminal(daemon):
     assert run("call", "work", daemon).stderr == "[warning] nearly\n"
     ours, theirs = pty.openpty()

@@ -21,6 +21,8 @@ from .waiting import Operation
 T = TypeVar("T")
 Arguments = Mapping[str, Any] | None
 
+_AS_THEY_ARE = frozenset({str, int, bool})
+
 
 class Client:
     """A connection to one server, from `spawn` or `connect`. `async with` closes it.
@@ -256,6 +258,12 @@ class Client:
 
 def _plain(arguments: Arguments) -> JSON:
     """A copy as JSON, so that dates and classes can be passed, and later changes do not show."""
+    if type(arguments) is dict:
+        for name, value in arguments.items():
+            if type(name) is not str or type(value) not in _AS_THEY_ARE:
+                break
+        else:
+            return arguments.copy()
     try:
         plain = {} if arguments is None else ANYTHING.dump(arguments)
     except Mismatch as mismatch:

@@ -6,9 +6,11 @@ from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
 from twisted.internet.defer import CancelledError, Deferred, succeed
+from twisted.internet.endpoints import HostnameEndpoint, wrapClientTLS
 from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 from twisted.web.client import (
+    URI,
     Agent,
     BrowserLikePolicyForHTTPS,
     HTTPConnectionPool,
@@ -16,7 +18,7 @@ from twisted.web.client import (
 )
 from twisted.web.http import PotentialDataLoss
 from twisted.web.http_headers import Headers
-from twisted.web.iweb import IBodyProducer
+from twisted.web.iweb import IAgentEndpointFactory, IBodyProducer
 from zope.interface import implementer
 
 from .._wire.codec import quoted
@@ -85,6 +87,22 @@ class _Download(Protocol):
             self.done.errback(failure)
 
 
+@implementer(IAgentEndpointFactory)
+class _OneOrigin:
+    """`Agent` would make an endpoint, and load the trusted certificates, for every request."""
+
+    def __init__(self, reactor: Any, url: str, trustRoot: Any) -> None:
+        uri = URI.fromBytes(url.encode())
+        host = urlsplit(url).hostname or ""
+        self._endpoint: Any = HostnameEndpoint(reactor, host, uri.port)
+        if uri.scheme == b"https":
+            tls = BrowserLikePolicyForHTTPS(trustRoot).creatorForNetloc(host.encode(), uri.port)
+            self._endpoint = wrapClientTLS(tls, self._endpoint)
+
+    def endpointForURI(self, uri: object) -> Any:
+        return self._endpoint
+
+
 class Fetcher:
     def __init__(
         self,
@@ -110,7 +128,9 @@ class Fetcher:
         self._pool._factory = _quiet(self._pool._factory)
         if agent is not None and trustRoot is not None:
             raise TypeError("give agent or trustRoot, not both: an agent has its own TLS policy")
-        self._agent = agent or Agent(reactor, BrowserLikePolicyForHTTPS(trustRoot), pool=self._pool)
+        self._agent = agent or Agent.usingEndpointFactory(
+            reactor, _OneOrigin(reactor, self._url, trustRoot), self._pool
+        )
 
     async def fetch(self, method: bytes, headers: Mapping[str, Any], body: bytes | None) -> Any:
         """The response, whose body is still to be read."""
@@ -123,9 +143,11 @@ class Fetcher:
         url = self._url
         for _ in range(_MAX_REDIRECTS):
             response = await self._request(method, url, sent, body)
+            if response.code not in (307, 308):
+                break
             target = urljoin(url, header(response, "location"))
             # Only within the origin, so that credentials go nowhere else.
-            if response.code not in (307, 308) or urlsplit(target)[:2] != urlsplit(url)[:2]:
+            if urlsplit(target)[:2] != urlsplit(url)[:2]:
                 break
             await self.stream(response, lambda data: None)
             url = _checkedURL(target)

@@ -7,15 +7,16 @@ import attrs
 from twisted.internet.defer import Deferred
 
 from .._wire.codec import JSON, quoted
-from .._wire.errors import INTERNAL_ERROR, ProtocolError
+from .._wire.errors import BUSY, INTERNAL_ERROR, RATE_LIMITED, ProtocolError
 from .answers import MAX_QUESTIONS, answer
-from .errors import BadReply, errorFrom
+from .errors import BadReply, Disconnected, errorFrom
 from .session import Reporter, Session, inform
 from .values import Progress, lenient, member
 from .waiting import Operation, Stopwatch, together
 
 MAX_ROUNDS = 100
 MAX_TASK_QUESTIONS = 10_000
+_RETRIES = 30
 # In seconds: when the server names no interval, and the bounds on one that it does.
 _POLL, _QUICKEST_POLL, _SLOWEST_POLL = 1.0, 0.02, 3600.0
 
@@ -101,11 +102,28 @@ class Conversation:
                 if len(answered) > MAX_TASK_QUESTIONS:
                     raise BadReply(f"a task asked more than {MAX_TASK_QUESTIONS} questions")
                 answers = await self._answer(fresh)
-                await self.session.request("tasks/update", about | {"inputResponses": answers})
+                await self._persist("tasks/update", about | {"inputResponses": answers})
             # The result that creates a task has its status, but not what goes with that.
             if not isFirst or status == "working":
                 await self.session.pause(_interval(task), isFirst or bool(fresh))
-            task, isFirst = await self.session.request("tasks/get", about), False
+            task, isFirst = await self._persist("tasks/get", about), False
+
+    async def _persist(self, method: str, params: JSON) -> JSON:
+        """A task can outlive its server's process, so a restart or an overload is waited out."""
+        for _ in range(_RETRIES):
+            try:
+                return await self.session.request(method, params)
+            except (Disconnected, ProtocolError) as error:
+                if self.session.ended is not None or not _mayPass(error):
+                    raise
+            await self.session.pause(_POLL, False)
+        return await self.session.request(method, params)
+
+
+def _mayPass(error: Disconnected | ProtocolError) -> bool:
+    if isinstance(error, ProtocolError):
+        return error.code in (BUSY, RATE_LIMITED)
+    return error.status is None or error.status == 429 or error.status >= 500
 
 
 def _interval(task: JSON) -> float:

@@ -1,5 +1,6 @@
 """One conversation with a server: open requests, and where each incoming message goes."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import count
@@ -45,6 +46,7 @@ Reporter = Callable[[Progress], object]
 
 # An old server is not to be sent anything more about either.
 _UNCANCELLABLE = ("initialize", "server/discover")
+_REMEMBERED_CANCELLATIONS = 1024
 
 
 class Link(Protocol):
@@ -91,6 +93,7 @@ class Session:
         self._ids = count(1)
         self._reporters: dict[int, Reporter] = {}
         self._listeners: dict[int, Listener] = {}
+        self._abandoned: deque[RequestId | None] = deque(maxlen=_REMEMBERED_CANCELLATIONS)
         self._operations: dict[Operation, None] = {}
         self._questions: dict[RequestId, Deferred[JSON]] = {}
         # In the handshake era a question does not say which call it is for, so all calls wait.
@@ -226,6 +229,7 @@ class Session:
 
     def _abandon(self, id: int, method: str, reply: Deferred[JSON]) -> None:
         self._take(id)
+        self._abandoned.append(id)
         if method in _UNCANCELLABLE:
             self.link.abandon(id)
         else:
@@ -250,6 +254,10 @@ class Session:
             self.fail(id, BadReply(f"the server's result is {quoted(result)}, not an object"))
         elif (reply := self._take(id)) is not None:
             reply.callback(result)
+        elif result.get("resultType") == "task" and id in self._abandoned:
+            # Our cancellation crossed it, and so has stopped nothing.
+            self._abandoned.remove(id)
+            self.tell("tasks/cancel", {"taskId": result.get("taskId")})
 
     def _asked(self, message: JSON) -> None:
         id = message["id"]

@@ -1,0 +1,290 @@
+"""HTTP as it is met in the field: proxies, tokens, certificates, and servers that forget."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from pytest_twisted import async_yield_fixture, ensureDeferred
+from twisted.internet.defer import gatherResults, maybeDeferred, succeed
+from twisted.internet.ssl import PrivateCertificate, trustRootFromCertificates
+from twisted.web.resource import Resource
+from twisted.web.server import NOT_DONE_YET, Site
+
+from tests.support.programs import freePort
+from twisted_mcp import ProtocolError
+from twisted_mcp.client import BadReply, Disconnected, HTTPFailure, Notice, connect
+
+from .scripted import DISCOVERED, initialized
+from .waits import until
+
+RESULTS = {
+    "server/discover": DISCOVERED,
+    "initialize": initialized(tools={"listChanged": True}),
+    "tools/list": {"tools": [{"name": "t", "inputSchema": {"type": "object"}}]},
+    "tools/call": {"content": [{"type": "text", "text": "ok"}]},
+}
+
+
+class Mock(Resource):
+    """Answers plainly, unless `handlers` has a function for the MCP or the HTTP method."""
+
+    isLeaf = True
+
+    def __init__(self):
+        super().__init__()
+        self.handlers, self.seen, self.session = {}, [], "one"
+
+    def render(self, request):
+        message = json.loads(request.content.read() or "{}")
+        method = message.get("method", request.method.decode())
+        self.seen.append((method, request))
+        if request.getHeader("mcp-session-id") not in (None, self.session):
+            return respond(request, 404, b"")
+        if method == "initialize":
+            request.setHeader("mcp-session-id", self.session)
+        return self.handlers.get(method, plain)(request, message)
+
+    def requests(self, method):
+        return [request for each, request in self.seen if each == method]
+
+
+def respond(request, status, body, kind="application/json"):
+    request.setResponseCode(status)
+    request.setHeader("content-type", kind)
+    return body
+
+
+def reply(message):
+    result = RESULTS.get(message["method"], {})
+    return json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}).encode()
+
+
+def plain(request, message):
+    if "id" in message:
+        return respond(request, 200, reply(message), "Application/JSON; charset=utf-8")
+    return respond(request, 202 if message else 405, b"")
+
+
+def stream(request, data):
+    request.write(respond(request, 200, data, "text/event-stream"))
+    return NOT_DONE_YET
+
+
+@async_yield_fixture()
+async def mock():
+    from twisted.internet import reactor
+
+    mock = Mock()
+    port = reactor.listenTCP(0, Site(mock), interface="127.0.0.1")
+    mock.url = f"http://127.0.0.1:{port.getHost().port}/mcp"
+    yield mock
+    await maybeDeferred(port.stopListening)
+
+
+@ensureDeferred
+async def test_aProxysErrorPageGivesItsStatusAndTheClientLivesOn(mock):
+    async with await connect(mock.url + "?key=secret") as client:
+        page = b"<html>\n<h1>Bad \x1b[2JGateway</h1>"
+        mock.handlers["tools/call"] = lambda request, _: respond(request, 502, page, "text/html")
+        with pytest.raises(HTTPFailure, match=r"HTTP 502.*Bad \\u001b") as raised:
+            await client.call("t")
+        assert raised.value.status == 502
+        assert "secret" not in str(raised.value)
+        mock.handlers.clear()
+        assert (await client.call("t")).text == "ok"
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "kind", "error"),
+    [
+        (200, b"<html>Sign in</html>", "text/html", HTTPFailure),
+        (202, b"", "text/plain", HTTPFailure),
+        (200, b"{", "application/json", BadReply),
+        (200, b'{"jsonrpc":"2.0","id":99,"result":{}}', "application/json", BadReply),
+        (200, b" " * 5000, "application/json", BadReply),
+        (200, b"data: " + b"x" * 5000, "text/event-stream", BadReply),
+        (200, b": nothing\n\n", "text/event-stream", Disconnected),
+        (400, b'{"error":{"code":-32021,"message":"no"}}', "application/json", ProtocolError),
+    ],
+    ids=range(8),
+)
+@ensureDeferred
+async def test_aResponseWithNoReplyFailsItsCallAtOnce(mock, status, body, kind, error):
+    mock.handlers["tools/call"] = lambda request, _: respond(request, status, body, kind)
+    async with await connect(mock.url, maxMessageBytes=1000) as client:
+        with pytest.raises(error):
+            await client.call("t")
+
+
+@pytest.mark.parametrize("status", [400, 404, 405, 500])
+@ensureDeferred
+async def test_anyRefusalOfTheProbeLeadsToTheHandshake(mock, status):
+    mock.handlers["server/discover"] = lambda request, _: respond(request, status, b"no")
+    async with await connect(mock.url) as client:
+        await client.call("t")
+    [call] = mock.requests("tools/call")
+    assert call.getHeader("mcp-protocol-version") == "2025-11-25"
+    assert [each.getHeader("mcp-session-id") for each in mock.requests("DELETE")] == ["one"]
+
+
+@ensureDeferred
+async def test_aForgottenSessionIsOpenedAgainOnceWithItsSubscriptions(mock):
+    async with await connect(mock.url, revision="2025-11-25") as client:
+        await client.subscribe(print, uris="item://1")
+        await client.call("t")
+        mock.session = "two"
+        replies = await gatherResults([client.call("t") for _ in range(5)])
+    assert [each.text for each in replies] == ["ok"] * 5
+    assert len(mock.requests("initialize")) == 2
+    assert mock.requests("resources/subscribe")[-1].getHeader("mcp-session-id") == "two"
+
+
+@ensureDeferred
+async def test_theListeningStreamIsResumed(mock):
+    notices = []
+    event = b'data: {"jsonrpc":"2.0","method":"notifications/tools/list_changed"}\n\n'
+
+    def get(request, _):
+        if request.getHeader("last-event-id") == "7":
+            return stream(request, event)
+        return respond(request, 200, b"id: 7\nretry: 1\ndata:\n\n", "text/event-stream")
+
+    mock.handlers["GET"] = get
+    async with await connect(mock.url, revision="2025-11-25") as client:
+        await client.subscribe(notices.append, tools=True)
+        await until(lambda: notices)
+    assert notices == [Notice("tools")]
+    await until(lambda: mock.requests("GET")[-1]._disconnected)
+
+
+@ensureDeferred
+async def test_aStreamThatOutstaysItsReplyIsDroppedAndNoTimerIsLeft(mock):
+    from twisted.internet import reactor
+
+    mock.handlers["tools/call"] = lambda request, sent: stream(
+        request, b"data:%s\n\n" % reply(sent)
+    )
+    async with await connect(mock.url) as client:
+        assert (await client.call("t")).text == "ok"
+        await client.tools()
+    await until(lambda: mock.requests("tools/call")[0]._disconnected)
+    ours = ("twisted_mcp._client", "twisted.web.client")
+    assert not [c for c in reactor.getDelayedCalls() if c.func.__module__.startswith(ours)]
+
+
+@ensureDeferred
+async def test_headersAreFetchedAgainAfterAMismatch(mock):
+    field = {"type": "string", "x-mcp-header": "Zone"}
+    changed = {"tools": [{"name": "t", "inputSchema": {"properties": {"z": field}}}]}
+
+    def call(request, message):
+        if request.getHeader("mcp-param-zone") == "a":
+            return plain(request, message)
+        return respond(request, 400, b'{"error":{"code":-32020,"message":"mismatch"}}')
+
+    async with await connect(mock.url) as client:
+        await client.tools()
+        mock.handlers["tools/call"] = call
+        mock.handlers["tools/list"] = lambda request, message: respond(
+            request, 200, json.dumps({"id": message["id"], "result": changed}).encode()
+        )
+        assert (await client.call("t", {"z": "a"})).text == "ok"
+        with pytest.raises(ProtocolError, match="mismatch"):
+            await client.call("t", {"z": "b"})
+
+
+@ensureDeferred
+async def test_aTokenIsTakenAsItIsPastedOrFromACallback(mock):
+    tokens = iter("ab")
+    for token in ("Bearer x\r\n", lambda: succeed(next(tokens))):
+        async with await connect(mock.url, token=token, headers={"X-Team": " red"}) as client:
+            await client.tools()
+    sent = [request.getHeader("authorization") for _, request in mock.seen]
+    assert sent == ["Bearer x", "Bearer x", "Bearer a", "Bearer b"]
+    assert mock.seen[0][1].getHeader("x-team") == "red"
+
+
+@ensureDeferred
+async def test_aChallengeIsPassedOn(mock):
+    def challenge(request, _):
+        request.setHeader("WWW-Authenticate", 'Bearer scope="read"')
+        return respond(request, 401, b"")
+
+    mock.handlers = {"server/discover": challenge, "initialize": challenge}
+    with pytest.raises(HTTPFailure, match="401; give a valid token") as raised:
+        await connect(mock.url)
+    assert raised.value.headers["www-authenticate"] == 'Bearer scope="read"'
+
+
+@ensureDeferred
+async def test_whatCannotGoInAHeaderIsRefusedWithoutBeingShown(mock):
+    for options in ({"token": "sec\r\nret"}, {"headers": {"A": "sec\nret"}}, {"token": " "}):
+        with pytest.raises(ValueError) as raised:
+            await connect(mock.url, **options)
+        assert "sec" not in str(raised.value)
+    assert mock.seen == []
+
+
+@ensureDeferred
+async def test_redirectsAreFollowedOnlyWithinTheOrigin(mock):
+    def redirectingTo(location):
+        def handle(request, message):
+            if request.path == b"/mcp/":
+                return plain(request, message)
+            request.setHeader("location", location)
+            return respond(request, 307, b"")
+
+        return handle
+
+    async with await connect(mock.url) as client:
+        mock.handlers["tools/list"] = redirectingTo("/mcp/")
+        assert await client.tools()
+        mock.handlers["tools/list"] = redirectingTo(
+            mock.url.replace("127.0.0.1", "localhost") + "/"
+        )
+        with pytest.raises(HTTPFailure, match=r"points to .http://localhost"):
+            await client.tools()
+
+
+@ensureDeferred
+async def test_aServerThatIsAwayIsNamed():
+    port = freePort()
+    for address in (f"http://127.0.0.1:{port}/mcp", f"tcp:127.0.0.1:{port}"):
+        with pytest.raises(Disconnected, match=f"cannot reach .*{port}"):
+            await connect(address)
+
+
+def selfSigned(host):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, host)])
+    day = timedelta(days=1)
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return PrivateCertificate.loadPEM(certificate.public_bytes(pem) + secret)
+
+
+@ensureDeferred
+async def test_certificatesAndNamesAreVerified():
+    from twisted.internet import reactor
+
+    certificate, mock = selfSigned("localhost"), Mock()
+    trusted = trustRootFromCertificates([certificate])
+    port = reactor.listenSSL(0, Site(mock), certificate.options(), interface="127.0.0.1")
+    number = port.getHost().port
+    try:
+        for host, trustRoot in (("localhost", None), ("127.0.0.1", trusted)):
+            with pytest.raises(Disconnected, match="certificate is not trusted"):
+                await connect(f"https://{host}:{number}/mcp", trustRoot=trustRoot)
+        assert mock.seen == []
+        async with await connect(f"https://localhost:{number}/mcp", trustRoot=trusted) as client:
+            assert (await client.call("t")).text == "ok"
+    finally:
+        await port.stopListening()

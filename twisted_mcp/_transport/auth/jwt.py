@@ -86,13 +86,14 @@ class JWT:
             raise Rejected("it is not a JWT") from None
         if algorithm not in self._algorithms:
             raise Rejected("its algorithm is not allowed")
-        for key in await self._keys.matching(keyId):
-            with suppress(Exception):
-                claims = dict(jwt.decode(token, key, registry=registry).claims)
-                self._verified[digest] = key, claims
-                if len(self._verified) > _REMEMBERED:
-                    self._verified.popitem(last=False)
-                return claims
+        for doubted in (False, True):
+            for key in await self._keys.matching(keyId, doubted=doubted):
+                with suppress(Exception):
+                    claims = dict(jwt.decode(token, key, registry=registry).claims)
+                    self._verified[digest] = key, claims
+                    if len(self._verified) > _REMEMBERED:
+                        self._verified.popitem(last=False)
+                    return claims
         raise Rejected("none of the issuer's keys signed it")
 
     def _callerOf(self, claims: JSON) -> Caller:

@@ -39,20 +39,22 @@ class Keys:
         self._failed = False
         self._waiting: dict[Deferred[None], None] | None = None
 
-    async def matching(self, keyId: object) -> list[Any]:
-        """The keys that may have signed a token. Raises `ProtocolError` if there is no telling."""
+    async def matching(self, keyId: object, *, doubted: bool = False) -> list[Any]:
+        """The keys that may have signed a token. Raises `ProtocolError` if there is no telling.
+
+        They are `doubted` once they have failed, since a new key need not have a new id.
+        """
         now = self._reactor.seconds()
-        usable = now - self._fetched < USABLE_SECONDS and self._known(keyId)
-        if (
-            not usable or now - self._fetched >= FRESH_SECONDS
-        ) and now - self._tried >= PAUSE_SECONDS:
+        age = now - self._fetched
+        usable = age < USABLE_SECONDS and self._known(keyId) and not doubted
+        if (not usable or age >= FRESH_SECONDS) and now - self._tried >= PAUSE_SECONDS:
             self._refresh()
         if not usable and self._waiting is not None:
             waiting: Deferred[None] = Deferred(self._waiting.pop)
             self._waiting[waiting] = None
             await waiting
         # During an outage an unknown key may be a new one, and a 401 would cost a good token.
-        if now - self._fetched >= USABLE_SECONDS or (self._failed and not self._known(keyId)):
+        if not usable and self._failed:
             raise busy("the keys of the tokens' issuer cannot be fetched")
         return self._known(keyId)
 

@@ -24,7 +24,7 @@ class LimitedRequest(Request):
 
     def gotLength(self, length: int | None) -> None:
         if length is not None and length > self.maxBodyBytes:
-            self._refuse(tooLarge(self.maxBodyBytes))
+            self._refuse(self._tooLarge())
         else:
             super().gotLength(length)
 
@@ -33,7 +33,7 @@ class LimitedRequest(Request):
             self._head += data[: HEAD_BYTES - self._received]
         self._received += len(data)
         if not self._refused and self._received > self.maxBodyBytes:
-            self._refuse(tooLarge(self.maxBodyBytes))
+            self._refuse(self._tooLarge())
         # The rest is read and dropped, or a sender that is still writing would never see why.
         if not self._refused:
             self.content.write(data)
@@ -43,6 +43,9 @@ class LimitedRequest(Request):
             self.loseConnection()
         else:
             super().requestReceived(command, path, version)
+
+    def _tooLarge(self) -> Refusal:
+        return tooLarge(self.maxBodyBytes, "maxBodyBytes")
 
     def _refuse(self, refusal: Refusal) -> None:
         self._refused = True

@@ -1,6 +1,7 @@
 """A Site of our own, with the limits that twisted.web lacks."""
 
 from io import BytesIO
+from math import inf
 from typing import Any
 
 from twisted.internet.defer import Deferred
@@ -37,7 +38,7 @@ class GuardedRequest(LimitedRequest):
             reason = f"{settings.maxConnections} connections are open (maxConnections)"
             self.refusal = unavailable(busy(reason))
         elif length is not None and length > self.maxBodyBytes:
-            self.refusal = tooLarge(self.maxBodyBytes)
+            self.refusal = self._tooLarge()
         else:
             return
         if length == 0 or self.requestHeaders.hasHeader(b"Expect"):
@@ -71,6 +72,9 @@ class GuardedRequest(LimitedRequest):
         self.prepath, self.postpath = [], []
         self.site.resource._serve(self, below=self.path not in _PATHS, ownsSite=True)
 
+    def _tooLarge(self) -> Refusal:
+        return tooLarge(self.maxBodyBytes)
+
     def _refuse(self, refusal: Refusal) -> None:
         super()._refuse(refusal)
         self.channel.linger()
@@ -81,7 +85,7 @@ class GuardedChannel(HTTPChannel):
 
     site: Any
     transport: Any
-    deadline: float | None = None
+    deadline = inf
     surplus = False
     _idle = True
     _full = False
@@ -106,11 +110,11 @@ class GuardedChannel(HTTPChannel):
         """Count part of a large body. False if there is no room for it."""
         self._bodyBytes += size
         self.site.bodyBytes += size
-        self.deadline = (self.deadline or self.site.now()) + size / BYTES_A_SECOND
+        self.deadline += size / BYTES_A_SECOND
         return bool(self.site.bodyBytes <= max(self.site.settings.maxPendingBytes, self._bodyBytes))
 
     def handling(self) -> None:
-        self._idle, self.deadline = False, None
+        self._idle, self.deadline = False, inf
 
     def linger(self) -> None:
         self._releaseBody()
@@ -140,7 +144,7 @@ class GuardedChannel(HTTPChannel):
     def expire(self) -> None:
         request = self.requests[-1] if self.requests else None
         if self.transport.disconnecting or self._full:
-            self.deadline = None
+            self.deadline = inf
             self.transport.abortConnection()
             return
         if request is not None and not request.startedWriting:
@@ -207,12 +211,13 @@ class GuardedSite(Site):
         self._emptied.append(emptied)
         for channel in list(self.channels):
             channel.deadline = self.now() + patience
-            channel.loseConnection()
+            if not channel.transport.disconnecting:
+                channel.loseConnection()
         return emptied
 
     def _expire(self) -> None:
         # One timer for all, since setting one for each request would cost more than the request.
         self._sweep = self.reactor.callLater(SWEEP_SECONDS, self._expire)
         now = self.now()
-        for channel in [each for each in self.channels if (each.deadline or now) < now]:
+        for channel in [each for each in self.channels if each.deadline < now]:
             channel.expire()

@@ -98,10 +98,8 @@ def leadingId(head: bytes) -> RequestId | None:
     return decode(found[1]) if found else None
 
 
-def tooLarge(limit: int) -> Refusal:
-    return Refusal(
-        413, f"the body is over the limit of {limit} bytes (maxLineBytes, --max-line-bytes)"
-    )
+def tooLarge(limit: int, setting: str = "maxLineBytes, --max-line-bytes") -> Refusal:
+    return Refusal(413, f"the body is over the limit of {limit} bytes ({setting})")
 
 
 def unavailable(error: ProtocolError) -> Refusal:

@@ -1,0 +1,151 @@
+"""The official Python client: through nginx to the manual's service, and reading our errors."""
+
+import asyncio
+import subprocess
+import time
+from contextlib import asynccontextmanager
+from urllib.request import urlopen
+
+import httpx2
+import pytest
+from mcp import Client, MCPError
+from mcp.client.streamable_http import streamable_http_client
+
+from ..support.nginx import nginx
+from ..support.programs import ROOT, TWISTD, environment, freePort, running
+from .processes import bearer, command, connect, post, serving
+
+TOKEN = "secret-of-ann-0123456789"
+ERAS = {"auto": "2026-07-28", "legacy": "2025-11-25"}
+eras = pytest.mark.parametrize("mode", ERAS)
+
+
+def run(coroutine):
+    return asyncio.run(asyncio.wait_for(coroutine, 60))
+
+
+@eras
+@pytest.mark.filterwarnings("ignore:resources/subscribe is removed")
+def test_the_manuals_service_works_through_nginx_with_progress_first(mode, tmp_path):
+    port = freePort()
+    tac = [TWISTD, "--pidfile=", "-ny", ROOT / "docs/examples/service.tac"]
+    options = {"cwd": tmp_path, "env": environment(SHOP_PORT=str(port)), "stdout": subprocess.PIPE}
+
+    async def use(url):
+        updated, progress = asyncio.Event(), []
+
+        async def onMessage(message):
+            if getattr(message, "method", "") == "notifications/resources/updated":
+                updated.set()
+
+        async def onProgress(done, total, message):
+            progress.append((time.monotonic(), message))
+
+        async with Client(url, mode=mode, message_handler=onMessage) as client:
+            assert client.protocol_version == ERAS[mode]
+            assert (await client.call_tool("stock", {"sku": "bolt"})).content[0].text == "40"
+            result = await client.call_tool("stocktake", progress_callback=onProgress)
+            assert not result.is_error
+            assert [message for _, message in progress] == ["counting bolt", "counting nut"]
+            # The tool goes on for a second. Had nginx buffered, all would have come together.
+            assert time.monotonic() - progress[0][0] > 0.25
+            if mode == "legacy":
+                await client.subscribe_resource("shop://stock")
+                await updated.wait()
+            else:
+                async with client.listen(resource_subscriptions=["shop://stock"]) as changes:
+                    assert (await anext(aiter(changes))).uri == "shop://stock"
+
+    with running(tac, port, **options) as process, nginx(tmp_path, [port]) as front:
+        assert urlopen(f"http://127.0.0.1:{front}/").read() == b"The shop is open."
+        run(use(f"http://127.0.0.1:{front}/mcp"))
+        process.terminate()
+        assert b"Traceback" not in process.communicate(timeout=30)[0]
+
+
+async def reasonFor(call):
+    with pytest.raises(MCPError) as raised:
+        await call
+    return str(raised.value)
+
+
+@asynccontextmanager
+async def clientOf(url, mode, **options):
+    """Yields the client, and the HTTP client under it, whose headers a test can change."""
+    async with (
+        httpx2.AsyncClient(timeout=30, **options) as http,
+        Client(streamable_http_client(url, http_client=http), mode=mode) as client,
+    ):
+        yield client, http
+
+
+@eras
+def test_it_shows_why_a_request_was_refused(mode, tmp_path):
+    (tmp_path / "tokens").write_text(f"{TOKEN} ann")
+    flags = ["--token-file", tmp_path / "tokens", "--max-line-bytes", 5000]
+
+    async def use(process):
+        async with clientOf(process.url, mode, headers=bearer(TOKEN)) as (client, http):
+            assert "admin" in await reasonFor(client.call_tool("purge"))
+            assert "nosuch" in await reasonFor(client.call_tool("nosuch"))
+            large = client.call_tool("echo", {"text": "x" * 500_000})
+            assert "--max-line-bytes" in await reasonFor(large)
+            with connect(process.port) as occupying:
+                slow = {"name": "slow", "arguments": {"seconds": 60}}
+                occupied = post(occupying, "tools/call", slow, bearer(TOKEN))
+                assert "busy" in await reasonFor(client.call_tool("whoami"))
+                occupied.close()
+            http.headers.update(bearer("wrong"))
+            assert "token is not valid" in await reasonFor(client.call_tool("whoami"))
+            http.headers["Host"] = "example.com"
+            assert "--allow-host" in await reasonFor(client.call_tool("whoami"))
+
+    with serving(*flags, "--max-concurrent", 1, "--max-queued", 0) as process:
+        run(use(process))
+
+
+@eras
+def test_it_shows_a_rate_limit(mode):
+    async def use(url):
+        async with Client(url, mode=mode) as client:
+            await client.call_tool("whoami")
+            assert "try again in" in await reasonFor(client.call_tool("whoami"))
+
+    with serving(toolset="tests.http.toolset:rationed") as process:
+        run(use(process.url))
+
+
+@eras
+def test_it_shows_that_there_are_too_many_connections(mode):
+    async def use(url):
+        with pytest.raises(BaseException) as raised:
+            async with Client(url, mode=mode):
+                pass
+        assert "maxConnections" in repr(raised.value)
+
+    with serving("--max-connections", 1) as process:
+        # The connection that saw the port open may still be counted.
+        for _ in range(100):
+            with connect(process.port) as occupying:
+                if post(occupying, "tools/list", {}).status == 200:
+                    return run(use(process.url))
+        pytest.fail("no connection was admitted")
+
+
+def test_its_session_outlives_a_restart():
+    port = freePort()
+
+    def server():
+        secret = environment(TWISTED_MCP_SECRET="the same secret in both lives")
+        return running(command("--http", port), port, env=secret)
+
+    async def use():
+        with server() as first:
+            async with Client(f"http://127.0.0.1:{port}/mcp", mode="legacy") as client:
+                await client.call_tool("whoami")
+                first.terminate()
+                await asyncio.to_thread(first.wait)
+                with server():
+                    assert (await client.call_tool("whoami")).content[0].text == "nobody"
+
+    run(use())

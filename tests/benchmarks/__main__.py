@@ -7,13 +7,13 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from . import posts, stdio, streams
+from . import clients, posts, stdio, streams
 from .contenders import OURS, machine, missing
 from .table import markdown
 
-# To add one, such as of clients, list a module that has CONTENDERS, ROUNDS, FIGURES and
+# Each is a module that has CONTENDERS, ROUNDS, FIGURES and
 # `measure(name, quick)`, which gives one round's value for each figure. It may have `warm(name)`.
-BENCHMARKS = {"stdio": stdio, "http": posts, "streams": streams}
+BENCHMARKS = {"stdio": stdio, "http": posts, "streams": streams, "client": clients}
 
 
 def figuresOf(title, quick):

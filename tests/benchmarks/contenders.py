@@ -17,14 +17,14 @@ EVERYONE = (OURS, MCP, FASTMCP, TYPESCRIPT, BARE)
 SERVERS = Path(__file__).with_name("servers")
 # With pyOpenSSL installed every reactor imports it, so a wheel's own environment starts faster.
 _TWISTD = Path(os.environ.get("MCP_TWISTD") or TWISTD).absolute()
-_PYTHON = _TWISTD.with_name("python")
-_PEER_PYTHON = PEERS / "mcp2/bin/python"
+PYTHON = _TWISTD.with_name("python")
+PEER_PYTHON = PEERS / "mcp2/bin/python"
 _NODE = PEERS / "node/bin/node"
 _PACKAGES = PEERS / "js/node_modules"
 
 
 def missing():
-    needed = (_TWISTD, _PEER_PYTHON, _NODE, _PACKAGES)
+    needed = (_TWISTD, PEER_PYTHON, _NODE, _PACKAGES)
     return [str(path) for path in needed if not path.exists()]
 
 
@@ -38,7 +38,9 @@ def started(name, overHTTP=False):
         stream = subprocess.DEVNULL if overHTTP else subprocess.PIPE
         options = {"stdin": stream, "stdout": stream, "stderr": log, "cwd": scratch}
         try:
-            with running(_command(name, port, Path(scratch)), port, env=variables, **options) as it:
+            with running(
+                commandOf(name, port, Path(scratch)), port, env=variables, **options
+            ) as it:
                 yield it, port
                 it.kill()
         except Exception as error:
@@ -61,14 +63,14 @@ def machine():
         "hardware": f"{len(os.sched_getaffinity(0))} cores of "
         f"{processor or platform.machine()}, {memory:.0f} GiB, {platform.system()}",
         "versions": [
-            _versions(_PYTHON, "twisted-mcp", "Twisted"),
-            _versions(_PEER_PYTHON, "mcp", "fastmcp", "uvloop", "httptools"),
+            _versions(PYTHON, "twisted-mcp", "Twisted"),
+            _versions(PEER_PYTHON, "mcp", "fastmcp", "uvloop", "httptools"),
             f"Node {_output(_NODE, '--version')} with the TypeScript SDK {typescript['version']}",
         ],
     }
 
 
-def _command(name, port, scratch):
+def commandOf(name, port=None, scratch=None):
     ports = [] if port is None else [str(port)]
     if name == OURS:
         serve = ["mcp", "--toolset", SERVERS / "ours.py"]
@@ -76,12 +78,12 @@ def _command(name, port, scratch):
             return [_TWISTD, *serve]
         return [_TWISTD, "-n", "--pidfile=", *serve, "--http", f"tcp:{port}"]
     if name == BARE:
-        return [_PYTHON, SERVERS / "bare.py", *ports]
+        return [PYTHON, SERVERS / "bare.py", *ports]
     if name == TYPESCRIPT:
         # Node looks for packages beside the script.
         (scratch / "node_modules").symlink_to(_PACKAGES.absolute())
         return [_NODE, shutil.copy(SERVERS / "typescript.mjs", scratch)]
-    return [_PEER_PYTHON, SERVERS / "python_peers.py", name, *ports]
+    return [PEER_PYTHON, SERVERS / "python_peers.py", name, *ports]
 
 
 def _versions(python, *packages):

@@ -20,6 +20,7 @@ class HostedService(StdioService):
     def startService(self) -> None:
         self._server._core.reactor.callWhenRunning(_restoreRealFiles)
         endWithHost(self)
+        _reuseFreedMemory()
         super().startService()
 
 
@@ -45,6 +46,14 @@ def _explain(kind: type[BaseException], error: BaseException, traceback: Any) ->
     # Under twistd the first leads to the log.
     for stream in {sys.stderr, sys.__stderr__}:
         print(f"mcp: {error}{remedy}", file=stream)
+
+
+def _reuseFreedMemory() -> None:
+    """Have glibc keep up to 16 MiB that large messages free, instead of faulting it in for each.
+
+    It keeps twice the largest block that it has seen freed (mallopt(3)). This one is never touched.
+    """
+    bytes(8 * 2**20)
 
 
 def _restoreRealFiles() -> None:

@@ -67,15 +67,13 @@ class MessageProtocol(LineReceiver):
             first = ended.pop(0)
             if not self._skipping:
                 self._unfinished += first
-                self._lines.append(bytes(self._unfinished))
-                self._unfinished.clear()
+                self._finishLine()
             self._skipping = False
         self._lines += ended
         if rest and not self._skipping:
             self._unfinished += rest
             if len(self._unfinished) > self.MAX_LENGTH + _DECORATION:
-                self._lines.append(bytes(self._unfinished))
-                self._unfinished.clear()
+                self._finishLine()
                 self._skipping = True
         if self._lines and not self._delivering:
             self._deliver()
@@ -109,6 +107,11 @@ class MessageProtocol(LineReceiver):
         if reason.check(ConnectionDone):
             # The last line may have no newline.
             self.dataReceived(b"\n")
+
+    def _finishLine(self) -> None:
+        self._lines.append(bytes(self._unfinished))
+        # A new one: `clear` would keep a mapping of its own, whose pages fault anew for each line.
+        self._unfinished = bytearray()
 
     def _observe(self, direction: Literal["in", "out"], line: bytes) -> None:
         assert self.observer is not None

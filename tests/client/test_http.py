@@ -15,6 +15,7 @@ from twisted.web.server import NOT_DONE_YET, Site
 
 from tests.support.programs import freePort
 from twisted_mcp import ProtocolError
+from twisted_mcp._client import rounds
 from twisted_mcp.client import BadReply, Disconnected, HTTPFailure, Notice, connect
 
 from .scripted import DISCOVERED, initialized
@@ -164,6 +165,7 @@ async def test_theListeningStreamIsResumed(mock):
 async def test_aStreamThatOutstaysItsReplyIsDroppedAndNoTimerIsLeft(mock):
     from twisted.internet import reactor
 
+    before = set(reactor.getDelayedCalls())
     mock.handlers["tools/call"] = lambda request, sent: stream(
         request, b"data:%s\n\n" % reply(sent)
     )
@@ -172,7 +174,36 @@ async def test_aStreamThatOutstaysItsReplyIsDroppedAndNoTimerIsLeft(mock):
         await client.tools()
     await until(lambda: mock.requests("tools/call")[0]._disconnected)
     ours = ("twisted_mcp._client", "twisted.web.client")
-    assert not [c for c in reactor.getDelayedCalls() if c.func.__module__.startswith(ours)]
+    left = set(reactor.getDelayedCalls()) - before
+    assert not [each for each in left if getattr(each.func, "__module__", "").startswith(ours)]
+
+
+@ensureDeferred
+async def test_aTaskOutlastsABadGateway(mock, monkeypatch):
+    monkeypatch.setattr(rounds, "_POLL", 0.01)
+    task = {"resultType": "task", "taskId": "T", "status": "working"}
+    monkeypatch.setitem(RESULTS, "tasks/get", {"status": "completed", "result": {"content": []}})
+    monkeypatch.setitem(RESULTS, "tools/call", task)
+    mock.handlers["tasks/get"] = lambda request, message: (
+        plain(request, message)
+        if len(mock.requests("tasks/get")) > 2
+        else respond(request, 502, b"")
+    )
+    async with await connect(mock.url) as client:
+        assert (await client.call("t")).content == []
+    assert [each.getHeader("mcp-name") for each in mock.requests("tasks/get")] == ["T"] * 3
+
+
+@ensureDeferred
+async def test_aSessionForgottenWhileListeningIsOpenedAgain(mock):
+    mock.handlers["GET"] = lambda request, _: stream(request, b"retry: 1\n\n")
+    async with await connect(mock.url, revision="2025-11-25") as client:
+        await client.subscribe(print, uris="item://1")
+        await until(lambda: mock.requests("GET"))
+        mock.session = "two"
+        mock.requests("GET")[0].finish()
+        await until(lambda: len(mock.requests("resources/subscribe")) == 2)
+    assert mock.requests("GET")[-1].getHeader("mcp-session-id") == "two"
 
 
 @ensureDeferred

@@ -41,7 +41,10 @@ async def _tried(job: Job, entry: JSON) -> str:
     try:
         client = await spawn(command, env=env, cwd="/", reactor=job.reactor, timeout=timeout)
     except Disconnected as error:
-        advice = "It was started as a host would start it; --env NAME=VALUE gives it a variable."
+        advice = (
+            "It was started as by a host, in another folder and with a bare environment; "
+            "--env NAME=VALUE gives it a variable."
+        )
         raise Disconnected(f"{error}\n{advice}", error.status) from None
     await client.close()
     name = str(client.info.get("name") or "server")

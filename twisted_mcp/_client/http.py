@@ -8,29 +8,25 @@ from twisted.internet.defer import Deferred, DeferredSemaphore, succeed
 from twisted.internet.task import deferLater
 from twisted.python.failure import Failure
 
-from .._wire.codec import JSON, decode, encode
-from .._wire.errors import ProtocolError
-from .._wire.events import EventParser, EventTooLong
+from .._wire.codec import JSON, encode
 from .._wire.headers import encodeValue
 from .._wire.messages import TARGETS
-from .errors import BadReply, Disconnected, HTTPFailure, errorFrom, tooLong
+from .errors import BadReply, Disconnected, TimedOut
 from .fetching import MAX_CONNECTIONS, Fetcher, header
 from .opening import handshake
+from .responses import EVENTS, JSON_TYPE, Responses
 from .session import Session
-from .values import lenient
 from .waiting import Event, atMost, ignore, together
 
 # What cancellations and the end of a session get when the client closes.
 GRACE_SECONDS = 2.0
-# In seconds: the wait before a stream is resumed if the server names none, and its bounds.
-_RETRY, _QUICKEST_RETRY, _SLOWEST_RETRY = 1.0, 0.02, 30.0
+_POST_SECONDS = 30.0
 # Some servers hold back the head of a stream until its first event.
 _HEAD_SECONDS = 1.0
 _MAX_POSTS = 16
 _MAX_UNSENT_ANSWERS = 1024
-_MAX_ERROR_BYTES = 2**20
-_EVENTS = "text/event-stream"
-_POST = {"accept": f"application/json, {_EVENTS}", "content-type": "application/json"}
+_POST = {"accept": f"{JSON_TYPE}, {EVENTS}", "content-type": JSON_TYPE}
+# What opening a session takes, and so cannot wait for that.
 _OPENING = ("initialize", "notifications/initialized", "logging/setLevel", "resources/subscribe")
 
 
@@ -41,7 +37,7 @@ class HTTPLink:
         self._session = session
         self._reactor = session.reactor
         self._fetcher = fetcher
-        self._limit = session.settings.maxMessageBytes
+        self._responses = Responses(session, fetcher, self._headers)
         self._sessionId = ""
         self._requests: dict[int, Deferred[None]] = {}
         self._posts: dict[Deferred[None], Event[None]] = {}
@@ -80,14 +76,15 @@ class HTTPLink:
         async def deliver() -> None:
             response = await self._post(message, body, {})
             if response.code >= 300:
-                raise await self._failure(response, None)
+                raise await self._responses.failure(response, None)
             await self._fetcher.stream(response, ignore)
 
         def ended(outcome: Any) -> None:
             self._posts.pop(work).fire(outcome)
 
         work = self._postSlots.run(lambda: Deferred.fromCoroutine(deliver()))
-        work.addTimeout(min(self._session.settings.timeout, _SLOWEST_RETRY), self._reactor)
+        seconds = min(self._session.settings.timeout, _POST_SECONDS)
+        work.addTimeout(seconds, self._reactor, _notTaken)
         sent = self._posts[work] = Event()
         work.addBoth(ended)
         return sent.wait()
@@ -100,7 +97,11 @@ class HTTPLink:
     def listen(self) -> Deferred[None]:
         if self._listening is None and self._closed is None:
             self._heard = Event()
-            self._listening = Deferred.fromCoroutine(self._listen(self._heard))
+            used = self._sessionId
+            listening = self._responses.listen(
+                self._heard, lambda: used and self._renew(used).addErrback(ignore)
+            )
+            self._listening = Deferred.fromCoroutine(listening)
             self._listening.addErrback(ignore)
         return atMost(self._reactor, _HEAD_SECONDS, self._heard.wait())
 
@@ -112,17 +113,8 @@ class HTTPLink:
 
     def _encode(self, message: JSON) -> bytes:
         body = encode(message)
-        if (trace := self._session.settings.trace) is not None:
-            trace("out", body)
+        self._session.trace("out", body)
         return body
-
-    def _decode(self, data: bytes) -> Any:
-        if (trace := self._session.settings.trace) is not None:
-            trace("in", data)
-        try:
-            return decode(data)
-        except ProtocolError as error:
-            raise BadReply(f"in the server's reply, {error.message}") from None
 
     def _headers(self) -> dict[str, Any]:
         headers = {"mcp-protocol-version": self._session.revision.name}
@@ -144,100 +136,18 @@ class HTTPLink:
         return self._fetcher.fetch(b"POST", headers, body)
 
     async def _exchange(self, message: JSON, body: bytes, mirrored: Mapping[str, str]) -> None:
-        id, session = message["id"], self._session
         if self._renewal is not None and not self._opens(message):
             await self._renewal.wait()
         used = self._sessionId
         response = await self._post(message, body, mirrored)
         if response.code == 404 and used and not (self._renewal and self._opens(message)):
             # The server has forgotten us, and so has not run the request.
-            await self._failure(response, None)
+            await self._responses.failure(response, None)
             await self._renew(used)
             response = await self._post(message, body, mirrored)
-        kind = _typeOf(response)
-        if response.code >= 300 or kind not in (_EVENTS, "application/json"):
-            raise await self._failure(response, id)
-        if message["method"] == "initialize":
+        if message["method"] == "initialize" and response.code < 300:
             self._sessionId = header(response, "mcp-session-id")
-        if kind == _EVENTS:
-            await self._follow(response, id)
-        else:
-            session.receive(self._decode(await self._fetcher.read(response, self._limit)))
-
-    async def _follow(self, response: Any, id: int) -> None:
-        """Read a request's stream, resuming it until the reply has come."""
-        session, parser = self._session, EventParser(self._limit)
-        while True:
-            cause = Disconnected("the server ended its stream before it had replied")
-            try:
-                await self._readEvents(response, parser, id)
-            except Disconnected as error:
-                cause = error
-            if id not in session.pending:
-                return
-            if session.revision.stateless or not parser.lastId:
-                raise cause
-            await deferLater(self._reactor, _delay(parser))
-            parser = EventParser(self._limit, parser.lastId, parser.retry)
-            response = await self._get(parser)
-
-    async def _readEvents(self, response: Any, parser: EventParser, id: int | None) -> None:
-        lingering: list[Any] = []
-
-        def consume(data: bytes) -> None:
-            try:
-                for name, event in parser.feed(data):
-                    if name == b"message" and not event.isspace():
-                        self._session.receive(self._decode(event))
-            except EventTooLong:
-                raise tooLong(self._limit) from None
-            if id is not None and id not in self._session.pending and not lingering:
-                # A stream that ends by itself leaves its connection fit for the next request.
-                lingering.append(self._reactor.callLater(GRACE_SECONDS, self.abandon, id))
-
-        try:
-            await self._fetcher.stream(response, consume)
-        finally:
-            for timer in lingering:
-                if timer.active():
-                    timer.cancel()
-
-    async def _get(self, parser: EventParser) -> Any:
-        headers = self._headers() | {"accept": _EVENTS}
-        if parser.lastId:
-            headers["last-event-id"] = parser.lastId
-        response = await self._fetcher.fetch(b"GET", headers, None)
-        if response.code != 200 or _typeOf(response) != _EVENTS:
-            await self._fetcher.read(response, _MAX_ERROR_BYTES)
-            raise self._fetcher.refusal(response, "")
-        return response
-
-    async def _listen(self, heard: Event[None]) -> None:
-        """Keep open the stream of what belongs to no request, if the server has one."""
-        parser, failures, hasWorked = EventParser(self._limit), 0, False
-        while True:
-            used = self._sessionId
-            try:
-                response = await self._get(parser)
-                failures, hasWorked = 0, True
-                heard.fire(None)
-                await self._readEvents(response, parser, None)
-            except HTTPFailure as error:
-                heard.fire(None)
-                if error.status == 404 and used and hasWorked:
-                    self._renew(used).addErrback(ignore)
-                if error.status not in (409, 429) and (error.status or 0) < 500:
-                    if not parser.lastId:
-                        return
-                    parser.lastId = b""
-                failures += 1
-            except (Disconnected, BadReply):
-                heard.fire(None)
-                failures += 1
-                parser.lastId = parser.lastId if failures < 3 else b""
-            backoff = min(_RETRY * 2 ** min(failures - 1, 10), _SLOWEST_RETRY) if failures else 0
-            await deferLater(self._reactor, max(_delay(parser), backoff))
-            parser = EventParser(self._limit, parser.lastId, parser.retry)
+        await self._responses.read(response, message["id"])
 
     def _renew(self, expired: str) -> Deferred[None]:
         """Open a new session in place of `expired`, once for all who find it gone."""
@@ -270,20 +180,6 @@ class HTTPLink:
         if listening is not None:
             listening.cancel()
 
-    async def _failure(self, response: Any, id: int | None) -> Exception:
-        """What an HTTP response means that is not the expected kind."""
-        detail, reply = "", None
-        with suppress(BadReply, Disconnected):
-            body = await self._fetcher.read(response, _MAX_ERROR_BYTES)
-            detail = " ".join(body[:1000].decode(errors="replace").split())
-            reply = self._decode(body)
-        if type(reply) is dict and type(reply.get("error")) is dict:
-            detail = lenient(reply["error"], "message", str)
-            isOurs = id is not None and (reply.get("id") == id or response.code == 400)
-            if isOurs and response.code != 401 and "code" in reply["error"]:
-                return errorFrom(reply["error"])
-        return self._fetcher.refusal(response, detail)
-
     async def _close(self) -> None:
         # Out of the stack of whichever response led here, so that it can be cancelled.
         await deferLater(self._reactor, 0)
@@ -298,16 +194,12 @@ class HTTPLink:
 
     async def _takeLeave(self) -> None:
         for sent in list(self._posts.values()):
-            with suppress(Disconnected, ProtocolError):
+            with suppress(Disconnected, TimedOut):
                 await sent.wait()
         if self._sessionId:
             response = await self._fetcher.fetch(b"DELETE", self._headers(), None)
             await self._fetcher.stream(response, ignore)
 
 
-def _typeOf(response: Any) -> str:
-    return header(response, "content-type").partition(";")[0].strip().lower()
-
-
-def _delay(parser: EventParser) -> float:
-    return _RETRY if parser.retry is None else max(parser.retry, _QUICKEST_RETRY)
+def _notTaken(outcome: object, seconds: float) -> None:
+    raise TimedOut(f"the server did not take a message in {seconds:g} s")

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import count
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from twisted.internet.defer import CancelledError, Deferred, fail, maybeDeferred, succeed
 from twisted.internet.task import deferLater
@@ -177,6 +177,11 @@ class Session:
                 self._asked(each)
             else:
                 self._notified(each["method"], lenient(each, "params", dict))
+
+    def trace(self, direction: Literal["in", "out"], data: bytes) -> None:
+        if self.settings.trace is not None:
+            with _log.failuresHandled("A client's trace failed"):
+                self.settings.trace(direction, data)
 
     def skipped(self, what: str) -> None:
         _log.warn("Skipped {what} from the server", what=what)

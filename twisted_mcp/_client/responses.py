@@ -1,0 +1,154 @@
+"""Reading HTTP responses into a session: JSON bodies, event streams and refusals."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from twisted.internet.task import deferLater
+
+from .._wire.codec import decode
+from .._wire.errors import ProtocolError
+from .._wire.events import EventParser, EventTooLong
+from .errors import BadReply, Disconnected, HTTPFailure, errorFrom, tooLong
+from .fetching import Fetcher, header
+from .session import Session
+from .values import lenient
+from .waiting import Event
+
+EVENTS, JSON_TYPE = "text/event-stream", "application/json"
+
+# In seconds: the wait before a stream is resumed if the server names none, and its bounds.
+_RETRY, _QUICKEST_RETRY, _SLOWEST_RETRY = 1.0, 0.02, 30.0
+# How long a stream may stay open after its reply.
+_LINGER_SECONDS = 2.0
+# After so many failures to resume, a stream is opened afresh.
+_RESUMPTIONS = 3
+_MAX_ERROR_BYTES = 2**20
+
+
+class Responses:
+    """`headers` gives those that name the revision and the session."""
+
+    def __init__(
+        self, session: Session, fetcher: Fetcher, headers: Callable[[], dict[str, Any]]
+    ) -> None:
+        self._session = session
+        self._reactor = session.reactor
+        self._fetcher = fetcher
+        self._headers = headers
+        self._limit = session.settings.maxMessageBytes
+
+    async def read(self, response: Any, id: int) -> None:
+        """Take what was sent in answer to the request `id`."""
+        kind = _typeOf(response)
+        if response.code >= 300 or kind not in (EVENTS, JSON_TYPE):
+            raise await self.failure(response, id)
+        if kind == EVENTS:
+            await self._follow(response, id)
+        else:
+            self._session.receive(self._decode(await self._fetcher.read(response, self._limit)))
+
+    async def failure(self, response: Any, id: int | None) -> Exception:
+        """What a response means that is not of the expected kind."""
+        detail, reply = "", None
+        with suppress(BadReply, Disconnected):
+            body = await self._fetcher.read(response, _MAX_ERROR_BYTES)
+            detail = " ".join(body[:1000].decode(errors="replace").split())
+            reply = self._decode(body)
+        if type(reply) is dict and type(reply.get("error")) is dict:
+            detail = lenient(reply["error"], "message", str)
+            isOurs = id is not None and (reply.get("id") == id or response.code == 400)
+            if isOurs and response.code != 401 and type(reply["error"].get("code")) is int:
+                return errorFrom(reply["error"])
+        return self._fetcher.refusal(response, detail)
+
+    async def listen(self, tried: Event[None], forgotten: Callable[[], object]) -> None:
+        """Keep open the stream of what belongs to no request, if the server has one."""
+        parser, failures, hasWorked = EventParser(self._limit), 0, False
+        while True:
+            try:
+                response = await self._get(parser)
+                failures, hasWorked = 0, True
+                tried.fire(None)
+                await self._readEvents(response, parser, None)
+            except (Disconnected, BadReply) as error:
+                tried.fire(None)
+                failures += 1
+                status = (error.status or 0) if isinstance(error, HTTPFailure) else None
+                isFinal = status is not None and status < 500 and status not in (409, 429)
+                if status == 404 and hasWorked:
+                    forgotten()
+                if isFinal and not parser.lastId:
+                    return
+                # Resuming would also bring back an event that could not be read.
+                if isFinal or failures >= _RESUMPTIONS or isinstance(error, BadReply):
+                    parser.lastId = b""
+            backoff = min(_RETRY * 2 ** min(failures - 1, 10), _SLOWEST_RETRY) if failures else 0
+            await deferLater(self._reactor, max(_delay(parser), backoff))
+            parser = EventParser(self._limit, parser.lastId, parser.retry)
+
+    async def _follow(self, response: Any, id: int) -> None:
+        """Read a request's stream, resuming it until the reply has come."""
+        session, parser = self._session, EventParser(self._limit)
+        while True:
+            cause = Disconnected("the server ended its stream before it had replied")
+            try:
+                await self._readEvents(response, parser, id)
+            except Disconnected as error:
+                cause = error
+            if id not in session.pending:
+                return
+            if session.revision.stateless or not parser.lastId:
+                raise cause
+            await deferLater(self._reactor, _delay(parser))
+            parser = EventParser(self._limit, parser.lastId, parser.retry)
+            response = await self._get(parser)
+
+    async def _readEvents(self, response: Any, parser: EventParser, id: int | None) -> None:
+        session = self._session
+        lingering: Any = None
+
+        def consume(data: bytes) -> None:
+            nonlocal lingering
+            try:
+                for name, event in parser.feed(data):
+                    if name == b"message" and not event.isspace():
+                        session.receive(self._decode(event))
+            except EventTooLong:
+                raise tooLong(self._limit) from None
+            if not (id is None or id in session.pending or lingering or isOver):
+                # A stream that ends by itself leaves its connection fit for the next request.
+                lingering = self._reactor.callLater(_LINGER_SECONDS, session.link.abandon, id)
+
+        isOver = False
+        try:
+            await self._fetcher.stream(response, consume)
+        finally:
+            # A callback that cancels its call ends this from inside `consume`.
+            isOver = True
+            if lingering is not None and lingering.active():
+                lingering.cancel()
+
+    async def _get(self, parser: EventParser) -> Any:
+        headers = self._headers() | {"accept": EVENTS}
+        if parser.lastId:
+            headers["last-event-id"] = parser.lastId
+        response = await self._fetcher.fetch(b"GET", headers, None)
+        if response.code != 200 or _typeOf(response) != EVENTS:
+            raise await self.failure(response, None)
+        return response
+
+    def _decode(self, data: bytes) -> Any:
+        self._session.trace("in", data)
+        try:
+            return decode(data)
+        except ProtocolError as error:
+            raise BadReply(f"in the server's reply, {error.message}") from None
+
+
+def _typeOf(response: Any) -> str:
+    return header(response, "content-type").partition(";")[0].strip().lower()
+
+
+def _delay(parser: EventParser) -> float:
+    return _RETRY if parser.retry is None else max(parser.retry, _QUICKEST_RETRY)

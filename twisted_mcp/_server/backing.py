@@ -75,6 +75,7 @@ class Backing:
             await self.shut()
             raise
         self._tasks = tasks
+        core.cluster.mention("joined")
 
     def close(self, drain: float) -> Deferred[None]:
         return self._tasks.close(drain) if self._tasks else succeed(None)

@@ -109,6 +109,7 @@ class Cluster:
     def _reconnected(self) -> None:
         self._missed()
         self._makeUp()
+        self.mention("joined")
 
     def _heardMissed(self, event: JSON) -> None:
         self._missed()

@@ -182,7 +182,8 @@ class GuardedSite(Site):
         self._emptied: list[Deferred[None]] = []
 
     def acceptableProtocols(self) -> list[bytes]:
-        return [b"http/1.1"]
+        # Without ALPN there is only HTTP/1.1. With it, Twisted 24.11 fails on a recent pyOpenSSL.
+        return []
 
     def log(self, request: Any) -> None:
         """No access log: it is a large share of a request's cost, and a URL can hold a token."""

@@ -83,13 +83,18 @@ class Endpoint:
         busy = [*self.open, *(web.session for web in sessions.known.values() if web.isBusy())]
         self._draining += 1
         await DeferredList([session.drain(drain) for session in busy])
-        waiting = list(self.waiting)
-        for each in waiting:
-            each.cancel()
+        written = bool(busy or self.waiting)
+        self._refuseWaiting()
         sessions.clear()
-        if busy or waiting:
+        if written:
             await deferLater(self.core.reactor, _FLUSH_SECONDS)
+        self._refuseWaiting()
         self._draining -= 1
+
+    def _refuseWaiting(self) -> None:
+        # Answering one can start the next request of its connection.
+        while self.waiting:
+            self.waiting.pop().cancel()
 
     def _post(self, visit: Visit, caller: Caller | None) -> None:
         settings = self.core.settings

@@ -1,5 +1,6 @@
 """The contract of `ITaskStore`, on each of the three stores, with real threads and sockets."""
 
+import pytest
 import pytest_twisted
 from twisted.internet.defer import gatherResults, maybeDeferred
 from zope.interface.verify import verifyObject
@@ -22,28 +23,35 @@ class Awaited:
         return lambda *arguments: maybeDeferred(getattr(self.store, name), *arguments)
 
 
-@pytest_twisted.async_yield_fixture(params=["memory", "sqlite", "redis"])
-async def store(request, tmp_path):
+@pytest.fixture(params=["memory", "sqlite", "redis"])
+def place(request, tmp_path):
+    """A fixture of its own, since skipping from an asynchronous one stops the reactor."""
+    if request.param == "redis":
+        with Redis(tmp_path) as server:
+            yield server
+    else:
+        yield request.param
+
+
+@pytest_twisted.async_yield_fixture()
+async def store(place, tmp_path):
     from twisted.internet import reactor
 
-    if request.param == "redis":
+    if isinstance(place, Redis):
         from twisted_mcp._server.redis.link import Link
         from twisted_mcp._server.redis.shared import RedisStore
 
-        server = Redis(tmp_path)
-        server.start()
-        request.addfinalizer(server.kill)
-        link = Link(Address.parse(server.url), reactor)
+        link = Link(Address.parse(place.url), reactor)
         await link.start()
         store = Awaited(RedisStore(link))
-    elif request.param == "sqlite":
+    elif place == "sqlite":
         store = Awaited(SQLiteStore(tmp_path / "tasks.db", reactor))
     else:
         store = Awaited(MemoryStore())
     await store.open()
     yield store
     await store.close()
-    if request.param == "redis":
+    if isinstance(place, Redis):
         link.stop()
 
 

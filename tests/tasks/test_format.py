@@ -4,8 +4,9 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from twisted.logger import formatEvent, globalLogPublisher
+
 from twisted_mcp import Caller
-from twisted_mcp._server.tasks.record import NewerFormat
 
 from ..cluster.nodes import Node
 from ..support.redis import Redis
@@ -43,28 +44,28 @@ class FormatTests(TaskCase):
         job.done.callback("again")
         self.assertEqual(client.text("repeatable"), "again")
 
-    def refusal(self, file, kind):
-        before = file.read_bytes()
+    def refusal(self, file):
+        before, events = file.read_bytes(), []
+        globalLogPublisher.addObserver(events.append)
+        self.addCleanup(globalLogPublisher.removeObserver, events.append)
         self.assertIn("failed to start", self.serve(tasks=file).error("tools/list")["message"])
         self.assertEqual(file.read_bytes(), before)
-        [failure] = self.flushLoggedErrors(kind)
-        self.assertIn(str(file), failure.getErrorMessage())
-        return failure.getErrorMessage()
+        [reason] = map(formatEvent, events)
+        self.assertIn(str(file), reason)
+        return reason
 
     def test_a_newer_file_is_refused(self):
         file = execute(self.file(), FORMAT_1 + "PRAGMA user_version = 2;")
-        self.assertIn(
-            "has format 2, and this twisted_mcp reads up to 1", self.refusal(file, NewerFormat)
-        )
+        self.assertIn("has format 2, and this twisted_mcp reads up to 1", self.refusal(file))
 
     def test_another_programs_database_is_refused(self):
         file = execute(self.file(), "CREATE TABLE tasks (title)")
-        self.assertIn("some other database", self.refusal(file, ValueError))
+        self.assertIn("some other database", self.refusal(file))
 
     def test_a_file_that_is_no_database_is_refused(self):
         file = self.file()
         file.write_text("a shopping list\n" * 100)
-        self.assertIn("not a database", self.refusal(file, ValueError))
+        self.assertIn("not a database", self.refusal(file))
 
     def test_a_newer_record_is_refused_and_kept(self):
         client, store = self.serveShared()

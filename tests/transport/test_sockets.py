@@ -98,6 +98,16 @@ def test_aListenerDaemonises(tmp_path):
     assert "Serving MCP on" in (tmp_path / "twistd.log").read_text()
 
 
+def test_aDaemonThatCannotStartSaysSoByItsStatus(tmp_path):
+    (tmp_path / "tasks").write_text("not a database, though long enough to be taken for one")
+    done = run([TWISTD, *SERVE, "--listen", "unix:s", "--tasks", "tasks"], tmp_path)
+    assert done.returncode == 1
+    waitFor(lambda: not (tmp_path / "twistd.pid").exists())
+    log = (tmp_path / "twistd.log").read_text()
+    assert "Cannot start: cannot keep tasks in" in log
+    assert "Traceback" not in log
+
+
 @pytest.mark.parametrize("runner", [[TWISTD], FOREGROUND, [TWIST]], ids=["daemon", "-n", "twist"])
 def test_aPortInUseIsToldPlainly(tmp_path, runner):
     with socket.create_server(("127.0.0.1", 0)) as taken:

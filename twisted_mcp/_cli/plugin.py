@@ -11,7 +11,7 @@ from .._transport.listeners import ListenService
 from .._transport.server import Server
 from .loading import LoadError, loadServer
 from .options import Options, refuse
-from .process import HostedService, exitIfStartFails
+from .process import DaemonReport, HostedService, exitIfStartFails
 from .trace import Trace
 
 __all__ = ["Options", "makeService"]
@@ -59,7 +59,7 @@ def _services(server: Server, options: Options, folder: Path) -> list[IService]:
             HTTPService(mcp, each, allowUnauthenticated=exposed) for each in options["http"]
         ]
     _allowDescriptors(server.maxConnections * len(services) + 1024)
-    return services
+    return [*services, DaemonReport(server, options.parent or {})]
 
 
 def _allowDescriptors(wanted: int) -> None:

@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from twisted.application.service import Service
 from twisted.internet.defer import Deferred
 from twisted.internet.error import CannotListenError
 
@@ -22,6 +23,26 @@ class HostedService(StdioService):
         endWithHost(self)
         _reuseFreedMemory()
         super().startService()
+
+
+class DaemonReport(Service):
+    """Has twistd's parent process wait for the start-up hooks, and exit with their status."""
+
+    def __init__(self, server: Server, twistd: Any) -> None:
+        self._server = server
+        self._twistd = twistd
+
+    def startService(self) -> None:
+        super().startService()
+        # Left to twistd, the parent would be told of success before the reactor has run.
+        pipe = self._twistd.pop("statusPipe", None)
+
+        def report(failure: object) -> None:
+            with suppress(OSError), open(pipe, "wb") as parent:
+                parent.write(b"0" if failure is None else b"1 the server failed to start")
+
+        if pipe is not None:
+            self._server._core.lifecycle.hooks.whenReady().addBoth(report)
 
 
 def exitIfStartFails(server: Server) -> Deferred[None]:

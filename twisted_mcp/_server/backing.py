@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from twisted.internet.defer import Deferred, succeed
 
+from .._toolset.errors import ToolError
 from .._toolset.notices import Notice
 from .._wire.codec import JSON
 from ..interfaces import ITaskStore
@@ -17,6 +18,7 @@ from .sealing import SECRET_VARIABLE
 from .settings import Settings
 from .tasks.extension import Tasks
 from .tasks.memory import MemoryStore
+from .tasks.record import NewerFormat
 
 if TYPE_CHECKING:
     from .core import Core
@@ -67,12 +69,15 @@ class Backing:
             store = RedisStore(self._link) if store is None else store
         tasks = Tasks(core, MemoryStore() if store is None else store)
         try:
-            await core.cluster.start(bus, self._missedNotices)
+            await core.cluster.start(bus, core.hub.deliverEverything)
             if self._link is not None:
                 await self._link.start()
             await tasks.start()
-        except BaseException:
+        except BaseException as error:
             await self.shut()
+            if isinstance(error, ValueError | NewerFormat):
+                # These say all that there is to say, and a traceback would bury it.
+                raise ToolError(str(error)) from error
             raise
         self._tasks = tasks
         core.cluster.mention("joined")
@@ -92,11 +97,6 @@ class Backing:
 
     def heardNotice(self, event: JSON) -> None:
         self._core.hub.deliver(Notice(event["method"], event["uri"], frozenset(event["scopes"])))
-
-    def _missedNotices(self) -> None:
-        """There is no telling what changed while the bus was away, so say that everything did."""
-        for method, uri in list(self._core.hub._byTopic):
-            self._core.hub.deliver(Notice(method, uri))
 
     def heardCancellation(self, event: JSON) -> None:
         if self._tasks is not None:

@@ -7,6 +7,7 @@ from typing import Any
 from twisted.internet.defer import Deferred, fail, succeed
 from twisted.logger import Logger
 
+from .._toolset.errors import ToolError
 from .._toolset.handler import Handler
 from .._toolset.registry import Registry
 from .._wire.errors import BUSY, INTERNAL_ERROR, ProtocolError
@@ -67,10 +68,13 @@ class Hooks:
             try:
                 for registry in unstarted:
                     await self._startOne(registry)
-            except BaseException:
+            except BaseException as error:
                 if self._refusal is not None:
                     break
-                _log.failure("A start-up hook failed")
+                if isinstance(error, ToolError):
+                    _log.critical("Cannot start: {reason}", reason=str(error))
+                else:
+                    _log.failure("A start-up hook failed")
                 if late:
                     self._unmount(registry)
                 else:

@@ -148,4 +148,4 @@ def runStdio(server: Server) -> None:
         watchdog.disarm()
         service._streams.restore()
     if server._core.lifecycle.hooks.failed:
-        raise RuntimeError("a start-up hook failed; its traceback is in the log")
+        raise RuntimeError("a start-up hook failed; the log says why")

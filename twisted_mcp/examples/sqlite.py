@@ -80,7 +80,7 @@ class Database:
     @tools.startup
     def open(self) -> None:
         if self.path is not None and not self.path.is_file():
-            raise FileNotFoundError(f"there is no database at {self.path} (TWISTED_MCP_SQLITE)")
+            raise ToolError(f"there is no database at {self.path} (TWISTED_MCP_SQLITE)")
         self._pool = ConnectionPool(
             "sqlite3",
             ":memory:" if self.path is None else f"{self.path.resolve().as_uri()}?mode=ro",

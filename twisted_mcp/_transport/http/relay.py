@@ -236,7 +236,7 @@ def _kindOf(message: Any) -> Kind | None:
 def _isForeign(web: WebSession, message: Any) -> bool:
     kind = _kindOf(message)
     if kind is Kind.RESPONSE:
-        return idOf(message) not in web.session.handshake.inquiries._waiting
+        return not web.session.handshake.inquiries.awaits(idOf(message))
     if kind is not Kind.NOTIFICATION or message["method"] != CANCELLED:
         return False
     params = message.get("params")

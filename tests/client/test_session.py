@@ -383,6 +383,15 @@ class Subscribing(ScriptedCase):
         self.server.transport.loseConnection()
         self.failureResultOf(closed, Disconnected)
 
+    def test_thatCanBeAwaitedAfterwardsToo(self):
+        subscription = self.subscribe()
+        self.server.transport.loseConnection()
+
+        async def wait():
+            await subscription.whenClosed()
+
+        self.failureResultOf(wait(), Disconnected)
+
     def test_closingItCancelsTheStream(self):
         self.subscribe().close()
         cancelled = self.server.take("notifications/cancelled")

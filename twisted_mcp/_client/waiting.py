@@ -8,6 +8,7 @@ from twisted.internet.defer import (
     CancelledError,
     Deferred,
     FirstError,
+    fail,
     gatherResults,
     maybeDeferred,
     succeed,
@@ -117,7 +118,8 @@ class Event(Generic[T]):
 
     def wait(self) -> Deferred[T]:
         if self.happened:
-            return succeed(self._outcome)
+            outcome = self._outcome
+            return fail(outcome) if isinstance(outcome, Failure) else succeed(outcome)
         waiter: Deferred[T] = Deferred(lambda waiter: self._waiting.pop(waiter, None))
         self._waiting[waiter] = None
         return waiter

@@ -57,6 +57,24 @@ class Calls(ScriptedCase):
         self.server.send(id=id, result=text("late"))
         self.assertEqual(self.server.read(), [])
 
+    def test_eachCallTimesOutFromItsOwnStart(self):
+        client = self.connected()
+        first = self.calling(client)
+        self.clock.advance(10)
+        second = client.call("t")
+        self.clock.advance(10)
+        third = client.call("t")
+        self.server.answer("tools/call", text("a"))
+        self.successResultOf(first)
+        self.clock.advance(49)
+        self.assertNoResult(second)
+        self.clock.advance(1)
+        self.failureResultOf(second, TimedOut)
+        self.assertNoResult(third)
+        self.clock.advance(10)
+        self.failureResultOf(third, TimedOut)
+        self.assertEqual(self.clock.getDelayedCalls(), [])
+
     def test_infinityIsNoTimeout(self):
         self.calling(self.connected(), timeout=math.inf)
         self.assertEqual(self.clock.getDelayedCalls(), [])

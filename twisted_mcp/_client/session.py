@@ -36,7 +36,7 @@ from .answers import MAX_QUESTIONS, answer, capabilitiesOf
 from .errors import BadReply, Disconnected, errorFrom
 from .settings import Settings
 from .values import Log, Progress, lenient
-from .waiting import Event, Operation, Stopwatch, ignore
+from .waiting import Deadlines, Event, Operation, Stopwatch, ignore
 
 _log = Logger("twisted_mcp")
 
@@ -94,6 +94,7 @@ class Session:
         self._reporters: dict[int, Reporter] = {}
         self._listeners: dict[int, Listener] = {}
         self._abandoned: deque[RequestId | None] = deque(maxlen=_REMEMBERED_CANCELLATIONS)
+        self._deadlines = Deadlines(self.reactor, settings.timeout)
         self._operations: dict[Operation, None] = {}
         self._questions: dict[RequestId, Deferred[JSON]] = {}
         # In the handshake era a question does not say which call it is for, so all calls wait.
@@ -123,7 +124,7 @@ class Session:
             started = work(operation, *arguments)
         except Exception:
             started = fail()
-        operation.follow(started, timeout)
+        operation.follow(started, timeout, self._deadlines)
         return operation.result
 
     def request(

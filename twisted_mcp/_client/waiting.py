@@ -1,6 +1,7 @@
 """Deadlines, and ways of waiting that cancellation cannot be kept out of."""
 
 from collections.abc import Callable, Iterable
+from itertools import takewhile
 from math import inf
 from typing import Any, Generic, TypeVar
 
@@ -44,10 +45,43 @@ class Stopwatch:
         return work
 
 
+class Deadlines:
+    """One timer for all operations with the same timeout, since they fall due in their order."""
+
+    def __init__(self, reactor: Any, timeout: float) -> None:
+        self.timeout = timeout
+        self._reactor = reactor
+        self._due: dict[Operation, float] = {}
+        self._timer: Any = None
+
+    def add(self, operation: "Operation") -> None:
+        due = self._due[operation] = self._reactor.seconds() + self.timeout
+        if self._timer is None:
+            self._timer = self._reactor.callLater(self.timeout, self._ring, due)
+
+    def discard(self, operation: "Operation") -> None:
+        self._due.pop(operation, None)
+        if not self._due and self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+
+    def _ring(self, setFor: float) -> None:
+        now, self._timer = max(self._reactor.seconds(), setFor), None
+        expired = list(takewhile(lambda each: self._due[each] <= now, self._due))
+        for operation in expired:
+            del self._due[operation]
+        if self._due:
+            due = next(iter(self._due.values()))
+            self._timer = self._reactor.callLater(due - now, self._ring, due)
+        for operation in expired:
+            operation.expire(self.timeout)
+
+
 class Operation:
     """One thing that the user asked for, which may take many requests, under one deadline."""
 
-    __slots__ = ("_excused", "_label", "_open", "_reactor", "_timer", "_work", "result", "thinking")
+    _timer: Any = None
+    _shared: Deadlines | None = None
 
     def __init__(
         self, reactor: Any, others: dict["Operation", None], label: str, thinking: Stopwatch | None
@@ -55,7 +89,6 @@ class Operation:
         self._reactor = reactor
         self._open = others
         self._label = label
-        self._timer: Any = None
         self._work: Deferred[Any] | None = None
         # A person who takes long to answer is not a server that takes long.
         self.thinking = thinking
@@ -63,13 +96,18 @@ class Operation:
         self.result: Deferred[Any] = Deferred(self._cancel)
         others[self] = None
 
-    def follow(self, work: Deferred[Any], timeout: float) -> None:
+    def follow(self, work: Deferred[Any], timeout: float, shared: Deadlines | None = None) -> None:
         self._work = work
         work.addBoth(self._settle)
         if self not in self._open:
             work.cancel()
-        elif timeout != inf:
-            self._timer = self._reactor.callLater(timeout, self._expire, timeout)
+        elif timeout == inf:
+            return
+        elif shared is not None and shared.timeout == timeout:
+            self._shared = shared
+            shared.add(self)
+        else:
+            self._timer = self._reactor.callLater(timeout, self.expire, timeout)
 
     def stop(self, error: BaseException) -> None:
         if self._leave():
@@ -89,20 +127,24 @@ class Operation:
         if self not in self._open:
             return False
         del self._open[self]
+        if self._shared is not None:
+            self._shared.discard(self)
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
         return True
 
-    def _expire(self, timeout: float) -> None:
+    def expire(self, timeout: float) -> None:
         self._timer = None
+        if self not in self._open:
+            return
         if self.thinking is not None:
             owed = self.thinking.read() - self._excused
             if self.thinking.running:
                 owed = max(owed, min(timeout, 1.0))
             if owed > 0:
                 self._excused += owed
-                self._timer = self._reactor.callLater(owed, self._expire, timeout)
+                self._timer = self._reactor.callLater(owed, self.expire, timeout)
                 return
         reason = f"{self._label} got no answer in {timeout:g} s; allow it more with timeout="
         self.stop(TimedOut(reason))

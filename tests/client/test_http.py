@@ -308,7 +308,10 @@ async def test_certificatesAndNamesAreVerified():
 
     certificate, mock = selfSigned("localhost"), Mock()
     trusted = trustRootFromCertificates([certificate])
-    port = reactor.listenSSL(0, Site(mock), certificate.options(), interface="127.0.0.1")
+    site = Site(mock)
+    # With ALPN, Twisted 24.11 cannot serve TLS on a recent pyOpenSSL.
+    site.acceptableProtocols = list
+    port = reactor.listenSSL(0, site, certificate.options(), interface="127.0.0.1")
     number = port.getHost().port
     try:
         for host, trustRoot in (("localhost", None), ("127.0.0.1", trusted)):

@@ -3,10 +3,12 @@
 import json
 import os
 import sys
+from contextlib import suppress
+from posixpath import dirname
 
 from twisted.internet.task import react
 
-from twisted_mcp.client import connect
+from twisted_mcp.client import BadReply, connect
 
 CONTEXT = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
 
@@ -43,6 +45,17 @@ async def echoSchema(client):
     await client.call("json_schema_echo", {"schema": schema})
 
 
+async def listSkills(client):
+    await client.skills()
+
+
+async def loadSkills(client):
+    for skill in await client.skills():
+        with suppress(BadReply):
+            for file in skill["resources"]:
+                await client.readSkill(skill, file["uri"].removeprefix(dirname(skill["uri"]) + "/"))
+
+
 SCENARIOS = {
     "initialize": listTools,
     "tools_call": add,
@@ -55,6 +68,10 @@ SCENARIOS = {
     "http-invalid-tool-headers": callEveryTool,
     "json-schema-ref-no-deref": listTools,
     "json-schema-2020-12-preservation": echoSchema,
+    "sep-2640-client-no-prefetch": listSkills,
+    "sep-2640-client-verify-digest": loadSkills,
+    "sep-2640-client-verify-size": loadSkills,
+    "sep-2640-client-verify-frontmatter": loadSkills,
 }
 
 

@@ -1,6 +1,7 @@
-"""The official suite's client scenarios, but for `auth/` and the Skills extension."""
+"""The official suite's client scenarios, but for `auth/`."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -27,6 +28,10 @@ SCENARIOS = [
     ("json-schema-ref-no-deref", "2026-07-28"),
     ("json-schema-2020-12-preservation", "2025-11-25"),
     ("json-schema-2020-12-preservation", "2026-07-28"),
+    ("sep-2640-client-no-prefetch", None),
+    ("sep-2640-client-verify-digest", None),
+    ("sep-2640-client-verify-size", None),
+    ("sep-2640-client-verify-frontmatter", None),
 ]
 
 
@@ -36,10 +41,15 @@ def suite(*arguments):
     return subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=90)
 
 
+def test_noScenarioIsLeftOut():
+    listed = re.findall(r"^  - (\S+)", suite("list", "--client").stdout, re.MULTILINE)
+    assert {name for name in listed if not name.startswith("auth/")} == set(dict(SCENARIOS))
+
+
 @pytest.mark.parametrize(("scenario", "revision"), SCENARIOS)
 def test_scenarioPasses(scenario, revision, tmp_path):
     client = shlex.join([sys.executable, str(HERE / "client.py")])
-    version = ["--spec-version", revision]
+    version = ["--spec-version", revision] if revision else []
     ran = suite("client", "--command", client, "--scenario", scenario, *version, "-o", tmp_path)
     assert ran.returncode == 0, ran.stdout + ran.stderr
     [report] = tmp_path.rglob("checks.json")

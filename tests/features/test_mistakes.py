@@ -3,7 +3,8 @@
 import enum
 import sys
 
-from twisted_mcp import Server
+from twisted_mcp import ListenService, Server, StdioService, runStdio
+from twisted_mcp.web import MCPResource
 
 from ..support.wire import textOf
 from .case import FeatureCase
@@ -60,3 +61,7 @@ class Mistakes(FeatureCase):
         self.assertIn("same hash", textOf(wire.call("size", members=alike)))
         self.assertIn("same hash", textOf(wire.call("size", names=dict.fromkeys(alike, ""))))
         self.assertEqual(textOf(wire.call("size", members=[-1, -2] * 500)), "2")
+
+    def test_a_toolset_in_the_place_of_a_server_names_the_remedy(self):
+        for serve in (runStdio, StdioService, MCPResource, lambda it: ListenService(it, "tcp:0")):
+            self.assertIn("Server(toolset)", str(self.assertRaises(TypeError, serve, self.tools)))

@@ -15,7 +15,7 @@ def samplesOf(page):
     return "\n\n".join(re.findall(r"^```python\n(.*?)^```$", page.read_text(), re.S | re.M))
 
 
-@pytest.mark.parametrize("page", filter(samplesOf, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(samplesOf, PAGES)), ids=lambda page: page.name)
 def test_the_samples_of_a_page_run(page, tmp_path):
     source = samplesOf(page)
     (tmp_path / "samples.py").write_text(source)

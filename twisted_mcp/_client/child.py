@@ -13,7 +13,8 @@ from twisted.internet.process import ProcessReader, ProcessWriter
 from twisted.internet.protocol import connectionDone
 from twisted.internet.task import deferLater
 
-from .waiting import Event, atMost
+from .._transport.event import Event
+from .waiting import atMost
 
 # What a server gets after the end of its input, and again after SIGTERM.
 GRACE_SECONDS = 2.0

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, TypeVar, overload
 
-from twisted.internet.defer import Deferred, fail
+from twisted.internet.defer import Deferred, execute, fail
 
 from .._schema.compiler import ANYTHING
 from .._schema.shape import Mismatch
@@ -13,6 +13,7 @@ from .conversion import convert, shapeFor
 from .listing import everything
 from .rounds import Conversation
 from .session import Reporter, Session
+from .skills import listedFile, verified
 from .subscriptions import Subscription, Subscriptions
 from .tools import Tools
 from .values import Notice, Reply, contentsFrom, lenient, member, messagesFrom
@@ -71,6 +72,20 @@ class Client:
     def prompts(self, *, timeout: float | None = None) -> Deferred[list[JSON]]:
         """The definition of every prompt."""
         return self._list("prompts", timeout)
+
+    def skills(self, *, timeout: float | None = None) -> Deferred[list[JSON]]:
+        """The entry of every skill. None of their files is fetched."""
+        return self._list("skills", timeout)
+
+    def readSkill(
+        self, skill: JSON, path: str = "SKILL.md", *, timeout: float | None = None
+    ) -> Deferred[Embedded]:
+        """A file of a skill, once it has been checked against the skill's entry."""
+
+        def read(file: JSON) -> Deferred[Embedded]:
+            return self.read(file["uri"], timeout=timeout).addCallback(verified, skill, file)
+
+        return execute(listedFile, skill, path).addCallback(read)
 
     @overload
     def call(

@@ -8,6 +8,7 @@ from twisted.internet.defer import Deferred, DeferredSemaphore, succeed
 from twisted.internet.task import deferLater
 from twisted.python.failure import Failure
 
+from .._transport.event import Event
 from .._wire.codec import JSON, encode
 from .._wire.headers import encodeValue
 from .._wire.messages import TARGETS
@@ -16,7 +17,7 @@ from .fetching import MAX_CONNECTIONS, Fetcher, header
 from .opening import handshake
 from .responses import EVENTS, JSON_TYPE, Responses
 from .session import Session
-from .waiting import Event, atMost, ignore, together
+from .waiting import atMost, ignore, together
 
 # What cancellations and the end of a session get when the client closes.
 GRACE_SECONDS = 2.0

@@ -16,6 +16,7 @@ _LISTS = {
     "prompts": ("prompts/list", "name"),
     "resources": ("resources/list", "uri"),
     "resourceTemplates": ("resources/templates/list", "uriTemplate"),
+    "skills": ("skills/list", "uri"),
 }
 
 

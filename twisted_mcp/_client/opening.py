@@ -7,6 +7,7 @@ from typing import Any
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
+from .._transport.event import Event
 from .._wire.codec import JSON, quoted
 from .._wire.errors import HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION, ProtocolError
 from .._wire.messages import SERVER_INFO, notification
@@ -16,7 +17,7 @@ from .errors import BadReply, Disconnected, TimedOut
 from .session import Link, Session
 from .settings import Settings
 from .values import lenient
-from .waiting import Event, Operation, atMost, ignore
+from .waiting import Operation, atMost, ignore
 
 # Gives a link that reports to the session. It may be asked for a second one.
 Dial = Callable[[Session], Awaitable[Link]]

@@ -6,6 +6,7 @@ from typing import Any
 
 from twisted.internet.task import deferLater
 
+from .._transport.event import Event
 from .._wire.codec import decode
 from .._wire.errors import ProtocolError
 from .._wire.events import EventParser, EventTooLong
@@ -13,7 +14,6 @@ from .errors import BadReply, Disconnected, HTTPFailure, errorFrom, tooLong
 from .fetching import Fetcher, header
 from .session import Session
 from .values import lenient
-from .waiting import Event
 
 EVENTS, JSON_TYPE = "text/event-stream", "application/json"
 

@@ -11,6 +11,7 @@ from twisted.internet.task import deferLater
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
+from .._transport.event import Event
 from .._wire.codec import JSON, quoted
 from .._wire.errors import BUSY, INTERNAL_ERROR, INVALID_PARAMS, ProtocolError
 from .._wire.messages import (
@@ -36,7 +37,7 @@ from .answers import MAX_QUESTIONS, answer, capabilitiesOf
 from .errors import BadReply, Disconnected, errorFrom
 from .settings import Settings
 from .values import Log, Progress, lenient
-from .waiting import Deadlines, Event, Operation, Stopwatch, ignore
+from .waiting import Deadlines, Operation, Stopwatch, ignore
 
 _log = Logger("twisted_mcp")
 

@@ -5,17 +5,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from twisted.internet.defer import Deferred, succeed
-from twisted.internet.interfaces import IPushProducer
 from twisted.internet.protocol import connectionDone
 from twisted.python.failure import Failure
-from zope.interface import implementer
 
+from .._transport.backlog import Backlog
+from .._transport.event import Event
 from .._transport.lines import MessageProtocol
 from .._wire.codec import JSON, encode, quoted
 from .._wire.errors import ProtocolError
 from .errors import BadReply, Disconnected, tooLong
 from .session import Session
-from .waiting import Event
 
 # What a connection gets to flush when it is closed.
 GRACE_SECONDS = 2.0
@@ -28,23 +27,6 @@ _REPLY = re.compile(
 _UNNAMED_REPLY = re.compile(rb'\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"(?:result|error)"')
 
 
-@implementer(IPushProducer)
-class _Unread:
-    """Counts the answers written since the transport's buffer filled."""
-
-    full = False
-    bytes = 0
-
-    def pauseProducing(self) -> None:
-        self.full = True
-
-    def resumeProducing(self) -> None:
-        self.full, self.bytes = False, 0
-
-    def stopProducing(self) -> None:
-        pass
-
-
 class StreamLink(MessageProtocol):
     hasHeaders = False
 
@@ -53,7 +35,7 @@ class StreamLink(MessageProtocol):
         self.session = session
         # Before the connection is made, since a server may speak or hang up at once.
         session.link = self
-        self._unread = _Unread()
+        self._unread = Backlog()
         self._closed: Event[None] = Event()
         self._deadline: Any = None
 

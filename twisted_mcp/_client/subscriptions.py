@@ -7,12 +7,13 @@ from typing import Any
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
+from .._transport.event import Event
 from .._wire.codec import JSON
 from .._wire.messages import PROMPTS_CHANGED, RESOURCE_UPDATED, RESOURCES_CHANGED, TOOLS_CHANGED
 from .errors import BadReply
 from .session import Session, inform
 from .values import Change, Notice, lenient
-from .waiting import Event, together
+from .waiting import together
 
 _CHANGES: dict[str, Change] = {
     TOOLS_CHANGED: "tools",

@@ -9,6 +9,7 @@ from twisted.python.failure import Failure
 
 from .._schema.handwritten import Handwritten
 from .._schema.shape import Mismatch, Unsupported
+from .._transport.event import Event
 from .._wire.codec import JSON, quoted
 from .._wire.errors import HEADER_MISMATCH, ProtocolError
 from .._wire.headers import Mirrors, argumentAt, encodeValue, mirrors
@@ -18,7 +19,7 @@ from .listing import everything
 from .rounds import Conversation
 from .session import Reporter, Session
 from .values import Reply, lenient
-from .waiting import Event, Operation
+from .waiting import Operation
 
 _log = Logger("twisted_mcp")
 

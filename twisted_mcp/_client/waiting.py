@@ -3,16 +3,14 @@
 from collections.abc import Callable, Iterable
 from itertools import takewhile
 from math import inf
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from twisted.internet.defer import (
     CancelledError,
     Deferred,
     FirstError,
-    fail,
     gatherResults,
     maybeDeferred,
-    succeed,
 )
 from twisted.python.failure import Failure
 
@@ -148,31 +146,6 @@ class Operation:
                 return
         reason = f"{self._label} got no answer in {timeout:g} s; allow it more with timeout="
         self.stop(TimedOut(reason))
-
-
-class Event(Generic[T]):
-    """Happens once. Any number may wait for it, and one who cancels disturbs no other."""
-
-    def __init__(self) -> None:
-        self._waiting: dict[Deferred[T], None] = {}
-        self._outcome: Any = None
-        self.happened = False
-
-    def wait(self) -> Deferred[T]:
-        if self.happened:
-            outcome = self._outcome
-            return fail(outcome) if isinstance(outcome, Failure) else succeed(outcome)
-        waiter: Deferred[T] = Deferred(lambda waiter: self._waiting.pop(waiter, None))
-        self._waiting[waiter] = None
-        return waiter
-
-    def fire(self, outcome: T | Failure) -> None:
-        if not self.happened:
-            self.happened, self._outcome = True, outcome
-            for waiter in list(self._waiting):
-                if not waiter.called:
-                    waiter.callback(outcome)
-            self._waiting.clear()
 
 
 def _standIn(work: Deferred[Any]) -> Deferred[Any]:

@@ -1,12 +1,11 @@
 """A server's end of a stream of lines."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
-from twisted.internet.defer import Deferred, succeed
+from twisted.internet.defer import Deferred
 from twisted.internet.error import ConnectionDone
-from twisted.internet.interfaces import IHalfCloseableProtocol, IPushProducer
+from twisted.internet.interfaces import IHalfCloseableProtocol
 from twisted.internet.protocol import connectionDone
 from twisted.logger import Logger
 from twisted.python.failure import Failure
@@ -20,6 +19,8 @@ from .._toolset.caller import Caller
 from .._wire.codec import JSON, encode
 from .._wire.errors import INVALID_REQUEST, ProtocolError
 from .._wire.messages import errorReply
+from .backlog import Backlog
+from .event import Event
 from .lines import MessageProtocol
 
 _log = Logger("twisted_mcp")
@@ -39,7 +40,7 @@ class Connection:
 
     def __init__(self, protocol: "ServerProtocol") -> None:
         self._protocol = protocol
-        self._waiting: list[Deferred[None]] | None = []
+        self._closed: Event[None] = Event()
 
     @property
     def address(self) -> Any:
@@ -49,41 +50,13 @@ class Connection:
     def close(self, drain: float = 0) -> Deferred[None]:
         """Close it, giving open requests `drain` seconds to finish. Fires when it is closed."""
         closed = self.whenClosed()
-        if self._waiting is not None:
+        if not self._closed.happened:
             self._protocol.drain(drain)
         return closed
 
     def whenClosed(self) -> Deferred[None]:
         """Fires when it has closed, for whatever reason."""
-        if self._waiting is None:
-            return succeed(None)
-        self._waiting.append(Deferred())
-        return self._waiting[-1]
-
-    def _closed(self) -> None:
-        waiting, self._waiting = self._waiting or [], None
-        for closed in waiting:
-            closed.callback(None)
-
-
-@implementer(IPushProducer)
-class Backlog:
-    """Counts what has been written since the transport said that its buffer was full."""
-
-    def __init__(self, onCleared: Callable[[], object]) -> None:
-        self._onCleared = onCleared
-        self.full = False
-        self.bytes = 0
-
-    def pauseProducing(self) -> None:
-        self.full = True
-
-    def resumeProducing(self) -> None:
-        self.full, self.bytes = False, 0
-        self._onCleared()
-
-    def stopProducing(self) -> None:
-        pass
+        return self._closed.wait()
 
 
 @implementer(IHalfCloseableProtocol)
@@ -199,7 +172,7 @@ class ServerProtocol(MessageProtocol):
         lifecycle.attached.discard(self.connection)
         if self._accepted:
             lifecycle.tell("disconnected", self.connection)
-        self.connection._closed()
+        self.connection._closed.fire(None)
 
     def _deliver(self) -> None:
         self._turnEnds = self._seconds() + TURN_SECONDS

@@ -10,7 +10,7 @@ from twisted.internet.interfaces import IStreamServerEndpoint
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
-from .server import LineFactory, Server
+from .server import LineFactory, Server, coreOf
 
 _log = Logger("twisted_mcp")
 
@@ -154,7 +154,7 @@ class ListenService(Listener):
         *,
         allowUnauthenticated: bool = False,
     ) -> None:
-        super().__init__(server, endpoint, LineFactory(server._core), allowUnauthenticated)
+        super().__init__(server, endpoint, LineFactory(coreOf(server)), allowUnauthenticated)
 
     def _drain(self, timeout: float) -> Deferred[Any]:
         return DeferredList([each.close(timeout) for each in list(self._factory.connections)])

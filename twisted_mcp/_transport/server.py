@@ -127,6 +127,12 @@ class Server(Settings, Notifier, Service):
         self._core.publish(notice)
 
 
+def coreOf(server: Server) -> Core:
+    if not isinstance(server, Server):
+        raise TypeError(f"expected a Server, not a {type(server).__name__}; pass Server(toolset)")
+    return server._core
+
+
 class LineFactory(ServerFactory):
     noisy = False
 

@@ -19,8 +19,9 @@ from twisted.logger import (
 
 from .broker import attachBroker
 from .descriptors import claim
+from .event import Event
 from .pipes import PipeProtocol
-from .server import Server
+from .server import Server, coreOf
 from .watchdog import Watchdog
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -34,11 +35,12 @@ class StdioService(Service):
     """
 
     def __init__(self, server: Server) -> None:
+        coreOf(server)
         self._server = server
         self._streams = claim()
         self._descriptors: tuple[int, int] | None = self._streams.take()
         self._protocol: PipeProtocol | None = None
-        self._waiting: list[Deferred[None]] | None = []
+        self._done: Event[None] = Event()
         self._givesBack = False
 
     def startService(self) -> None:
@@ -55,7 +57,7 @@ class StdioService(Service):
                 self._streams.forget()
 
         self._protocol = protocol = PipeProtocol(core, *descriptors, release, shared=False)
-        protocol.connection.whenClosed().addCallback(self._ended)
+        protocol.connection.whenClosed().addCallback(self._done.fire)
         self._server._broker = attachBroker(protocol)
         started = core.lifecycle.retain()
         protocol.connect()
@@ -71,15 +73,7 @@ class StdioService(Service):
 
     def whenDone(self) -> Deferred[None]:
         """Fires when the host has gone and its requests have drained, or the service is stopped."""
-        if self._waiting is None:
-            return succeed(None)
-        self._waiting.append(Deferred())
-        return self._waiting[-1]
-
-    def _ended(self, _: None) -> None:
-        waiting, self._waiting = self._waiting or [], None
-        for done in waiting:
-            done.callback(None)
+        return self._done.wait()
 
 
 def endWithHost(service: StdioService) -> Watchdog:
@@ -123,7 +117,7 @@ def runStdio(server: Server) -> None:
     Afterwards stdin, stdout and the signal handlers are as they were. If something stuck keeps the
     reactor from stopping, the process exits instead. It can be called once in a process.
     """
-    reactor = server._core.reactor
+    reactor = coreOf(server).reactor
     if reactor.running:
         raise RuntimeError("runStdio runs the reactor, and it is running; use StdioService")
     service = StdioService(server)

@@ -20,6 +20,9 @@ class DefaultReactor:
 
     def exec_module(self, module):
         chosen = import_module(f"twisted.internet.{os.environ['TEST_REACTOR']}reactor")
+        # pytest-twisted looks for the class by the name of its module.
+        if chosen.__name__.endswith("asyncioreactor"):
+            chosen.AsyncioReactor = chosen.AsyncioSelectorReactor
         module.install = chosen.install
 
 

@@ -8,7 +8,7 @@ from twisted.web.resource import Resource
 from twisted.web.server import NOT_DONE_YET
 
 from ..._toolset.caller import Caller
-from ..server import Server
+from ..server import Server, coreOf
 from .endpoint import Endpoint
 from .entrance import enter
 from .guard import Authenticate, Guard, listed
@@ -38,7 +38,7 @@ class MCPResource(Resource):
         self._server = server
         self._guard = Guard(authenticate)
         self._origins = Origins([*listed(hosts), *self._guard.hosts], listed(origins))
-        self._endpoint = Endpoint.of(server._core)
+        self._endpoint = Endpoint.of(coreOf(server))
         self._caller: Caller | None = None
 
     def forCaller(self, caller: Caller) -> Self:

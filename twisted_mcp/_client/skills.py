@@ -1,0 +1,69 @@
+"""The Skills extension: checking a skill's files against the entry that listed them."""
+
+import re
+from hashlib import sha256
+from importlib.util import find_spec
+from typing import Any
+
+import msgspec
+
+from .._wire.codec import JSON, quoted
+from .._wire.content import Embedded
+from .errors import BadReply
+from .values import member, objects
+
+# YAML is parsed in Python, on the reactor's thread.
+MAX_FRONTMATTER_CHARACTERS = 2**15
+_FRONTMATTER = re.compile(r"\ufeff?---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)
+
+
+def listedFile(skill: JSON, path: str) -> JSON:
+    """What the skill's entry says of one of its files. Raises if it does not vouch for it."""
+    if find_spec("yaml") is None:
+        raise ValueError("skills need PyYAML; install twisted-mcp with its extra `skills`")
+    if skill.get("resources") == "dynamic":
+        raise ValueError("this skill is dynamic, so nothing vouches for its files; use read")
+    uri = f"{skill['uri'].rpartition('/')[0]}/{path}"
+    for file in objects(skill, "resources"):
+        if file.get("uri") == uri:
+            return file
+    raise ValueError(f"the skill lists no file {quoted(uri, 200)}")
+
+
+def verified(contents: list[Embedded], skill: JSON, file: JSON) -> Embedded:
+    found = next((each for each in contents if each.uri == file["uri"]), None)
+    if found is None:
+        raise _differs(file, "URI")
+    data = (
+        found.data if isinstance(found.data, bytes) else found.data.encode(errors="surrogatepass")
+    )
+    if len(data) != file.get("size"):
+        raise _differs(file, "size")
+    if f"sha256:{sha256(data).hexdigest()}" != file.get("digest"):
+        raise _differs(file, "digest")
+    # The entry's description is what the user approved, and the file's is what the model reads.
+    if file["uri"] == skill["uri"] and _frontmatter(data) != member(skill, "frontmatter", dict):
+        raise _differs(file, "frontmatter")
+    return found
+
+
+def _frontmatter(data: bytes) -> Any:
+    """`None` if there is none that can be read."""
+    import yaml  # type: ignore[import-untyped, unused-ignore]
+
+    try:
+        found = _FRONTMATTER.match(data.decode()[:MAX_FRONTMATTER_CHARACTERS])
+        text = found[1] if found else ""
+        # A few aliases can stand for gigabytes.
+        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, yaml.SafeLoader)):
+            return None
+        return msgspec.to_builtins(yaml.safe_load(text))
+    except (yaml.YAMLError, ValueError, TypeError, RecursionError):
+        return None
+
+
+def _differs(file: JSON, what: str) -> BadReply:
+    return BadReply(
+        f"the {what} of {quoted(file['uri'], 200)} is not the one listed; if the skill has "
+        "changed, list the skills again"
+    )

@@ -1,0 +1,26 @@
+"""How far a peer is behind in reading."""
+
+from collections.abc import Callable
+
+from twisted.internet.interfaces import IPushProducer
+from zope.interface import implementer
+
+
+@implementer(IPushProducer)
+class Backlog:
+    """Counts what has been written since the transport said that its buffer was full."""
+
+    def __init__(self, onCleared: Callable[[], object] = lambda: None) -> None:
+        self._onCleared = onCleared
+        self.full = False
+        self.bytes = 0
+
+    def pauseProducing(self) -> None:
+        self.full = True
+
+    def resumeProducing(self) -> None:
+        self.full, self.bytes = False, 0
+        self._onCleared()
+
+    def stopProducing(self) -> None:
+        pass

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from mcp import Client, types
 
+from ..support.loops import runAsyncio
 from ..support.programs import ROOT, environment, freePort, peer, running
 
 
@@ -36,7 +37,7 @@ def test_a_build_is_forced_and_its_log_read(url, mode):
             log = await client.read_resource(built.content[-1].uri)
             return builders, built, log
 
-    builders, built, log = asyncio.run(asyncio.wait_for(drive(), 120))
+    builders, built, log = runAsyncio(drive())
     assert sorted(builders.structured_content["result"]) == ["dawdle", "greet"]
     assert built.structured_content["result"] == "success"
     assert reports[-1] == f"build {built.structured_content['build']}: greet"
@@ -67,6 +68,6 @@ def test_a_build_stops_only_once_the_user_agrees(url, mode):
             await client.call_tool("stopBuild", await started)
             return (await building).structured_content
 
-    outcome = asyncio.run(asyncio.wait_for(drive(), 120))
+    outcome = runAsyncio(drive())
     assert outcome["result"] == "cancelled"
     assert questions == [f"Stop build {outcome['build']}?"] * 2

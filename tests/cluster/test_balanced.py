@@ -14,7 +14,7 @@ from ..support.nginx import nginx
 from ..support.redis import Redis
 from ..support.wire import textOf
 from ..tasks.case import BUSY, accept
-from .nodes import PATIENCE, Gate, Node
+from .nodes import Gate, Node
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*2026-07-28")
 
@@ -51,12 +51,6 @@ def cluster(tmp_path):
         byPid = {node.pid: node for node in nodes}
         yield SimpleNamespace(url=f"http://127.0.0.1:{port}/mcp", redis=redis, nodes=byPid)
         assert not any("Traceback" in node.log for node in nodes)
-
-
-def run(coroutine):
-    # A loop of its own, which leaves the thread's loop as other tests had it.
-    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-        runner.run(asyncio.wait_for(coroutine, 2 * PATIENCE))
 
 
 def receiverOf(cluster, text):
@@ -177,9 +171,9 @@ async def tasksSurvive(cluster, folder):
 
 def test_three_processes_are_one_server_through_a_crash_and_a_restart_of_redis(cluster, tmp_path):
     for mode in "legacy", "auto":
-        run(questionsCross(cluster, mode))
-    run(handshakeNoticesCross(cluster))
-    run(statelessNoticesCross(cluster))
-    run(tasksSurvive(cluster, tmp_path))
-    run(handshakeNoticesCross(cluster))
-    run(statelessNoticesCross(cluster))
+        runAsyncio(questionsCross(cluster, mode))
+    runAsyncio(handshakeNoticesCross(cluster))
+    runAsyncio(statelessNoticesCross(cluster))
+    runAsyncio(tasksSurvive(cluster, tmp_path))
+    runAsyncio(handshakeNoticesCross(cluster))
+    runAsyncio(statelessNoticesCross(cluster))

@@ -11,6 +11,7 @@ import pytest
 from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 
+from ..support.loops import runAsyncio
 from ..support.nginx import nginx
 from ..support.programs import ROOT, TWISTD, environment, freePort, running
 from .processes import bearer, command, connect, post, serving
@@ -18,10 +19,6 @@ from .processes import bearer, command, connect, post, serving
 TOKEN = "secret-of-ann-0123456789"
 ERAS = {"auto": "2026-07-28", "legacy": "2025-11-25"}
 eras = pytest.mark.parametrize("mode", ERAS)
-
-
-def run(coroutine):
-    return asyncio.run(asyncio.wait_for(coroutine, 60))
 
 
 @eras
@@ -58,7 +55,7 @@ def test_the_manuals_service_works_through_nginx_with_progress_first(mode, tmp_p
 
     with running(tac, port, **options) as process, nginx(tmp_path, [port]) as front:
         assert urlopen(f"http://127.0.0.1:{front}/").read() == b"The shop is open."
-        run(use(f"http://127.0.0.1:{front}/mcp"))
+        runAsyncio(use(f"http://127.0.0.1:{front}/mcp"))
         process.terminate()
         assert b"Traceback" not in process.communicate(timeout=30)[0]
 
@@ -101,7 +98,7 @@ def test_it_shows_why_a_request_was_refused(mode, tmp_path):
             assert "--allow-host" in await reasonFor(client.call_tool("whoami"))
 
     with serving(*flags, "--max-concurrent", 1, "--max-queued", 0) as process:
-        run(use(process))
+        runAsyncio(use(process))
 
 
 @eras
@@ -112,7 +109,7 @@ def test_it_shows_a_rate_limit(mode):
             assert "try again in" in await reasonFor(client.call_tool("whoami"))
 
     with serving(toolset="tests.http.toolset:rationed") as process:
-        run(use(process.url))
+        runAsyncio(use(process.url))
 
 
 @eras
@@ -128,7 +125,7 @@ def test_it_shows_that_there_are_too_many_connections(mode):
         for _ in range(100):
             with connect(process.port) as occupying:
                 if post(occupying, "tools/list", {}).status == 200:
-                    return run(use(process.url))
+                    return runAsyncio(use(process.url))
         pytest.fail("no connection was admitted")
 
 
@@ -148,4 +145,4 @@ def test_its_session_outlives_a_restart():
                 with server():
                     assert (await client.call_tool("whoami")).content[0].text == "nobody"
 
-    run(use())
+    runAsyncio(use())

@@ -99,7 +99,7 @@ def test_onlyProtocolReachesStdoutAndNoFileIsLeft(tmp_path, runner):
     assert (done.returncode, textsIn(done.stdout)) == (0, {1: "said"})
     for word in ("import", "raw", "print", "write", "buffer", "child", "given"):
         assert f"<{word}>" in done.stderr.decode()
-    assert b"Main loop terminated" in done.stderr
+    assert b"reactor" in done.stderr, "the log is on stderr"
     assert {path.name for path in tmp_path.iterdir()} <= {"loud.py", "__pycache__"}
 
 

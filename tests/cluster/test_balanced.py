@@ -10,6 +10,7 @@ from mcp import Client, MCPError, Method, types
 from mcp.client import ClientExtension, ResultClaim
 from pydantic import BaseModel, ConfigDict
 
+from ..support.loops import runAsyncio
 from ..support.nginx import nginx
 from ..support.redis import Redis
 from ..support.wire import textOf

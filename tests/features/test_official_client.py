@@ -2,10 +2,10 @@
 
 import asyncio
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ..support.loops import runAsyncio
 from ..support.programs import ROOT, TWISTD, environment
 
 mcp = pytest.importorskip("mcp")
@@ -196,8 +196,7 @@ async def useEverything(mode, errors):
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 def test_every_feature_works_unchanged(mode, tmp_path):
     path = tmp_path / "stderr"
-    # In a thread, so that its event loop meets no reactor that other tests have left running.
-    with path.open("w") as errors, ThreadPoolExecutor() as pool:
-        pool.submit(asyncio.run, useEverything(mode, errors)).result()
+    with path.open("w") as errors:
+        runAsyncio(useEverything(mode, errors))
     assert path.read_text().count("the shut-down hook ran") == 1
     assert "Traceback" not in path.read_text()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from pytest_twisted import ensureDeferred
-from twisted.internet.defer import gatherResults
+from twisted.internet.defer import DeferredList, gatherResults
 
 from tests.support.programs import ROOT, environment, waitFor
 from twisted_mcp._client import child
@@ -78,6 +78,20 @@ async def test_largeMessagesBothWaysDoNotDeadlock():
     async with await spawn(SERVER) as client:
         calls = [client.call("echo", {"text": "é" * 2**20}, returns=str) for _ in range(12)]
         assert {len(text) for text in await gatherResults(calls)} == {2**20}
+
+
+@ensureDeferred
+async def test_aBurstReachesTheServerBeforeTheReactorTurnsAndSurvivesItsDeath():
+    async with await spawn(SERVER) as client:
+        pid = (await client.call("environment")).value["pid"]
+
+        def burst():
+            return [client.call("echo", {"text": "x" * 1000}) for _ in range(100)]
+
+        calls = [client.call("die"), *burst()]
+        assert waitFor(lambda: not isRunning(pid))
+        outcomes = await DeferredList(calls + burst(), consumeErrors=True)
+    assert {(failure.type, failure.value.status) for _, failure in outcomes} == {(Disconnected, 3)}
 
 
 @ensureDeferred

@@ -64,6 +64,11 @@ class Child:
             if number == 1:
                 self.outputClosed.fire(None)
 
+    def flush(self) -> None:
+        """Write what the pipe will take now. If it is broken, the reactor finds that out too."""
+        if 0 in self._pipes and self._stopped is None:
+            self.stdin.doWrite()
+
     def stop(self) -> Deferred[None]:
         """End its input, and then by stronger means the whole group. Fires when that has gone."""
         if self._stopped is None:

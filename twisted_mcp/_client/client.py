@@ -261,7 +261,7 @@ class Client:
         self, operation: Operation, method: str, params: JSON, progress: Reporter | None
     ) -> Deferred[JSON]:
         report = self._reporter(progress)
-        return Conversation(self._session, operation, method, params, report).start()
+        return Conversation(self._session, operation, method, params, report, None).start()
 
     def _list(self, kind: str, timeout: float | None) -> Deferred[list[JSON]]:
         return self._run(

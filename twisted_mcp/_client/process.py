@@ -25,6 +25,8 @@ _INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMP
 _TAIL_CHARACTERS = 4000
 # How long an exit status is waited for, once the output has closed.
 _STATUS_SECONDS = 0.5
+# A transport writes on the reactor's next turn. Until then, a burst leaves the server idle.
+_BURST_BYTES = 2**14
 
 
 def wordsOf(command: Command) -> list[str]:
@@ -56,6 +58,7 @@ class ProcessLink(StreamLink):
         self._stderr = stderr or _logStderr
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._tail = ""
+        self._burst = 0
         reactor = session.reactor
         try:
             self.child = Child(reactor, command, env, cwd, {1: self.dataReceived, 2: self._noted})
@@ -67,6 +70,13 @@ class ProcessLink(StreamLink):
         self.makeConnection(self.child.stdin)
         self._trigger = reactor.addSystemEventTrigger("before", "shutdown", self._reactorStopping)
         self.child.outputClosed.wait().addCallback(self._outputClosed)
+
+    def sendLine(self, line: bytes) -> None:
+        super().sendLine(line)
+        self._burst += len(line)
+        if self._burst > _BURST_BYTES:
+            self._burst = 0
+            self.child.flush()
 
     def close(self) -> Deferred[None]:
         return self.child.stop().addCallback(self._stopped)

@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
 
 from .._wire.codec import JSON, quoted
 from .._wire.errors import BUSY, INTERNAL_ERROR, RATE_LIMITED, ProtocolError
@@ -27,20 +28,29 @@ class Conversation:
     operation: Operation
     method: str
     params: JSON
-    progress: Reporter | None = None
-    headers: Mapping[str, str] | None = None
+    progress: Reporter | None
+    headers: Mapping[str, str] | None
 
-    def start(self) -> Deferred[JSON]:
-        """The request's final result."""
-        return self._send(self.params).addCallback(self._replied)
+    def start(self) -> Deferred[Any]:
+        """What `finished` makes of the request's final result, or `failed` of its failure."""
+        return self._send(self.params).addBoth(self._replied)
+
+    def finished(self, result: JSON) -> Any:
+        return result
+
+    def failed(self, failure: Failure) -> Any:
+        return failure
 
     def _send(self, params: JSON) -> Deferred[JSON]:
         return self.session.request(self.method, params, self.progress, self.headers)
 
-    def _replied(self, result: JSON) -> Any:
-        if result.get("resultType", "complete") == "complete":
-            return result
-        return Deferred.fromCoroutine(self._continue(result))
+    def _replied(self, outcome: JSON | Failure) -> Any:
+        if isinstance(outcome, Failure):
+            return self.failed(outcome)
+        if outcome.get("resultType", "complete") == "complete":
+            return self.finished(outcome)
+        final = Deferred.fromCoroutine(self._continue(outcome))
+        return final.addCallbacks(self.finished, self.failed)
 
     async def _continue(self, result: JSON) -> JSON:
         for _ in range(MAX_ROUNDS):

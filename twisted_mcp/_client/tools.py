@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any
 
+import attrs
 from twisted.internet.defer import Deferred
 from twisted.logger import Logger
 from twisted.python.failure import Failure
@@ -75,7 +76,7 @@ class Tools:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._known: dict[str, Definition] = {}
+        self.known: dict[str, Definition] = {}
         self._room = _MAX_UNLISTED
         self._listing: Event[Any] | None = None
         session.watchers.append(self._notified)
@@ -93,52 +94,20 @@ class Tools:
                     continue
             usable.append(tool)
             known[tool["name"]] = Definition(tool, mirrored)
-        self._known, self._room = known, _MAX_UNLISTED
+        self.known, self._room = known, _MAX_UNLISTED
         return usable
 
     def call(self, operation: Operation, params: JSON, progress: Reporter | None) -> Deferred[Any]:
-        if params["name"] in self._known:
-            return self._send(operation, params, progress, mayBeStale=True)
-        return self._refresh().addCallback(lambda _: self._send(operation, params, progress))
+        isKnown = params["name"] in self.known
+        call = _ToolCall(self._session, operation, "tools/call", params, progress, None, self)
+        return call.attempt(mayBeStale=True) if isKnown else call.afterListing()
 
-    def _send(
-        self,
-        operation: Operation,
-        params: JSON,
-        progress: Reporter | None,
-        mayBeStale: bool = False,
-    ) -> Deferred[Any]:
-        name = params["name"]
-        definition = self._known.get(name, _UNLISTED)
-        headers = definition.headers(params["arguments"])
+    def noteUnlisted(self, name: str) -> None:
+        """It exists after all, so the next call need not look for it."""
+        if self._room and name not in self.known:
+            self.known[name], self._room = _UNLISTED, self._room - 1
 
-        def returned(result: JSON) -> Any:
-            if definition is _UNLISTED and self._room and name not in self._known:
-                # It exists after all, so the next call need not look for it.
-                self._known[name], self._room = _UNLISTED, self._room - 1
-            try:
-                return definition.reply(result)
-            except BadReply:
-                if not mayBeStale:
-                    raise
-            return self._refresh().addCallback(
-                lambda _: self._known.get(name, definition).reply(result)
-            )
-
-        def refused(failure: Failure) -> Any:
-            error = failure.value
-            if mayBeStale and isinstance(error, ProtocolError) and error.code == HEADER_MISMATCH:
-                return self._refresh().addCallback(
-                    lambda _: self._send(operation, params, progress)
-                )
-            return failure
-
-        conversation = Conversation(
-            self._session, operation, "tools/call", params, progress, headers
-        )
-        return conversation.start().addCallbacks(returned, refused)
-
-    def _refresh(self) -> Deferred[Any]:
+    def refresh(self) -> Deferred[Any]:
         """List the tools once for all the calls that need it meanwhile."""
         if self._listing is not None:
             return self._listing.wait()
@@ -157,4 +126,41 @@ class Tools:
 
     def _notified(self, method: str, params: JSON) -> None:
         if method == TOOLS_CHANGED:
-            self._known = {}
+            self.known = {}
+
+
+@attrs.define
+class _ToolCall(Conversation):
+    """An object rather than closures: with thousands open, the collector has far less to walk."""
+
+    tools: Tools
+    definition: Definition = _UNLISTED
+    mayBeStale: bool = False
+
+    def attempt(self, mayBeStale: bool) -> Deferred[Any]:
+        self.mayBeStale = mayBeStale
+        self.definition = self.tools.known.get(self.params["name"], _UNLISTED)
+        self.headers = self.definition.headers(self.params["arguments"])
+        return self.start()
+
+    def afterListing(self) -> Deferred[Any]:
+        return self.tools.refresh().addCallback(lambda _: self.attempt(mayBeStale=False))
+
+    def finished(self, result: JSON) -> Any:
+        if self.definition is _UNLISTED:
+            self.tools.noteUnlisted(self.params["name"])
+        try:
+            return self.definition.reply(result)
+        except BadReply:
+            if not self.mayBeStale:
+                raise
+        return self.tools.refresh().addCallback(self._checkAgain, result)
+
+    def failed(self, failure: Failure) -> Any:
+        error = failure.value
+        if self.mayBeStale and isinstance(error, ProtocolError) and error.code == HEADER_MISMATCH:
+            return self.afterListing()
+        return failure
+
+    def _checkAgain(self, _: None, result: JSON) -> Reply:
+        return self.tools.known.get(self.params["name"], self.definition).reply(result)

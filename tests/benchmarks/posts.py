@@ -15,7 +15,7 @@ CONTENDERS = (OURS, MCP, BARE)
 ROUNDS = 3
 FIGURES = {
     "posts": Figure(
-        "HTTP add(a, b) on 32 connections, calls a second",
+        "HTTP add(a, b), calls a second",
         [Target(1.7, MCP), Target(0.75, BARE)],
         higherIsBetter=True,
     )

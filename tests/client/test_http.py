@@ -10,12 +10,14 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from pytest_twisted import async_yield_fixture, ensureDeferred
 from twisted.internet.defer import gatherResults, maybeDeferred, succeed
 from twisted.internet.ssl import PrivateCertificate, trustRootFromCertificates
+from twisted.internet.task import deferLater
 from twisted.web.resource import Resource
 from twisted.web.server import NOT_DONE_YET, Site
 
-from tests.support.programs import freePort
+from tests.http.processes import command
+from tests.support.programs import environment, freePort, running
 from twisted_mcp import ProtocolError
-from twisted_mcp._client import rounds
+from twisted_mcp._client import responses, rounds
 from twisted_mcp.client import BadReply, Disconnected, HTTPFailure, Notice, connect
 
 from .scripted import DISCOVERED, initialized
@@ -204,6 +206,46 @@ async def test_aSessionForgottenWhileListeningIsOpenedAgain(mock):
         mock.requests("GET")[0].finish()
         await until(lambda: len(mock.requests("resources/subscribe")) == 2)
     assert mock.requests("GET")[-1].getHeader("mcp-session-id") == "two"
+
+
+@ensureDeferred
+async def test_aSubscriptionOutlastsARestartThatKeepsTheSession():
+    from twisted.internet import reactor
+
+    port, notices = freePort(), []
+    serve = command("--http", port, toolset="tests.client.toolset")
+    variables = environment(TWISTED_MCP_SECRET="the same in both")
+
+    async def isHeard():
+        await client.call("touch", {"uri": "item://1"})
+        return notices
+
+    with running(serve, port, env=variables):
+        client = await connect(f"http://127.0.0.1:{port}/mcp", revision="2025-11-25")
+        await client.subscribe(notices.append, uris="item://1")
+    # The reactor has yet to see that its idle connections have gone.
+    await deferLater(reactor, 0.2)
+    with running(serve, port, env=variables):
+        async with client:
+            await until(isHeard)
+    assert notices[0] == Notice("updated", "item://1")
+
+
+@pytest.mark.parametrize("status", [401, 503])
+@ensureDeferred
+async def test_aSubscriptionFailsWhenItsStreamStaysAwayAndCanBeMadeAgain(mock, monkeypatch, status):
+    monkeypatch.setattr(responses, "_RETRY", 0.002)
+    event = b'data: {"jsonrpc":"2.0","method":"notifications/tools/list_changed"}\n\n'
+    mock.handlers["GET"] = lambda request, _: stream(request, b": hello\n\n")
+    async with await connect(mock.url, revision="2025-11-25") as client:
+        subscription = await client.subscribe(print, tools=True)
+        mock.handlers["GET"] = lambda request, _: respond(request, status, b"")
+        mock.requests("GET")[0].finish()
+        with pytest.raises(Disconnected, match=f"no longer be heard.*HTTP {status}"):
+            await subscription.whenClosed()
+        mock.handlers["GET"], notices = lambda request, _: stream(request, event), []
+        await client.subscribe(notices.append, tools=True)
+        await until(lambda: notices)
 
 
 @ensureDeferred

@@ -94,5 +94,5 @@ class RequestLogTests(TaskCase):
 def test_the_flags_turn_on_the_log_and_telemetry(tmp_path):
     with Node(tmp_path, "--log-requests", "--otel") as node:
         node.ready().stop()
-        assert "[twisted_mcp.requests#info] 'tools/call' 'pid' by None: complete" in node.log
+        assert "[twisted_mcp.requests#info] 'tools/call' 'pid': complete" in node.log
         assert "Traceback" not in node.log

@@ -11,12 +11,20 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support.programs import ROOT, environment, running, waitFor
+from tests.support.programs import ROOT, TWISTD, environment, freePort, running, waitFor
 from tests.support.wire import callLine
 
 from .running import AWKWARD, COMMAND, TOOLSET, run
 
 CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f]")
+TRIPS = """
+import datetime, typing, twisted_mcp
+tools = twisted_mcp.Toolset()
+Seat = typing.TypedDict("Seat", {"row": int})
+@tools.tool
+async def book(seats: list[Seat], call: twisted_mcp.Call) -> str:
+    return str(await call.ask("When?", datetime.datetime))
+"""
 
 
 def test_listIsReadable():
@@ -68,6 +76,33 @@ def test_aCrashShowsTheServersTraceback(tmp_path):
     ran = run("call", "f", "--toolset", "broken", cwd=tmp_path)
     assert ran.returncode == 1
     assert "ZeroDivisionError" in ran.stderr
+
+
+@pytest.mark.parametrize("subcommand", ["check", "config"])
+def test_aServerThatCannotStartSaysWhy(tmp_path, subcommand):
+    source = "import twisted_mcp\nserver = twisted_mcp.Server([], tasks='no/t.db')\n"
+    (tmp_path / "stored.py").write_text(source)
+    ran = run(subcommand, "--toolset", "stored.py", cwd=tmp_path)
+    assert ran.returncode != 0
+    assert "cannot keep tasks in" in ran.stderr
+
+
+def test_theWrongSchemeForAPortIsPointedOut(guardedURL):
+    ran = run("list", "--timeout", "1", "tcp:" + guardedURL.split("/")[2])
+    assert "give its URL" in ran.stderr
+    port = freePort()
+    with running([TWISTD, "-n", "--pidfile=", "mcp", *TOOLSET, "--listen", str(port)], port):
+        assert "does not speak HTTP" in run("list", f"http://127.0.0.1:{port}/mcp").stderr
+
+
+def test_recordsShowTheirFieldsAndADateIsAskedForUntilItIsOne(tmp_path):
+    (tmp_path / "trips.py").write_text(TRIPS)
+    listed = run("list", "--toolset", "trips.py", cwd=tmp_path)
+    assert "book(seats: [{row: integer}])" in listed.stdout
+    typed = "tomorrow\n2030-01-31 09:30\n"
+    ran = run("call", "book", "seats=[]", "--toolset", "trips.py", cwd=tmp_path, input=typed)
+    assert "must be a date and time" in ran.stderr
+    assert ran.stdout == "2030-01-31 09:30:00\n"
 
 
 def test_readAndPrompt(daemon):
@@ -134,6 +169,8 @@ def test_aServersTextCannotCommandTheTerminal(words):
         ("call unix:/nonexistent", 2, "needs the name of a tool"),
         ("list unix:/nonexistent", 3, "is the server running?"),
         ("list --toolset nope", 3, "there is no module 'nope'"),
+        ("list -- true", 3, "runStdio(server)"),
+        ("list tls:127.0.0.1:1:certificate=README.md:privateKey=README.md", 2, "check the files"),
     ],
 )
 def test_mistakesAreExplainedWithNoTraceback(words, status, complaint):

@@ -3,7 +3,16 @@
 import enum
 import sys
 
-from twisted_mcp import ListenService, Server, StdioService, runStdio
+from twisted_mcp import (
+    Image,
+    ListenService,
+    Message,
+    RateLimit,
+    Server,
+    StdioService,
+    Toolset,
+    runStdio,
+)
 from twisted_mcp.web import MCPResource
 
 from ..support.wire import textOf
@@ -35,6 +44,20 @@ class Mistakes(FeatureCase):
         for expected in (["red", "7"], ["blue"], []):
             result = wire.result("completion/complete", **params)
             self.assertEqual(result["completion"]["values"], expected)
+
+    def test_habits_from_elsewhere_are_told_the_remedy(self):
+        for mistake, remedy in [
+            (lambda: self.tools.mount("billing", Toolset()), "the toolset comes first"),
+            (lambda: Server("shop"), "not 'shop'; the toolset comes first"),
+            (lambda: Server([], maxThreads="5"), "maxThreads must be a number"),
+            (lambda: Server([], middleware=[RateLimit]), r"as in \[RateLimit\(10\)\]"),
+            (lambda: Server([], middleware=RateLimit(10)), "must be a list"),
+            (lambda: Toolset(ttl="5"), "ttl must be"),
+            (lambda: self.tools.tool(lambda: None, name="t", timeout="5"), "number of seconds"),
+            (lambda: Message("user", "hi"), "the content comes first$"),
+            (lambda: Image("a.png", "image/png"), "^Image's data must be bytes"),
+        ]:
+            self.assertRaisesRegex((TypeError, ValueError), remedy, mistake)
 
     def test_an_option_of_the_wrong_type_fails_at_registration(self):
         for name, value in {

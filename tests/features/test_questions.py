@@ -1,5 +1,6 @@
 """Questions, which work by replay in both eras."""
 
+import contextlib
 import gc
 import os
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Annotated, Literal
 from unittest import mock
 
 from annotated_types import Ge
-from twisted.internet.defer import Deferred, gatherResults
+from twisted.internet.defer import Deferred, FirstError, gatherResults
 
 from twisted_mcp import Call, Caller, Unanswered
 
@@ -119,7 +120,7 @@ class Questions(QuestionCase):
         self.asking(ask)
         answers = {"sampling/createMessage": SAMPLED, "roots/list": ROOTS}
         self.answered(lambda question: answers.get(question["method"], {"action": "accept"}))
-        self.assertEqual(self.got, [[None, None, SAMPLED, ROOTS["roots"]]])
+        self.assertEqual(self.got, [[True, True, SAMPLED, ROOTS["roots"]]])
         [asked] = self.rounds
         [visit] = [params for params in asked if "url" in params]
         self.assertEqual("elicitationId" in visit, not self.stateless)
@@ -144,7 +145,7 @@ class Questions(QuestionCase):
         prices = iter(range(100))
         self.asking(lambda call: call.ask(f"Pay {next(prices)}?", key="pay"))
         self.answered(agree)
-        self.assertEqual((len(self.rounds), self.got), (1, [None]))
+        self.assertEqual((len(self.rounds), self.got), (1, [True]))
 
     def test_a_round_is_bounded_and_the_rest_follow(self):
         self.asking(lambda call: gatherResults([call.ask(str(n)) for n in range(70)]))
@@ -188,7 +189,42 @@ class Questions(QuestionCase):
     def test_a_handler_cannot_swallow_a_question(self):
         self.asking(lambda call: call.ask("Sure?").addErrback(lambda failure: "swallowed"))
         self.answered(agree)
-        self.assertEqual((len(self.rounds), self.got), (1, ["swallowed", None]))
+        self.assertEqual((len(self.rounds), self.got), (1, ["swallowed", True]))
+
+    def test_a_question_that_is_not_waited_for_fails_the_call_unasked(self):
+        @self.tools.tool
+        async def t(call: Call) -> str:
+            call.ask("Erase?")
+            return "erased"
+
+        for wire in (self.connect(), self.connect(capabilities={})):
+            result = self.answered(agree, wire)["result"]
+            self.assertEqual((result["isError"], self.rounds), (True, []))
+            self.assertIn("write `await call.ask(...)`", textOf(result))
+        self.assertEqual(len(self.flushLoggedErrors(RuntimeError)), 2)
+
+    def test_a_refusal_that_is_caught_or_no_longer_matters_is_no_mistake(self):
+        async def gathered(call):
+            with contextlib.suppress(FirstError):
+                await gatherResults([call.ask("a"), call.ask("b")])
+
+        async def inTurn(call):
+            first, second = call.ask("a"), call.ask("b")
+            with contextlib.suppress(Unanswered):
+                await first
+                await second
+
+        async def unneeded(call):
+            wanted, roots = call.ask("Roots?", bool), call.roots()
+            return await wanted and await roots
+
+        for ask, capabilities in [(gathered, {}), (inTurn, {}), (unneeded, {"elicitation": {}})]:
+            self.asking(ask)
+            wire = self.connect(capabilities=capabilities)
+            self.assertEqual(
+                textOf(self.answered(lambda _: accept(value=False), wire)["result"]), "done"
+            )
+            self.tools.remove(tool="t")
 
     def test_a_branch_that_outlives_its_run_does_not_take_silence_for_consent(self):
         async def branch(call):
@@ -344,7 +380,7 @@ class Inquiries(QuestionCase):
         self.assertIsNone(wire.reply(id))
         wire.answer(question, accept())
         wire.answer(question, accept())
-        self.assertEqual((methodsOf(wire.read()), self.got), ([None], [None]))
+        self.assertEqual((methodsOf(wire.read()), self.got), ([None], [True]))
 
     def test_closing_answers_a_call_that_waits_for_a_person(self):
         wire, id, _ = self.begin()

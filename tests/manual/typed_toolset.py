@@ -32,7 +32,7 @@ class Inventory:
     async def recount(self, sku: str, call: Call) -> Result[Level]:
         level = await call.ask("How many?", Level)
         assert_type(level, Level)
-        assert_type(await call.ask("Sure?"), None)
+        assert_type(await call.ask("Sure?"), bool)
         call.log("counted", "loud")  # type: ignore[arg-type]
         return Result("Counted.", level)
 

@@ -55,6 +55,13 @@ class ScalarTests(Case):
         ]:
             self.assertTravels(annotation, sent, value)
 
+    def test_secondsMayBeLeftOut(self):
+        self.assertLoads(time, "09:30", time(9, 30))
+        self.assertLoads(time | str, "09:30", "09:30")
+        moment = datetime(2030, 1, 31, 9, 30, tzinfo=UTC)
+        self.assertLoads(datetime, "2030-01-31 09:30+00:00", moment)
+        self.assertLoads(datetime, "2030-01-31T09:30Z", moment)
+
     def test_malformedValuesAreRefused(self):
         for annotation, sent in [
             (bytes, "not base64!"),

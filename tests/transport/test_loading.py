@@ -43,6 +43,7 @@ FILES = {
         async def later(): return make()
     """),
     "shop/needy.py": "import a_library_nobody_has",
+    "shop/relative.py": "from . import one",
     "shop/garbled.py": "def (",
     "shop/quitter.py": "raise SystemExit(0)",
     "my scripts/helper_of_script.py": "",
@@ -108,6 +109,7 @@ def test_everyFormIsServed(folder, named, expected):
         (["shop.made:broken"], "(?s)KeyError: 'oops'.*fix the error above"),
         (["shop.made:Till.tools"], "instance"),
         (["shop.needy"], "install what provides 'a_library_nobody_has'"),
+        (["shop/relative.py"], "goes by its module's name"),
         (["shop.garbled"], "(?s)garbled.py.*SyntaxError"),
         (["shop.quitter"], "SystemExit"),
         (["absent.py"], "no file .*absolute path"),

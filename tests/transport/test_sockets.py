@@ -108,6 +108,22 @@ def test_aDaemonThatCannotStartSaysSoByItsStatus(tmp_path):
     assert "Traceback" not in log
 
 
+@pytest.mark.parametrize(
+    ("flags", "status", "remedy"),
+    [
+        (["--listen", "unix:no/mcp.sock"], 1, "the socket's folder"),
+        (["--http", "tcp:99999"], 1, "Check the port"),
+        (["--listen", "ssl:0:privateKey=no.pem"], 2, "check the path"),
+        (["-n"], 2, "go before mcp"),
+    ],
+)
+def test_aMistakenListenerIsToldTheRemedy(tmp_path, flags, status, remedy):
+    done = run([*FOREGROUND, *SERVE, *flags], tmp_path)
+    assert done.returncode == status
+    assert remedy in done.stderr.decode()
+    assert b"Traceback" not in done.stdout + done.stderr
+
+
 @pytest.mark.parametrize("runner", [[TWISTD], FOREGROUND, [TWIST]], ids=["daemon", "-n", "twist"])
 def test_aPortInUseIsToldPlainly(tmp_path, runner):
     with socket.create_server(("127.0.0.1", 0)) as taken:

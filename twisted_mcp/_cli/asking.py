@@ -2,12 +2,14 @@
 
 import json
 import os
+from datetime import date, datetime
 from typing import Any
 
 from twisted.internet.defer import Deferred, DeferredLock
 
 from .._client.values import Question, lenient
 from .._schema.handwritten import Handwritten
+from .._schema.scalars import SCALARS
 from .._schema.shape import Mismatch, Unsupported
 from .._server.threads import Threads
 from .._wire.codec import JSON
@@ -15,6 +17,7 @@ from .terminal import Terminal, oneLine
 from .typed import tidy, truth, valueOf
 
 _LONGEST_ANSWER = 2**20
+_FORMATS = {"date": date, "date-time": datetime}
 
 
 class Interviewer:
@@ -135,6 +138,8 @@ def _choose(text: str, choices: dict[str, str]) -> str:
 
 
 def _checked(value: Any, field: JSON) -> Any:
+    if kind := _FORMATS.get(lenient(field, "format", str)):
+        value = SCALARS[kind].dump(SCALARS[kind].load(value))
     try:
         return Handwritten(field).load(value)
     except Unsupported:

@@ -47,7 +47,7 @@ class Job:
         }
         if given.timeout is not None:
             settings["timeout"] = given.timeout
-        return self.target.connect(self._noted, **settings | options)
+        return self.target.connect(self.noted, **settings | options)
 
     @property
     def waiting(self) -> JSON:
@@ -65,7 +65,7 @@ class Job:
                 f"{self.given.words[0]!r} is not expected; a server's command goes after --"
             )
 
-    def _noted(self, text: str) -> None:
+    def noted(self, text: str) -> None:
         if self.given.verbose:
             self.terminal.note(text, end="")
         else:

@@ -39,7 +39,9 @@ async def _tried(job: Job, entry: JSON) -> str:
     command, env = [entry["command"], *entry["args"]], entry.get("env")
     timeout = job.given.timeout or 60
     try:
-        client = await spawn(command, env=env, cwd="/", reactor=job.reactor, timeout=timeout)
+        client = await spawn(
+            command, env=env, cwd="/", stderr=job.noted, reactor=job.reactor, timeout=timeout
+        )
     except Disconnected as error:
         advice = (
             "It was started as by a host, in another folder and with a bare environment; "

@@ -67,6 +67,8 @@ def _load(specification: str, folder: Path) -> list[Any]:
         remedy = "fix the error above"
         if isinstance(error, ModuleNotFoundError):
             remedy = f"install what provides {error.name!r} for {sys.executable}"
+        elif isinstance(error, ImportError) and "relative import" in str(error) and isFile(source):
+            remedy = "a file of a package goes by its module's name, as in --toolset pkg.mod"
         raise LoadError(
             f"{traceback.format_exc()}\nloading {specification!r} failed; {remedy}"
         ) from None

@@ -191,4 +191,6 @@ def _explain(failure: Failure, terminal: Terminal, given: Namespace, jobs: list[
     if "in the server's log" in str(error) and jobs and jobs[0].serverLog:
         terminal.note(jobs[0].serverLog.rstrip())
     terminal.note(f"twisted-mcp: {str(error).replace('with timeout=', 'with --timeout')}")
+    if jobs and (hint := jobs[0].target.hintFor(error)):
+        terminal.note(hint)
     return status

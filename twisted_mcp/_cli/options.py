@@ -142,7 +142,8 @@ class Options(usage.Options):
         try:
             super().parseOptions(options)
         except usage.UsageError as error:
-            refuse(f"{error}; see mcp --help")
+            order = " (twistd's own, such as -n, go before mcp)" * ("not recognized" in str(error))
+            refuse(f"{error}{order}; see twistd mcp --help")
 
     def parseArgs(self, *arguments: str) -> None:
         if arguments:

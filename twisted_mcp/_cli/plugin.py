@@ -4,6 +4,7 @@ from pathlib import Path
 from resource import RLIMIT_NOFILE, getrlimit, setrlimit
 
 from twisted.application.service import IService, MultiService
+from twisted.logger import Logger
 
 from .._server.backing import checkSharing
 from .._server.telemetry import Telemetry
@@ -15,6 +16,8 @@ from .process import DaemonReport, HostedService, exitIfStartFails
 from .trace import Trace
 
 __all__ = ["Options", "makeService"]
+
+_log = Logger("twisted_mcp")
 
 
 def makeService(options: Options) -> IService:
@@ -55,6 +58,8 @@ def _services(server: Server, options: Options, folder: Path) -> list[IService]:
         from .http import resourceFor
 
         mcp = resourceFor(server, options, folder)
+        if options["listen"] and not mcp._guard.isOpen:
+            _log.warn("Tokens guard only --http; whoever reaches --listen may use everything")
         services += [
             HTTPService(mcp, each, allowUnauthenticated=exposed) for each in options["http"]
         ]

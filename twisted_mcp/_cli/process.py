@@ -4,6 +4,7 @@ import atexit
 import os
 import sys
 from contextlib import suppress
+from errno import EADDRINUSE
 from typing import Any
 
 from twisted.application.service import Service
@@ -63,10 +64,22 @@ def _explain(kind: type[BaseException], error: BaseException, traceback: Any) ->
     if not isinstance(error, CannotListenError | Exposed):
         sys.__excepthook__(kind, error, traceback)
         return
-    remedy = "" if isinstance(error, Exposed) else " Stop what holds it, or name another endpoint."
+    problem = _cannotListen(error) if isinstance(error, CannotListenError) else error
     # Under twistd the first leads to the log.
     for stream in {sys.stderr, sys.__stderr__}:
-        print(f"mcp: {error}{remedy}", file=stream)
+        print(f"mcp: {problem}", file=stream)
+
+
+def _cannotListen(error: CannotListenError) -> str:
+    place = os.fsdecode(error.port) if isinstance(error.port, bytes) else error.port
+    place = f"{error.interface}:{place}" if error.interface else place
+    cause = getattr(error.socketError, "strerror", None) or error.socketError
+    # Text stands for a UNIX socket's lock.
+    if isinstance(error.socketError, str) or getattr(error.socketError, "errno", 0) == EADDRINUSE:
+        remedy = "Stop what holds it, or name another endpoint."
+    else:
+        remedy = "Check the port or the socket's folder, and your right to use it."
+    return f"Couldn't listen on {place}: {str(cause).rstrip('.')}. {remedy}"
 
 
 def _reuseFreedMemory() -> None:

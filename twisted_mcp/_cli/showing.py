@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
 from .._client.values import Reply, lenient
 from .._wire.codec import JSON
@@ -11,6 +10,7 @@ from .terminal import oneLine
 from .typed import typesOf
 
 _HINTS = {"readOnlyHint": "read-only", "destructiveHint": "destructive"}
+_DEEPEST_SHOWN = 2
 
 
 def overview(listing: JSON) -> Iterator[str]:
@@ -54,28 +54,37 @@ def contentText(content: str | Content) -> str:
 
 def _tool(tool: JSON) -> Iterator[str]:
     schema = lenient(tool, "inputSchema", dict)
-    fields, required = lenient(schema, "properties", dict), lenient(schema, "required", list)
-    parameters = [_parameter(name, lenient(fields, name, dict), required) for name in fields]
+    fields = lenient(schema, "properties", dict)
     annotations = lenient(tool, "annotations", dict)
     hints = "".join(f" [{word}]" for key, word in _HINTS.items() if annotations.get(key) is True)
-    yield "  " + oneLine(f"{tool['name']}({', '.join(parameters)}){hints}")
+    yield "  " + oneLine(f"{tool['name']}({_members(schema)}){hints}")
     yield from _indented(tool.get("description"), 6)
     for name in fields:
         if description := lenient(fields, name, dict).get("description"):
             yield "      " + oneLine(f"{name}: {description}")
 
 
-def _parameter(name: str, field: JSON, required: list[Any]) -> str:
+def _members(schema: JSON, depth: int = 0) -> str:
+    fields, required = lenient(schema, "properties", dict), lenient(schema, "required", list)
+    return ", ".join(
+        _member(name, lenient(fields, name, dict), name in required, depth) for name in fields
+    )
+
+
+def _member(name: str, field: JSON, isRequired: bool, depth: int) -> str:
+    kind = _type(field, depth)
     if "default" in field:
-        return f"{name}: {_type(field)} = {json.dumps(field['default'], ensure_ascii=False)}"
-    return f"{name}{'' if name in required else '?'}: {_type(field)}"
+        return f"{name}: {kind} = {json.dumps(field['default'], ensure_ascii=False)}"
+    return f"{name}{'' if isRequired else '?'}: {kind}"
 
 
-def _type(field: JSON) -> str:
+def _type(field: JSON, depth: int) -> str:
     if choices := lenient(field, "enum", list):
         return "|".join(json.dumps(each, ensure_ascii=False) for each in choices)
     if field.get("type") == "array":
-        return f"[{_type(lenient(field, 'items', dict))}]"
+        return f"[{_type(lenient(field, 'items', dict), depth)}]"
+    if depth < _DEEPEST_SHOWN and lenient(field, "properties", dict):
+        return f"{{{_members(field, depth + 1)}}}"
     return "|".join(typesOf(field)) or lenient(field, "$ref", str).rpartition("/")[2] or "any"
 
 

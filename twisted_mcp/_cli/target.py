@@ -14,6 +14,7 @@ from twisted.internet.defer import Deferred
 
 from .._client.client import Client
 from .._client.connecting import connect, isURL, spawn
+from .._client.errors import Disconnected, TimedOut
 from .._client.process import wordsOf
 from .terminal import UsageError
 
@@ -57,6 +58,15 @@ class Target:
         command = self.command or [*twistd(), "mcp", *toolsetFlags(self.toolsets)]
         # All of ours, as when it is typed into the same shell.
         return spawn(command, env=os.environ | self.env, stderr=stderr, **options)
+
+    def hintFor(self, error: object) -> str | None:
+        """What to try, if `error` suggests that the server was named in the wrong way."""
+        if self.command and isinstance(error, Disconnected) and error.status == 0:
+            return "A script serves with runStdio(server); for a toolset, use --toolset FILE."
+        isSilent = isinstance(error, TimedOut) and str(error).startswith("connecting")
+        if isSilent and self.address is not None and not isURL(self.address):
+            return "If it serves HTTP there, give its URL, such as http://127.0.0.1:8080/mcp."
+        return None
 
 
 def takeTarget(given: Namespace, command: list[str]) -> Target:

@@ -17,6 +17,7 @@ from .process import Command, ProcessLink, environmentWith, wordsOf
 from .session import Link, Session
 from .settings import Options, Settings
 from .stream import StreamLink
+from .tls import requireTLS
 
 _FORMS = "a URL, or an endpoint such as unix:mcp.sock or tcp:127.0.0.1:9000"
 
@@ -103,10 +104,14 @@ def _endpoint(reactor: Any, description: str) -> IStreamClientEndpoint:
         rest = f"{found[2] or '127.0.0.1'}:{found[1]}"
     elif kind == "unix":
         rest = os.path.expanduser(rest)
+    elif kind in ("tls", "ssl"):
+        requireTLS(kind)
     try:
         endpoint: IStreamClientEndpoint = clientFromString(reactor, f"{kind}:{rest}")
     except (ValueError, TypeError, KeyError, IndexError):
         raise ValueError(f"{description!r} is not {_FORMS}") from None
+    except Exception as error:
+        raise ValueError(f"cannot use {description!r}: {error}; check the files it names") from None
     if not rest:
         raise ValueError(f"{description!r} is not {_FORMS}")
     return endpoint

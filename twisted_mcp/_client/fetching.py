@@ -1,5 +1,6 @@
 """Single HTTP requests: credentials, redirects, bodies, and what their failures mean."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,6 +8,7 @@ from urllib.parse import quote, urljoin, urlsplit
 
 from twisted.internet.defer import CancelledError, Deferred, succeed
 from twisted.internet.endpoints import HostnameEndpoint, wrapClientTLS
+from twisted.internet.error import ConnectionClosed
 from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 from twisted.web.client import (
@@ -23,6 +25,7 @@ from zope.interface import implementer
 
 from .._wire.codec import quoted
 from .errors import Disconnected, HTTPFailure, printable, tooLong
+from .tls import explained, requireTLS
 from .waiting import consult
 
 Token = str | Callable[[], object]
@@ -122,10 +125,13 @@ class Fetcher:
             name.strip().lower(): _checkedHeader(name.strip(), value.strip())
             for name, value in headers.items()
         }
+        self._hasAnswered = False
         self._pool = HTTPConnectionPool(reactor)
         self._pool.maxPersistentPerHost = MAX_CONNECTIONS
         self._pool.cachedConnectionTimeout = _IDLE_SECONDS
         self._pool._factory = _quiet(self._pool._factory)
+        if isinstance(trustRoot, str | os.PathLike):
+            raise TypeError("trustRoot is no path; give ssl.Certificate.loadPEM(the file's bytes)")
         if agent is not None and trustRoot is not None:
             raise TypeError("give agent or trustRoot, not both: an agent has its own TLS policy")
         self._agent = agent or Agent.usingEndpointFactory(
@@ -143,6 +149,7 @@ class Fetcher:
         url = self._url
         for _ in range(_MAX_REDIRECTS):
             response = await self._request(method, url, sent, body)
+            self._hasAnswered = True
             if response.code not in (307, 308):
                 break
             target = urljoin(url, header(response, "location"))
@@ -202,13 +209,20 @@ class Fetcher:
 
         def failed(failure: Failure) -> None:
             if not cancelled:
-                result.errback(Disconnected(f"cannot reach {self.place}: {_cause(failure)}"))
+                hint = "; check http:// against https://" if self._mayBeMisnamed(failure) else ""
+                result.errback(
+                    Disconnected(f"cannot reach {self.place}: {_cause(failure).rstrip('.')}{hint}")
+                )
 
         result: Deferred[Any] = Deferred(cancel)
         upload = None if body is None else _Upload(body)
         sent = self._agent.request(method, url.encode(), headers, upload)
         sent.addCallbacks(result.callback, failed)
         return result
+
+    def _mayBeMisnamed(self, failure: Failure) -> bool:
+        """Whether it takes connections, and has only ever hung up."""
+        return not self._hasAnswered and bool(_innermost(failure).check(ConnectionClosed))
 
 
 def header(response: Any, name: str) -> str:
@@ -221,13 +235,19 @@ def _quiet(factory: Any) -> Any:
     return type(factory.__name__, (factory,), {"noisy": False})
 
 
-def _cause(failure: Failure) -> str:
+def _innermost(failure: Failure) -> Failure:
     while reasons := getattr(failure.value, "reasons", None):
         failure = reasons[0]
+    return failure
+
+
+def _cause(failure: Failure) -> str:
+    failure = _innermost(failure)
     text = printable(failure.getErrorMessage() or type(failure.value).__name__)
-    if "certificate verify failed" in text or "VerificationError" in repr(failure.value):
-        return f"its certificate is not trusted for this name ({text}); see trustRoot"
-    return text
+    if type(failure.value).__name__ in ("ParseError", "BadResponseVersion"):
+        # By name, since Twisted does not export these.
+        return "it does not speak HTTP; for JSON lines, write tcp:HOST:PORT"
+    return explained(text, failure.value)
 
 
 def _checkedURL(url: str) -> str:
@@ -241,11 +261,7 @@ def _checkedURL(url: str) -> str:
     if parts.username is not None:
         raise ValueError("the URL holds a user's name; give credentials as a token or a header")
     if parts.scheme == "https":
-        try:
-            import OpenSSL  # noqa: F401
-            import service_identity  # noqa: F401
-        except ImportError:
-            raise ValueError("https needs TLS support; install twisted-mcp[tls]") from None
+        requireTLS("https")
     place = (f"[{host}]" if ":" in host else host) + ("" if port is None else f":{port}")
     rest = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
     return f"{parts.scheme}://{place}" + quote(rest, safe="/?%:@!$&'()*+,;=[]")

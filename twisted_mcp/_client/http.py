@@ -14,7 +14,7 @@ from .._wire.headers import encodeValue
 from .._wire.messages import TARGETS
 from .errors import BadReply, Disconnected, TimedOut
 from .fetching import MAX_CONNECTIONS, Fetcher, header
-from .opening import handshake
+from .opening import askForLogs, handshake
 from .responses import EVENTS, JSON_TYPE, Responses
 from .session import Session
 from .waiting import atMost, ignore, together
@@ -46,6 +46,8 @@ class HTTPLink:
         self._requestSlots = DeferredSemaphore(MAX_CONNECTIONS)
         self._postSlots = DeferredSemaphore(_MAX_POSTS)
         self._listening: Deferred[None] | None = None
+        self._listeningIn = ""
+        self._isCutOff = self._restoring = False
         self._heard: Event[None] = Event()
         self._renewal: Event[None] | None = None
         self._closed: Event[None] | None = None
@@ -96,15 +98,32 @@ class HTTPLink:
         return self._session.revision.stateless
 
     def listen(self) -> Deferred[None]:
+        if self._isCutOff:
+            # It has given up, or is waiting a long while before it tries again.
+            self._stopListening()
         if self._listening is None and self._closed is None:
-            self._heard = Event()
-            used = self._sessionId
-            listening = self._responses.listen(
-                self._heard, lambda: used and self._renew(used).addErrback(ignore)
-            )
-            self._listening = Deferred.fromCoroutine(listening)
+            self._heard, self._listeningIn, self._isCutOff = Event(), self._sessionId, False
+            self._listening = Deferred.fromCoroutine(self._responses.listen(self._heard, self))
             self._listening.addErrback(ignore)
         return atMost(self._reactor, _HEAD_SECONDS, self._heard.wait())
+
+    def reopened(self) -> None:
+        """A server that has restarted may honour our session, and know nothing more of it."""
+        self._isCutOff = False
+        if not self._restoring:
+            self._restoring = True
+            Deferred.fromCoroutine(self._restore())
+
+    def forgotten(self) -> None:
+        if self._listeningIn:
+            self._renew(self._listeningIn).addErrback(self._notRenewed)
+
+    def cutOff(self, error: object) -> None:
+        self._isCutOff = True
+        if self._session.ended is None:
+            # Out of the stream's stack, since subscribing again would cancel it.
+            cause = Disconnected(f"notices can no longer be heard: {error}")
+            self._reactor.callLater(0, self._session.onCutOff, cause)
 
     def close(self) -> Deferred[None]:
         if self._closed is None:
@@ -166,7 +185,7 @@ class HTTPLink:
             if self._listening is not None:
                 self._stopListening()
                 await self.listen()
-            await together(restore() for restore in session.restorers)
+            await session.resubscribe()
 
         def ended(outcome: Any) -> None:
             self._renewal = None
@@ -175,6 +194,22 @@ class HTTPLink:
         work = session.run("opening a new session", None, lambda _: Deferred.fromCoroutine(renew()))
         work.addBoth(ended)
         return renewal.wait()
+
+    def _notRenewed(self, failure: Failure) -> None:
+        self.cutOff(failure.value)
+
+    async def _restore(self) -> None:
+        session = self._session
+
+        def ask(operation: object) -> Deferred[Any]:
+            return together([askForLogs(session), session.resubscribe()])
+
+        try:
+            await session.run("subscribing again", None, ask)
+        except Exception as error:
+            self.cutOff(error)
+        finally:
+            self._restoring = False
 
     def _stopListening(self) -> None:
         listening, self._listening = self._listening, None

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from math import inf
 from typing import Any
 
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, succeed
 from twisted.python.failure import Failure
 
 from .._transport.event import Event
@@ -185,6 +185,11 @@ async def _confirm(session: Session, result: JSON) -> None:
     await session.link.post(notification("notifications/initialized", {}))
     if settings.log is not None or capabilitiesOf(settings):
         await session.link.listen()
-    if settings.log is not None and "logging" in session.capabilities:
-        asked = session.request("logging/setLevel", {"level": settings.logLevel})
-        await asked.addErrback(lambda failure: ignore(failure.trap(ProtocolError)))
+    await askForLogs(session)
+
+
+def askForLogs(session: Session) -> Deferred[Any]:
+    if session.settings.log is None or "logging" not in session.capabilities:
+        return succeed(None)
+    asked = session.request("logging/setLevel", {"level": session.settings.logLevel})
+    return asked.addErrback(lambda failure: ignore(failure.trap(ProtocolError)))

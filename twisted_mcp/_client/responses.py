@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 from twisted.internet.task import deferLater
 
@@ -23,7 +23,17 @@ _RETRY, _QUICKEST_RETRY, _SLOWEST_RETRY = 1.0, 0.02, 30.0
 _LINGER_SECONDS = 2.0
 # After so many failures to resume, a stream is opened afresh.
 _RESUMPTIONS = 3
+# After so many, which take about 30 s, those who rely on it are told.
+_ATTEMPTS = 6
 _MAX_ERROR_BYTES = 2**20
+
+
+class Fate(Protocol):
+    """Hears what becomes of the stream that belongs to no request."""
+
+    def reopened(self) -> None: ...
+    def forgotten(self) -> None: ...
+    def cutOff(self, error: Exception) -> None: ...
 
 
 class Responses:
@@ -62,12 +72,14 @@ class Responses:
                 return errorFrom(reply["error"])
         return self._fetcher.refusal(response, detail)
 
-    async def listen(self, tried: Event[None], forgotten: Callable[[], object]) -> None:
+    async def listen(self, tried: Event[None], fate: Fate) -> None:
         """Keep open the stream of what belongs to no request, if the server has one."""
         parser, failures, hasWorked = EventParser(self._limit), 0, False
         while True:
             try:
                 response = await self._get(parser)
+                if hasWorked or failures:
+                    fate.reopened()
                 failures, hasWorked = 0, True
                 tried.fire(None)
                 await self._readEvents(response, parser, None)
@@ -77,7 +89,9 @@ class Responses:
                 status = (error.status or 0) if isinstance(error, HTTPFailure) else None
                 isFinal = status is not None and status < 500 and status not in (409, 429)
                 if status == 404 and hasWorked:
-                    forgotten()
+                    fate.forgotten()
+                elif (isFinal and hasWorked and not parser.lastId) or failures == _ATTEMPTS:
+                    fate.cutOff(error)
                 if isFinal and not parser.lastId:
                     return
                 # Resuming would also bring back an event that could not be read.

@@ -85,8 +85,9 @@ class Session:
         self.instructions: str | None = None
         # Those who hear the notifications that belong to no request.
         self.watchers: list[Listener] = []
-        # What has to be asked for again when a server has forgotten a handshake.
-        self.restorers: list[Callable[[], Deferred[Any]]] = []
+        # For when a server of the handshake era has forgotten us, and when it cannot be heard.
+        self.resubscribe: Callable[[], Deferred[Any]] = lambda: succeed(None)
+        self.onCutOff: Callable[[Disconnected], object] = ignore
         self.ended: Disconnected | None = None
         self.closedByUser = False
         self.closed: Event[None] = Event()

@@ -15,6 +15,7 @@ from .._wire.codec import JSON, encode, quoted
 from .._wire.errors import ProtocolError
 from .errors import BadReply, Disconnected, tooLong
 from .session import Session
+from .tls import explained
 
 # What a connection gets to flush when it is closed.
 GRACE_SECONDS = 2.0
@@ -103,4 +104,5 @@ class StreamLink(MessageProtocol):
         self._closed.fire(None)
 
     def explain(self, reason: Failure) -> Disconnected:
-        return Disconnected(f"the connection to the server ended: {reason.getErrorMessage()}")
+        cause = explained(reason.getErrorMessage(), reason.value)
+        return Disconnected(f"the connection to the server ended: {cause}")

@@ -66,7 +66,8 @@ class Subscriptions:
         self._open: set[Subscription] = set()
         # In the handshake era the server keeps one set of URIs for all our subscriptions.
         self._watched: Counter[str] = Counter()
-        session.restorers.append(lambda: self._ask(list(self._watched)))
+        session.resubscribe = lambda: self._ask(list(self._watched))
+        session.onCutOff = lambda error: self._endAll(Failure(error))
         session.closed.wait().addCallback(self._sessionEnded)
 
     def open(self, subscription: Subscription) -> Deferred[Subscription]:
@@ -137,5 +138,8 @@ class Subscriptions:
 
     def _sessionEnded(self, _: None) -> None:
         session = self._session
+        self._endAll(None if session.closedByUser else Failure(session.ended))
+
+    def _endAll(self, failure: Failure | None) -> None:
         for subscription in list(self._open):
-            subscription._end(None if session.closedByUser else Failure(session.ended))
+            subscription._end(failure)

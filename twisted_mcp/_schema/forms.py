@@ -41,7 +41,7 @@ def _handwritten(text: bytes) -> Form:
 
 def _typed(wanted: Any) -> Form:
     if wanted is None:
-        return Form({"type": "object", "properties": {}}, lambda content: None)
+        return Form({"type": "object", "properties": {}}, lambda content: True)
     shape = shapeOf(wanted, output=False)
     wrapped = shape.kinds != {dict}
     whole = Record([Field("value", shape, "value")]) if wrapped else shape

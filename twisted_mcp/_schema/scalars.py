@@ -1,6 +1,7 @@
 """Shapes of single values."""
 
 import datetime
+import re
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from enum import Enum
@@ -16,6 +17,8 @@ from .._wire.codec import JSON, quoted
 from .shape import Document, Shape, Unsupported, coercing
 
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
+_CLOCKS = (datetime.datetime, datetime.time)
+_NO_SECONDS = re.compile(r"\A(\d{4}-\d\d-\d\d[Tt ])?\d\d:\d\d(?![:\d])")
 
 
 class Null(Shape):
@@ -141,6 +144,8 @@ class Formatted(Shape):
     def load(self, value: Any) -> Any:
         try:
             text = value.strip() if type(value) is str else value
+            if type(text) is str and self.native in _CLOCKS and coercing.get():
+                text = _NO_SECONDS.sub(r"\g<0>:00", text)
             result: Any = msgspec.convert(text, self.native)
         except (ValueError, ArithmeticError):
             raise self.refuse(value) from None

@@ -15,6 +15,8 @@ from .catalog import refuseUnbound
 
 _log = Logger("twisted_mcp")
 
+_FAILED = "the server failed to start; the cause is in the server's log"
+
 
 class Hooks:
     """One life of a server's toolsets: each is started once, and stopped once."""
@@ -79,7 +81,7 @@ class Hooks:
                     self._unmount(registry)
                 else:
                     self.failed = True
-                    self._refusal = INTERNAL_ERROR, "the server failed to start; see its log"
+                    self._refusal = INTERNAL_ERROR, _FAILED
         self._starting, self.ready = False, self._refusal is None
         self._release()
 

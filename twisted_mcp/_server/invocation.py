@@ -86,8 +86,11 @@ class Invocation:
         return self._returned(outcome)
 
     def _returned(self, value: Any) -> Outcome:
-        if self._interview is not None and (suspended := self._suspended()):
-            return suspended
+        if self._interview is not None:
+            if self._interview.wasIgnored():
+                return self._ignored(self._interview)
+            if suspended := self._suspended():
+                return suspended
         try:
             return self._entry.present(value, self._target)
         except Mismatch as mismatch:
@@ -120,6 +123,14 @@ class Invocation:
             label += f": {type(error).__name__}: {failure.getErrorMessage()}"
             return self._entry.refuse(INTERNAL_ERROR, f"{label}; {reference}")
         return self._entry.refuse(INTERNAL_ERROR, f"{label} failed; {reference}")
+
+    def _ignored(self, interview: Interview) -> JSON:
+        """Asking now would make it look as if the answer counted."""
+        interview.close()
+        label = self._entry.handler.label
+        reason = f"{label} did not wait for its question; write `await call.ask(...)`"
+        reference = self._exchange.logUnexpected(Failure(RuntimeError(reason)), label)
+        return self._entry.refuse(INTERNAL_ERROR, f"{reason}; {reference}")
 
     def _suspended(self) -> Outcome | None:
         """Judged by the record, not by how the handler ended, so that it cannot swallow one."""

@@ -14,7 +14,15 @@ if TYPE_CHECKING:
 
 _log = Logger("twisted_mcp.requests")
 # With `!r`, so that a client's text cannot forge a line or move a terminal's cursor.
-_FORMAT = "{method!r} {target!r} by {caller!r}: {outcome} in {duration:.4f} s"
+_PHRASES = {
+    "method": "{method!r}",
+    "target": " {target!r}",
+    "caller": " by {caller!r}",
+    "outcome": ": {outcome}",
+    "code": " {code}",
+    "duration": " in {duration:.4f} s",
+    "arguments": " with {arguments!r}",
+}
 _LONGEST = 200
 _TASK_PREFIX = 8
 _TARGETS = TARGETS | {
@@ -49,6 +57,6 @@ def logRequest(exchange: Exchange, reply: JSON | None) -> None:
         "code": reply["error"]["code"] if reply and "error" in reply else None,
     }
     if exchange.core.settings.logRequests == "arguments":
-        _log.info(_FORMAT + " with {arguments!r}", arguments=params.get("arguments"), **fields)
-    else:
-        _log.info(_FORMAT, **fields)
+        fields["arguments"] = params.get("arguments")
+    text = "".join(phrase for name, phrase in _PHRASES.items() if fields.get(name) is not None)
+    _log.info(text, **fields)

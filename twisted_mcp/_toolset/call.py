@@ -106,14 +106,15 @@ class Call:
     @overload
     def ask(self, message: str, form: JSON, *, key: str | None = None) -> Deferred[JSON]: ...
     @overload
-    def ask(self, message: str, form: None = None, *, key: str | None = None) -> Deferred[None]: ...
+    def ask(self, message: str, form: None = None, *, key: str | None = None) -> Deferred[bool]: ...
     @overload
     def ask(self, message: str, form: object, *, key: str | None = None) -> Deferred[Any]: ...
     def ask(self, message: str, form: object = None, *, key: str | None = None) -> Deferred[Any]:
         """Ask the user, and get an instance of `form`. Fails with `Unanswered` otherwise.
 
         `form` is a class with flat fields, the type of one value, a hand-written schema, or
-        `None` for a bare confirmation. `key` names the question; by default its content does.
+        `None` for a bare confirmation, which gives `True`. `key` names the question; by default
+        its content does.
         """
         compiled = formOf(form)
         peer = self._context.peer
@@ -130,13 +131,12 @@ class Call:
             "elicitation/create", params, key, lambda answer: compiled.load(_accepted(answer))
         )
 
-    def visit(self, message: str, url: str, *, key: str | None = None) -> Deferred[None]:
-        """Ask the user to open `url`. It fires when they agree, not when they are done there."""
+    def visit(self, message: str, url: str, *, key: str | None = None) -> Deferred[bool]:
+        """Ask the user to open `url`. Gives `True` when they agree, not when they are done."""
         if not self._context.peer.declares("elicitation", "url"):
             return self._cannot("open a URL", {"elicitation": {"url": {}}})
         params = {"mode": "url", "message": message, "url": url}
-        agreed = self._questions.pose("elicitation/create", params, key, _accepted)
-        return agreed.addCallback(lambda content: None)
+        return self._questions.pose("elicitation/create", params, key, _agreed)
 
     def sample(
         self, messages: Turns, maxTokens: int = 1024, *, key: str | None = None, **options: Any
@@ -182,6 +182,11 @@ def _accepted(answer: JSON) -> JSON:
     if action != "accept" or not isinstance(content, dict):
         raise Mismatch.of("must have an action, and an object as its content")
     return content
+
+
+def _agreed(answer: JSON) -> bool:
+    _accepted(answer)
+    return True
 
 
 def _sampled(answer: JSON) -> JSON:

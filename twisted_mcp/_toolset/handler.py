@@ -39,7 +39,9 @@ class Handler:
     def __attrs_post_init__(self) -> None:
         if self.blocking and self.asyncio:
             raise ValueError(f"{self.label}: choose one of blocking=True and asyncio=True")
-        if self.timeout is not None and not 0 < self.timeout < math.inf:
+        if self.timeout is not None and not (
+            isinstance(self.timeout, int | float) and 0 < self.timeout < math.inf
+        ):
             raise ValueError(f"{self.label}: timeout must be a positive number of seconds")
 
     def boundTo(self, instance: object) -> Self:

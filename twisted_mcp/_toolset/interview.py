@@ -6,7 +6,7 @@ from copy import deepcopy
 from hashlib import sha256
 from typing import Any, TypeVar
 
-from twisted.internet.defer import Deferred, fail, succeed
+from twisted.internet.defer import Deferred, succeed
 
 from .._schema.shape import Mismatch
 from .._wire.codec import JSON, canonical, quoted
@@ -20,13 +20,28 @@ MAX_OPEN_QUESTIONS = 64
 NO_ANSWER = "unanswered"
 
 
+class _Refusal(Deferred[Any]):
+    """A question that has failed, and knows whether anybody has looked."""
+
+    _gathered = False
+
+    def addCallbacks(self, *arguments: Any, **keywords: Any) -> Deferred[Any]:
+        # `gatherResults` looks in this way, and leaves the failure where it is.
+        self._gathered = True
+        return super().addCallbacks(*arguments, **keywords)
+
+    @property
+    def unseen(self) -> bool:
+        return not self._gathered and getattr(self._debugInfo, "failResult", None) is not None
+
+
 class Interview:
     """The questions of one run of a handler."""
 
     def __init__(self, offered: JSON) -> None:
         self._offered = offered
         self._occurrences: Counter[str] = Counter()
-        self._failed: list[Deferred[Any]] = []
+        self._failed: list[_Refusal] = []
         # The answers that the handler took, which its next run will need again.
         self.taken: JSON = {}
         self.open: JSON = {}
@@ -64,9 +79,16 @@ class Interview:
         return self.refuse(Suspended())
 
     def refuse(self, error: BaseException) -> Deferred[Any]:
-        failed = fail(error)
+        failed = _Refusal()
+        failed.errback(error)
         self._failed.append(failed)
         return failed
+
+    def wasIgnored(self) -> bool:
+        """Whether a handler that has returned went past a question without waiting for it."""
+        # Once it has been given answers, it may have had no more need of a refusal.
+        couldNotKnow = bool(self.open) or not self.taken
+        return couldNotKnow and bool(self._failed) and all(each.unseen for each in self._failed)
 
     def close(self) -> None:
         """Keep the failures that nobody collected, as `gatherResults` leaves them, out of the log.
@@ -75,5 +97,5 @@ class Interview:
         """
         failed, self._failed = self._failed, []
         for deferred in failed:
-            if (debugInfo := getattr(deferred, "_debugInfo", None)) is not None:
-                debugInfo.failResult = None
+            if deferred._debugInfo is not None:
+                deferred._debugInfo.failResult = None

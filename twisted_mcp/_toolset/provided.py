@@ -38,6 +38,8 @@ _registries: WeakValueDictionary[int, Registry] = WeakValueDictionary()
 def registryFor(provider: IToolset) -> Registry:
     if not IToolset.providedBy(provider):
         hint = "; pass its toolset attribute" if hasattr(provider, "tools") else ""
+        if isinstance(provider, str):
+            hint = "; the toolset comes first, and a name or a prefix after it"
         raise TypeError(f"expected a Toolset or a provider of IToolset, not {provider!r}{hint}")
     return _registries.setdefault(id(provider), Mirror(provider).registry)
 

@@ -31,7 +31,8 @@ class ResourceOptions(CommonOptions, total=False):
 
 
 def cacheHints(ttl: float, cacheScope: CacheScope) -> JSON:
-    if not 0 <= ttl < float("inf") or cacheScope not in get_args(CacheScope):
+    isSeconds = isinstance(ttl, int | float) and 0 <= ttl < float("inf")
+    if not isSeconds or cacheScope not in get_args(CacheScope):
         raise ValueError('ttl must be 0 seconds or more, and cacheScope "private" or "public"')
     return {"ttlMs": round(ttl * 1000), "cacheScope": cacheScope}
 

@@ -115,9 +115,10 @@ class Toolset(Notifier):
 
         Its tools and prompts are named `<prefix>_<name>` here. Resources keep their URIs.
         """
+        registry = registryOf(toolset)
         if prefix:
             checkedName(prefix, "mount", "prefix")
-        self._changing().mount(registryOf(toolset), prefix)
+        self._changing().mount(registry, prefix)
 
     @overload
     def startup(self, function: F, /) -> F: ...

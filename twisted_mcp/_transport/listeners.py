@@ -6,6 +6,7 @@ from typing import Any
 
 from twisted.application.service import Service
 from twisted.internet.defer import CancelledError, Deferred, DeferredList, maybeDeferred, succeed
+from twisted.internet.error import CannotListenError
 from twisted.internet.interfaces import IStreamServerEndpoint
 from twisted.logger import Logger
 from twisted.python.failure import Failure
@@ -58,6 +59,8 @@ def endpointFor(reactor: Any, description: str) -> Any:
         remedy = "write one such as tcp:9000, tcp:9000:interface=127.0.0.1 or unix:mcp.sock"
         if isinstance(error, ImportError):
             remedy = "for TLS, install twisted-mcp[tls]"
+        elif isinstance(error, OSError):
+            remedy = "check the path"
         raise ValueError(f"cannot use the endpoint {description!r}: {error}; {remedy}") from error
 
 
@@ -77,6 +80,7 @@ class Listener(Service):
     def __init__(
         self, server: Server, endpoint: str | IStreamServerEndpoint, factory: Any, exposable: bool
     ) -> None:
+        self._description = str(endpoint)
         if isinstance(endpoint, str):
             endpoint = endpointFor(server._core.reactor, endpoint)
         self._server = server
@@ -98,6 +102,9 @@ class Listener(Service):
         # Most endpoints fail at once, and then the program must not start.
         if isinstance(failure := getattr(listening, "result", None), Failure):
             listening.addErrback(lambda failure: None)
+            if failure.check(OSError, OverflowError):
+                # A socket's missing folder, or a port past 65535, which Twisted lets through.
+                raise CannotListenError(None, self._description, failure.value) from failure.value
             failure.raiseException()
         self._listening = listening.addErrback(_logUnlessCancelled)
 

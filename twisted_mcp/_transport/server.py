@@ -43,7 +43,9 @@ class Server(Settings, Notifier, Service):
 
     def __attrs_post_init__(self) -> None:
         given = self._toolsets
-        several = isinstance(given, Iterable) and not IToolset.providedBy(given)
+        several = isinstance(given, Iterable) and not (
+            isinstance(given, str) or IToolset.providedBy(given)
+        )
         self._core = Core(self, map(registryOf, given if several else [given]))  # type: ignore[arg-type]
 
     def factory(self) -> Factory[Any]:

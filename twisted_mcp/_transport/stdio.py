@@ -17,6 +17,7 @@ from twisted.logger import (
     textFileLogObserver,
 )
 
+from .._server.lifecycle import GRACE_SECONDS
 from .broker import attachBroker
 from .descriptors import claim
 from .event import Event
@@ -61,7 +62,8 @@ class StdioService(Service):
         self._server._broker = attachBroker(protocol)
         started = core.lifecycle.retain()
         protocol.connect()
-        started.addErrback(lambda failure: protocol.connection.close())
+        # With time to drain, so that the requests that waited are told why.
+        started.addErrback(lambda failure: protocol.connection.close(GRACE_SECONDS))
 
     def stopService(self) -> Deferred[None]:
         """Cancel what is open, flush, and close. A host that sends a signal will not wait long."""

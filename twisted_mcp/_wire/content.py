@@ -1,20 +1,32 @@
 """The kinds of content that results and prompts carry."""
 
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, Literal, TypeVar
 
 import attrs
-from attrs.validators import in_, instance_of, optional
 
-from .codec import JSON
+from .codec import JSON, quoted
 from .messages import present
 
 T_co = TypeVar("T_co", covariant=True)
 
-# A host would reject a whole result for one member of the wrong type.
-_TEXT = optional(instance_of(str))
-_OBJECT = optional(instance_of(dict))
+
+def _must(expected: str, kinds: Any) -> Callable[[object, Any, Any], None]:
+    """A host would reject a whole result for one member of the wrong type."""
+
+    def check(content: object, member: Any, value: object) -> None:
+        if not isinstance(value, kinds):
+            name = f"{type(content).__name__}'s {member.name}"
+            raise TypeError(f"{name} must be {expected}, not {quoted(value)}")
+
+    return check
+
+
+_STRING = _must("a string", str)
+_TEXT = _must("a string", str | None)
+_OBJECT = _must("a dict", dict | None)
+_FILE = _must("bytes, as from Path.read_bytes()", bytes)
 
 
 @attrs.frozen(kw_only=True)
@@ -33,7 +45,7 @@ class Content:
 class Text(Content):
     """Text. A plain `str` does as well, unless it needs `annotations` or `meta`."""
 
-    text: str = attrs.field(validator=instance_of(str))
+    text: str = attrs.field(validator=_STRING)
 
     def _members(self) -> JSON:
         return {"type": "text", "text": self.text}
@@ -43,8 +55,8 @@ class Text(Content):
 class Image(Content):
     """An image, from the bytes of its file."""
 
-    data: bytes = attrs.field(validator=instance_of(bytes), repr=False)
-    mimeType: str = attrs.field(validator=instance_of(str))
+    data: bytes = attrs.field(validator=_FILE, repr=False)
+    mimeType: str = attrs.field(validator=_STRING)
 
     def _members(self) -> JSON:
         return {"type": "image", "data": b64encode(self.data).decode(), "mimeType": self.mimeType}
@@ -54,8 +66,8 @@ class Image(Content):
 class Audio(Content):
     """A sound, from the bytes of its file."""
 
-    data: bytes = attrs.field(validator=instance_of(bytes), repr=False)
-    mimeType: str = attrs.field(validator=instance_of(str))
+    data: bytes = attrs.field(validator=_FILE, repr=False)
+    mimeType: str = attrs.field(validator=_STRING)
 
     def _members(self) -> JSON:
         return {"type": "audio", "data": b64encode(self.data).decode(), "mimeType": self.mimeType}
@@ -65,8 +77,8 @@ class Audio(Content):
 class Embedded(Content):
     """A resource together with what it holds, text or bytes."""
 
-    uri: str = attrs.field(validator=instance_of(str))
-    data: str | bytes = attrs.field(validator=instance_of((str, bytes)), repr=False)
+    uri: str = attrs.field(validator=_STRING)
+    data: str | bytes = attrs.field(validator=_must("text or bytes", str | bytes), repr=False)
     mimeType: str | None = attrs.field(default=None, validator=_TEXT)
 
     def _contents(self) -> JSON:
@@ -82,12 +94,14 @@ class Embedded(Content):
 class Link(Content):
     """A pointer to a resource, in a result or in a computed listing."""
 
-    uri: str = attrs.field(validator=instance_of(str))
+    uri: str = attrs.field(validator=_STRING)
     name: str | None = attrs.field(default=None, validator=_TEXT)
     title: str | None = attrs.field(default=None, validator=_TEXT, kw_only=True)
     description: str | None = attrs.field(default=None, validator=_TEXT, kw_only=True)
     mimeType: str | None = attrs.field(default=None, validator=_TEXT, kw_only=True)
-    size: int | None = attrs.field(default=None, validator=optional(instance_of(int)), kw_only=True)
+    size: int | None = attrs.field(
+        default=None, validator=_must("an int", int | None), kw_only=True
+    )
 
     def _members(self) -> JSON:
         return present(
@@ -115,9 +129,14 @@ class Message:
     """One turn of a prompt, or of a conversation given to `Call.sample`."""
 
     content: str | Content
-    role: Literal["user", "assistant"] = attrs.field(
-        default="user", validator=in_(("user", "assistant"))
-    )
+    role: Literal["user", "assistant"] = attrs.field(default="user")
+
+    @role.validator
+    def _checkRole(self, member: object, role: object) -> None:
+        if role not in ("user", "assistant"):
+            raise ValueError(
+                f'role must be "user" or "assistant", not {quoted(role)}; the content comes first'
+            )
 
 
 Turns = str | Content | Message | Sequence[str | Content | Message]

@@ -1,4 +1,11 @@
+import signal
+
 from .support import schemas
+
+
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and so would the children that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tty
 from contextlib import ExitStack, suppress
+from textwrap import dedent
 
 import pytest
 
@@ -254,3 +255,28 @@ def test_stdioImportsNoWebTLSOrValidator(tmp_path):
     imported = set(run([PYTHON, "-c", check], tmp_path).stdout.decode().split())
     assert "twisted_mcp" in imported
     assert not imported & {"twisted.internet.reactor", "OpenSSL", "twisted.internet.ssl"}
+
+
+@bothRunners
+def test_aCycleMadeOnImportIsFinalisedAtExit(tmp_path, runner):
+    source = """
+        import os, twisted_mcp
+        tools = twisted_mcp.Toolset("cyclic")
+
+        class Cycle:
+            def __del__(self, mkdir=os.mkdir):
+                mkdir("finalised")
+
+        kept = Cycle()
+        kept.itself = kept
+
+        @tools.tool
+        def add(a: int, b: int) -> int:
+            global kept
+            kept = None
+            return a + b
+    """
+    (tmp_path / "cyclic.py").write_text(dedent(source))
+    done = run([runner, "mcp", "--toolset", "cyclic.py"], tmp_path, ADD)
+    assert textsIn(done.stdout) == {1: "5"}
+    assert (tmp_path / "finalised").exists()

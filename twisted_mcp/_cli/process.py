@@ -1,6 +1,7 @@
 """How the process of `twistd mcp` ends."""
 
 import atexit
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -23,6 +24,7 @@ class HostedService(StdioService):
         self._server._core.reactor.callWhenRunning(_restoreRealFiles)
         endWithHost(self)
         _reuseFreedMemory()
+        _stopScanningImports()
         super().startService()
 
 
@@ -88,6 +90,13 @@ def _reuseFreedMemory() -> None:
     It keeps twice the largest block that it has seen freed (mallopt(3)). This one is never touched.
     """
     bytes(8 * 2**20)
+
+
+def _stopScanningImports() -> None:
+    """Or each full collection walks every module, a third of the cost of a burst of slow calls."""
+    gc.freeze()
+    # So that what the toolset made on import is still finalised, cycles and all.
+    atexit.register(gc.unfreeze)
 
 
 def _restoreRealFiles() -> None:

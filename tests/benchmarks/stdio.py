@@ -75,21 +75,28 @@ def _valueOf(result):
     )
 
 
+def _launch(name):
+    """The seconds to the first answer, and the bytes in use then."""
+    began = perf_counter()
+    with started(name) as (process, _):
+        Driver(process).typical("add", [{"a": 2, "b": 3}], [5], 0, least=1)
+        return perf_counter() - began, residentBytes(process)
+
+
 def warm(name):
     """Compile its bytecode, and get its files into the page cache."""
-    with started(name) as (process, _):
-        Driver(process).time("add", [{"a": 2, "b": 3}])
+    _launch(name)
 
 
 def measure(name, quick):
     budget = 0 if quick else 0.4
     sums = [{"a": n, "b": 1} for n in range(1000)], list(range(1, 1001))
     rows = [{"id": n, "name": f"row {n}", "score": n + 0.5} for n in range(10_000)]
-    began = perf_counter()
+    # Several, since one launch can differ from the next by a third.
+    launches = [_launch(name) for _ in range(1 if quick else 5)]
+    launch, memory = map(median, zip(*launches, strict=True))
     with started(name) as (process, _):
         typical = Driver(process).typical
-        typical("add", [{"a": 2, "b": 3}], [5], 0, least=1)
-        launch, memory = perf_counter() - began, residentBytes(process)
         # Unmeasured, so that a just-in-time compiler has done its work.
         typical("add", *sums, 2 * budget, least=1)
         return {

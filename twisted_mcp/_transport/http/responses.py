@@ -46,7 +46,7 @@ class EventResponse:
         visit.onDisconnect(self._stopTimer)
 
     def write(self, data: bytes) -> None:
-        if self.visit.backlog > EVICTION_BYTES:
+        if self.visit.backlog.bytes > EVICTION_BYTES:
             self._evict()
         elif not self.visit.over:
             if not self.started:
@@ -55,7 +55,7 @@ class EventResponse:
             self.visit.write(data)
 
     def congested(self) -> bool:
-        return self.visit.backlog > CONGESTED_BYTES
+        return self.visit.backlog.bytes > CONGESTED_BYTES
 
     def finish(self) -> None:
         self._stopTimer()
@@ -77,7 +77,7 @@ class EventResponse:
     def _tick(self) -> None:
         self._schedule()
         now = self._reactor.seconds()
-        if not self.visit.backlog:
+        if not self.visit.backlog.bytes:
             self._behindSince = None
         elif self._behindSince is None:
             self._behindSince = now

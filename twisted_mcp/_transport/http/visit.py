@@ -11,6 +11,7 @@ from ..._wire.errors import INVALID_REQUEST, ProtocolError
 from ..._wire.messages import RequestId, errorReply
 
 if TYPE_CHECKING:
+    from ..backlog import Backlog
     from .guard import Guard
 
 Headers = Mapping[bytes, bytes]
@@ -34,7 +35,7 @@ class Visit(Protocol):
     # The web server's own request, for a function that authenticates.
     request: Any
     # Bytes that the peer has yet to read, counted once the transport's buffer is full.
-    backlog: int
+    backlog: Backlog
 
     @property
     def over(self) -> bool:

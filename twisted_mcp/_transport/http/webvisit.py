@@ -3,20 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from twisted.internet.interfaces import IPushProducer
-from zope.interface import implementer
-
+from ..backlog import Backlog
 from ..lines import Observer
 from .guard import Guard
 from .visit import HEAD_BYTES, Headers
 
 
-@implementer(IPushProducer)
 class WebVisit:
     """A `Visit` on a twisted.web request. Once the peer has gone, its methods do nothing."""
 
-    backlog = 0
-    _full = False
     _watchers: list[Callable[[], object]] | None = None
 
     def __init__(
@@ -28,6 +23,7 @@ class WebVisit:
         self.below = below
         self.ownsSite = ownsSite
         self.guard = guard
+        self.backlog = Backlog()
         self._trace = trace
         self._ended = False
 
@@ -83,14 +79,14 @@ class WebVisit:
         if self.over:
             return
         if self.request.producer is None:
-            self.request.registerProducer(self, True)
+            self.request.registerProducer(self.backlog, True)
         if self._trace is not None:
             for line in data.split(b"\n"):
                 if message := line.partition(b"data: ")[2]:
                     self._trace("out", message)
         self.request.write(data)
-        if self._full:
-            self.backlog += len(data)
+        if self.backlog.full:
+            self.backlog.bytes += len(data)
 
     def finish(self) -> None:
         if not self.over:
@@ -101,7 +97,7 @@ class WebVisit:
 
     def abort(self) -> None:
         if not self.over:
-            self._ended, self.backlog = True, 0
+            self._ended, self.backlog.bytes = True, 0
             self.request.transport.abortConnection()
 
     def onDisconnect(self, callback: Callable[[], object]) -> None:
@@ -115,21 +111,12 @@ class WebVisit:
         else:
             self._watchers.append(callback)
 
-    def pauseProducing(self) -> None:
-        self._full = True
-
-    def resumeProducing(self) -> None:
-        self._full, self.backlog = False, 0
-
-    def stopProducing(self) -> None:
-        pass
-
     def _read(self, size: int) -> bytes:
         self.request.content.seek(0)
         return bytes(self.request.content.read(size))
 
     def _disconnected(self, reason: object) -> None:
-        self.backlog = 0
+        self.backlog.bytes = 0
         for callback in self._watchers or ():
             callback()
 

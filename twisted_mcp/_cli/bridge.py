@@ -13,8 +13,8 @@ from zope.interface import implementer
 from .._client.connecting import reach
 from .._client.errors import Disconnected, TimedOut
 from .._client.waiting import atMost, consult
+from .._server.event import Event
 from .._server.threads import Threads
-from .._transport.event import Event
 from .._wire.codec import encode
 from .._wire.errors import INTERNAL_ERROR, ProtocolError
 from .._wire.messages import errorReply

@@ -22,7 +22,7 @@ from twisted.python.failure import Failure
 
 from .._client.connecting import isURL
 from .._client.errors import BadReply, Disconnected, TimedOut, ToolFailed
-from .._transport.event import Event
+from .._server.event import Event
 from .._wire.errors import ProtocolError
 from .._wire.messages import errorObject
 from .._wire.revisions import LIBRARY_VERSION, REVISIONS

@@ -13,7 +13,7 @@ from twisted.internet.process import ProcessReader, ProcessWriter
 from twisted.internet.protocol import connectionDone
 from twisted.internet.task import deferLater
 
-from .._transport.event import Event
+from .._server.event import Event
 from .waiting import atMost
 
 # What a server gets after the end of its input, and again after SIGTERM.

@@ -8,7 +8,7 @@ from twisted.internet.defer import Deferred, DeferredSemaphore, succeed
 from twisted.internet.task import deferLater
 from twisted.python.failure import Failure
 
-from .._transport.event import Event
+from .._server.event import Event
 from .._wire.codec import JSON, encode
 from .._wire.headers import encodeValue
 from .._wire.messages import TARGETS

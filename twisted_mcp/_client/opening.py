@@ -7,7 +7,7 @@ from typing import Any
 from twisted.internet.defer import Deferred, succeed
 from twisted.python.failure import Failure
 
-from .._transport.event import Event
+from .._server.event import Event
 from .._wire.codec import JSON, quoted
 from .._wire.errors import HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION, ProtocolError
 from .._wire.messages import SERVER_INFO, notification

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from twisted.internet.task import deferLater
 
-from .._transport.event import Event
+from .._server.event import Event
 from .._wire.codec import decode
 from .._wire.errors import ProtocolError
 from .._wire.events import EventParser, EventTooLong

@@ -11,7 +11,7 @@ from twisted.internet.task import deferLater
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
-from .._transport.event import Event
+from .._server.event import Event
 from .._wire.codec import JSON, quoted
 from .._wire.errors import BUSY, INTERNAL_ERROR, INVALID_PARAMS, ProtocolError
 from .._wire.messages import (

@@ -8,8 +8,8 @@ from twisted.internet.defer import Deferred, succeed
 from twisted.internet.protocol import connectionDone
 from twisted.python.failure import Failure
 
+from .._server.event import Event
 from .._transport.backlog import Backlog
-from .._transport.event import Event
 from .._transport.lines import MessageProtocol
 from .._wire.codec import JSON, encode, quoted
 from .._wire.errors import ProtocolError

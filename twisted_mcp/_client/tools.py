@@ -10,7 +10,7 @@ from twisted.python.failure import Failure
 
 from .._schema.handwritten import Handwritten
 from .._schema.shape import Mismatch, Unsupported
-from .._transport.event import Event
+from .._server.event import Event
 from .._wire.codec import JSON, quoted
 from .._wire.errors import HEADER_MISMATCH, ProtocolError
 from .._wire.headers import Mirrors, argumentAt, encodeValue, mirrors

@@ -10,6 +10,7 @@ from twisted.internet.defer import Deferred, DeferredList, maybeDeferred, succee
 from twisted.logger import Logger
 
 from .._toolset.handler import Handler
+from .event import Event
 from .hooks import Hooks
 from .outbox import Outbox
 
@@ -39,7 +40,7 @@ class Lifecycle:
         self._started = False
         self._services = 0
         self._trigger: Any = None
-        self._closing: list[Deferred[None]] | None = None
+        self._closing: Event[None] | None = None
 
     def start(self) -> Deferred[None]:
         """Fires when requests can be served."""
@@ -75,14 +76,16 @@ class Lifecycle:
 
     def close(self, drain: float) -> Deferred[None]:
         first, self.closed = not self.closed, True
-        if not first and self._closing is None:
+        if first:
+            self._closing = Event()
+        closing = self._closing
+        if closing is None:
             return succeed(None)
-        closed: Deferred[None] = Deferred()
-        self._closing = [*(self._closing or ()), closed]
+        closed = closing.wait()
         self._removeTrigger()
         detached = DeferredList([each.close(drain) for each in [*self.attached, *self.parts]])
         if first:
-            Deferred.fromCoroutine(self._finish(detached, drain))
+            Deferred.fromCoroutine(self._finish(detached, drain, closing))
         return closed
 
     def tell(self, event: str, *arguments: Any) -> None:
@@ -90,7 +93,7 @@ class Lifecycle:
             with _log.failuresHandled("An observer of {event} failed", event=event):
                 observer(*arguments)
 
-    async def _finish(self, detached: Deferred[Any], drain: float) -> None:
+    async def _finish(self, detached: Deferred[Any], drain: float, closing: Event[None]) -> None:
         core = self._core
         await detached
         await self.hooks.stop(core.reactor, max(drain, GRACE_SECONDS))
@@ -99,9 +102,8 @@ class Lifecycle:
             notices.close(flush=False)
         core.runner.threads.stop()
         self.tell("closed")
-        waiting, self._closing = self._closing or [], None
-        for closed in waiting:
-            closed.callback(None)
+        self._closing = None
+        closing.fire(None)
 
     def _runHook(self, hook: Handler) -> Deferred[Any]:
         return maybeDeferred(self._core.runner.run, hook, {}, (), None)

@@ -16,10 +16,10 @@ from .._client.stream import StreamLink
 from .._client.subscriptions import Subscription
 from .._client.values import Log, Notice, Progress, Question
 from .._client.waiting import Operation
+from .._server.event import Event
 from .._toolset.caller import Caller
 from .._toolset.toolset import Toolset
 from .._transport.connection import ServerProtocol
-from .._transport.event import Event
 from .._transport.server import Server
 from .._wire.codec import JSON
 from .._wire.errors import INTERNAL_ERROR, ProtocolError

@@ -12,6 +12,7 @@ from twisted.python.failure import Failure
 from zope.interface import implementer
 
 from .._server.core import Core
+from .._server.event import Event
 from .._server.gate import busy
 from .._server.lifecycle import GRACE_SECONDS
 from .._server.session import Session, shuttingDown
@@ -20,7 +21,6 @@ from .._wire.codec import JSON, encode
 from .._wire.errors import INVALID_REQUEST, ProtocolError
 from .._wire.messages import errorReply
 from .backlog import Backlog
-from .event import Event
 from .lines import MessageProtocol
 
 _log = Logger("twisted_mcp")

@@ -17,10 +17,10 @@ from twisted.logger import (
     textFileLogObserver,
 )
 
+from .._server.event import Event
 from .._server.lifecycle import GRACE_SECONDS
 from .broker import attachBroker
 from .descriptors import claim
-from .event import Event
 from .pipes import PipeProtocol
 from .server import Server, coreOf
 from .watchdog import Watchdog

@@ -13,6 +13,7 @@ from twisted.web.client import Agent, ResponseDone
 from twisted.web.http import PotentialDataLoss
 from twisted.web.http_headers import Headers
 
+from ..._server.event import Event
 from ..._server.gate import busy
 from ..._wire.codec import decode
 
@@ -37,7 +38,7 @@ class Keys:
         self._keys: list[Any] = []
         self._fetched = self._tried = float("-inf")
         self._failed = False
-        self._waiting: dict[Deferred[None], None] | None = None
+        self._refreshing: Event[None] | None = None
 
     async def matching(self, keyId: object, *, doubted: bool = False) -> list[Any]:
         """The keys that may have signed a token. Raises `ProtocolError` if there is no telling.
@@ -49,10 +50,8 @@ class Keys:
         usable = age < USABLE_SECONDS and self._known(keyId) and not doubted
         if (not usable or age >= FRESH_SECONDS) and now - self._tried >= PAUSE_SECONDS:
             self._refresh()
-        if not usable and self._waiting is not None:
-            waiting: Deferred[None] = Deferred(self._waiting.pop)
-            self._waiting[waiting] = None
-            await waiting
+        if not usable and self._refreshing is not None:
+            await self._refreshing.wait()
         # During an outage an unknown key may be a new one, and a 401 would cost a good token.
         if not usable and self._failed:
             raise busy("the keys of the tokens' issuer cannot be fetched")
@@ -62,12 +61,13 @@ class Keys:
         return [key for key in self._keys if keyId is None or key.kid == keyId]
 
     def _refresh(self) -> None:
-        if self._waiting is None:
-            self._tried, self._waiting = self._reactor.seconds(), {}
+        if self._refreshing is None:
+            self._tried, self._refreshing = self._reactor.seconds(), Event()
             fetching = Deferred.fromCoroutine(self._fetch())
-            fetching.addTimeout(TIMEOUT_SECONDS, self._reactor).addBoth(self._refreshed)
+            fetching.addTimeout(TIMEOUT_SECONDS, self._reactor)
+            fetching.addBoth(self._refreshed, self._refreshing)
 
-    def _refreshed(self, outcome: list[Any] | Failure) -> None:
+    def _refreshed(self, outcome: list[Any] | Failure, refreshing: Event[None]) -> None:
         self._failed = isinstance(outcome, Failure)
         if isinstance(outcome, Failure):
             _log.error(
@@ -75,10 +75,8 @@ class Keys:
             )
         else:
             self._keys, self._fetched = outcome, self._reactor.seconds()
-        waiting, self._waiting = self._waiting or {}, None
-        for each in list(waiting):
-            if not each.called:
-                each.callback(None)
+        self._refreshing = None
+        refreshing.fire(None)
 
     async def _fetch(self) -> list[Any]:
         from joserfc import jwk

@@ -1,17 +1,17 @@
 """The Model Context Protocol, native to Twisted."""
 
+from ._app.listeners import ListenService
+from ._app.server import Server
+from ._app.stdio import StdioService, runStdio
+from ._lines.protocol import MessageProtocol
 from ._schema.constraints import Header
 from ._server.middleware import RateLimit, Request
-from ._server.telemetry import Telemetry
+from ._streams.protocol import Connection
 from ._toolset.call import Call
 from ._toolset.caller import Caller
 from ._toolset.errors import ToolError, Unanswered
 from ._toolset.toolset import Toolset
-from ._transport.connection import Connection
-from ._transport.lines import MessageProtocol
-from ._transport.listeners import ListenService
-from ._transport.server import Server
-from ._transport.stdio import StdioService, runStdio
+from ._visibility.telemetry import Telemetry
 from ._wire.content import Audio, Embedded, Image, Link, Message, Result, Text
 from ._wire.errors import ProtocolError
 

@@ -1,7 +1,7 @@
 """Bearer tokens for Streamable HTTP."""
 
-from ._transport.auth.jwt import JWT
-from ._transport.auth.tokenfile import TokenFile
-from ._transport.http.guard import Bearer
+from ._auth.jwt import JWT
+from ._auth.tokenfile import TokenFile
+from ._http.authentication import Bearer
 
 __all__ = ["JWT", "Bearer", "TokenFile"]

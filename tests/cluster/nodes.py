@@ -6,10 +6,10 @@ import subprocess
 from contextlib import ExitStack, closing
 from itertools import count
 
+from ..extensions.tasks.case import CAPABLE
 from ..support.programs import ROOT, TWISTD, environment, freePort, isListening, waitFor
 from ..support.schemas import STATELESS
 from ..support.wire import initializeParams, statelessMeta, textOf
-from ..tasks.case import CAPABLE
 
 SECRET = "the same long text in every process"
 PATIENCE = 60

@@ -10,11 +10,11 @@ from mcp import Client, MCPError, Method, types
 from mcp.client import ClientExtension, ResultClaim
 from pydantic import BaseModel, ConfigDict
 
+from ..extensions.tasks.case import BUSY, accept
 from ..support.loops import runAsyncio
 from ..support.nginx import nginx
 from ..support.redis import Redis
 from ..support.wire import textOf
-from ..tasks.case import BUSY, accept
 from .nodes import Gate, Node
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*2026-07-28")

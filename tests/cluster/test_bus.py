@@ -4,7 +4,7 @@ from zope.interface import implementer
 
 from twisted_mcp.interfaces import IBus
 
-from ..tasks.case import TaskCase
+from ..extensions.tasks.case import TaskCase
 
 
 @implementer(IBus)

@@ -10,12 +10,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from twisted_mcp._server.redis.address import Address
+from twisted_mcp._cluster.redisaddress import Address
 
+from ..extensions.tasks.case import BUSY, accept
 from ..support.programs import waitFor
 from ..support.redis import Redis
 from ..support.wire import textOf
-from ..tasks.case import BUSY, accept
 from .nodes import Gate, Node, Session, request
 
 PASSWORD, QUOTED = "hunter2/@:", "hunter2%2F%40%3A"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from twisted_mcp._cli.portability import toolFindings
+from twisted_mcp._command.portability import toolFindings
 
 
 def problems(**changes):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from twisted_mcp._cli.terminal import UsageError
-from twisted_mcp._cli.typed import argumentsOf
+from twisted_mcp._command.terminal import UsageError
+from twisted_mcp._command.typed import argumentsOf
 
 SCHEMA = {
     "properties": {

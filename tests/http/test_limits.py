@@ -5,7 +5,7 @@ import tracemalloc
 
 from twisted.internet.defer import Deferred
 
-from twisted_mcp._transport.http.sessions import WebSession
+from twisted_mcp._http.sessions import WebSession
 
 from ..support.wire import initializeParams
 from .memory import BUSY, NOVEMBER, HTTPCase

@@ -3,7 +3,7 @@
 import json
 
 from twisted_mcp import Call, Toolset
-from twisted_mcp._transport.http import streams
+from twisted_mcp._http import resumable as streams
 
 from ..support.wire import initializeParams
 from .memory import NOVEMBER, HTTPCase

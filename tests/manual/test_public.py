@@ -9,11 +9,11 @@ from pathlib import Path
 import attrs
 from zope.interface.interface import InterfaceClass
 
-from twisted_mcp._cli.options import Options
 from twisted_mcp._client.settings import Options as ClientOptions
 from twisted_mcp._toolset.prompts import PromptOptions
 from twisted_mcp._toolset.resources import ResourceOptions
 from twisted_mcp._toolset.tools import ToolOptions
+from twisted_mcp._twistd.options import Options
 
 from ..support.programs import BIN, ROOT
 

@@ -3,5 +3,5 @@
 from twisted.application.service import ServiceMaker
 
 mcp = ServiceMaker(
-    "MCP", "twisted_mcp._cli.plugin", "Serve toolsets over the Model Context Protocol.", "mcp"
+    "MCP", "twisted_mcp._twistd.plugin", "Serve toolsets over the Model Context Protocol.", "mcp"
 )

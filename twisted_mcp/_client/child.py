@@ -9,12 +9,12 @@ from contextlib import suppress
 from typing import IO, Any
 
 from twisted.internet.defer import Deferred
-from twisted.internet.process import ProcessReader, ProcessWriter
 from twisted.internet.protocol import connectionDone
 from twisted.internet.task import deferLater
 
-from .._server.event import Event
-from .waiting import atMost
+from .._async.cancellation import atMost
+from .._async.internals import childPipe
+from .._async.once import Once
 
 # What a server gets after the end of its input, and again after SIGTERM.
 GRACE_SECONDS = 2.0
@@ -42,16 +42,16 @@ class Child:
         self._readers = readers
         assert process.stdin and process.stdout and process.stderr
         self._files: dict[int, IO[bytes]] = {0: process.stdin, 1: process.stdout, 2: process.stderr}
-        self.stdin = ProcessWriter(reactor, self, 0, process.stdin.fileno())
+        self.stdin = childPipe(reactor, self, 0, process.stdin.fileno())
         self._pipes: dict[int, Any] = {0: self.stdin}
         for number in (1, 2):
-            self._pipes[number] = ProcessReader(reactor, self, number, self._files[number].fileno())
+            self._pipes[number] = childPipe(reactor, self, number, self._files[number].fileno())
         self.status: int | None = None
-        self.outputClosed: Event[None] = Event()
-        self.exited: Event[None] = Event()
+        self.outputClosed: Once[None] = Once()
+        self.exited: Once[None] = Once()
         # Whether it outstayed the end of its input.
         self.signalled = False
-        self._stopped: Event[None] | None = None
+        self._stopped: Once[None] | None = None
         # A thread, since a reactor may run without a handler for SIGCHLD.
         threading.Thread(target=self._wait, name="twisted_mcp child", daemon=True).start()
 
@@ -72,7 +72,7 @@ class Child:
     def stop(self) -> Deferred[None]:
         """End its input, and then by stronger means the whole group. Fires when that has gone."""
         if self._stopped is None:
-            self._stopped = Event()
+            self._stopped = Once()
             Deferred.fromCoroutine(self._stop()).addBoth(self._stopped.fire)
         return self._stopped.wait()
 

@@ -13,10 +13,10 @@ from twisted.internet.protocol import Factory
 from .client import Client
 from .errors import Disconnected
 from .opening import Dial, establish
-from .process import Command, ProcessLink, environmentWith, wordsOf
-from .session import Link, Session
+from .process import Command, ProcessTransport, environmentWith, wordsOf
+from .session import Session, Transport
 from .settings import Options, Settings
-from .stream import StreamLink
+from .stream import StreamTransport
 from .tls import requireTLS
 
 _FORMS = "a URL, or an endpoint such as unix:mcp.sock or tcp:127.0.0.1:9000"
@@ -36,8 +36,8 @@ def spawn(
     `stderr` is called with the text that it writes there.
     """
 
-    async def dial(session: Session) -> Link:
-        return ProcessLink(session, wordsOf(command), environmentWith(env), cwd, stderr)
+    async def dial(session: Session) -> Transport:
+        return ProcessTransport(session, wordsOf(command), environmentWith(env), cwd, stderr)
 
     return _open(dial, options)
 
@@ -57,17 +57,19 @@ def connect(
     `trustRoot` replaces the system's certificate authorities, and `agent` the whole HTTP client.
     """
 
-    async def dial(session: Session) -> Link:
+    async def dial(session: Session) -> Transport:
         if isinstance(address, str) and isURL(address):
             # Imported late, so that other clients start without the web and TLS code.
             from .fetching import Fetcher
-            from .http import HTTPLink
+            from .http import HTTPTransport
 
             url, given = address.strip(), headers or {}
-            return HTTPLink(session, Fetcher(session.reactor, url, token, given, trustRoot, agent))
+            return HTTPTransport(
+                session, Fetcher(session.reactor, url, token, given, trustRoot, agent)
+            )
         if any(each is not None for each in (token, headers, trustRoot, agent)):
             raise ValueError("a token, headers, trustRoot and agent need an http(s):// URL")
-        link = StreamLink(session)
+        link = StreamTransport(session)
         await reach(session.reactor, address, link)
         return link
 

@@ -3,26 +3,27 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import quote, urljoin, urlsplit
 
-from twisted.internet.defer import CancelledError, Deferred, succeed
+from twisted.internet.defer import Deferred, succeed
 from twisted.internet.endpoints import HostnameEndpoint, wrapClientTLS
 from twisted.internet.error import ConnectionClosed
-from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 from twisted.web.client import (
     URI,
     Agent,
     BrowserLikePolicyForHTTPS,
     HTTPConnectionPool,
-    ResponseDone,
+    ResponseFailed,
 )
-from twisted.web.http import PotentialDataLoss
 from twisted.web.http_headers import Headers
 from twisted.web.iweb import IAgentEndpointFactory, IBodyProducer
 from zope.interface import implementer
 
+from .._async.bodies import BodyTooLong, readBody, streamBody
+from .._async.cancellation import abandonable
+from .._async.internals import isNotHTTP, silencePool
 from .._wire.codec import quoted
 from .errors import Disconnected, HTTPFailure, printable, tooLong
 from .tls import explained, requireTLS
@@ -58,36 +59,6 @@ class _Upload:
         pass
 
     resumeProducing = stopProducing = pauseProducing
-
-
-class _Download(Protocol):
-    transport: Any
-
-    def __init__(self, reactor: Any, consume: Callable[[bytes], object]) -> None:
-        self._reactor = reactor
-        self._consume = consume
-        self.done: Deferred[None] = Deferred(lambda _: self._stop(Failure(CancelledError())))
-
-    def dataReceived(self, data: bytes) -> None:
-        if not self.done.called:
-            try:
-                self._consume(data)
-            except Exception:
-                self._stop(Failure())
-
-    def connectionLost(self, reason: Failure = connectionDone) -> None:
-        if self.done.called:
-            return
-        if reason.check(ResponseDone, PotentialDataLoss):
-            self.done.callback(None)
-        else:
-            self.done.errback(Disconnected(f"the server's answer broke off: {_cause(reason)}"))
-
-    def _stop(self, failure: Failure) -> None:
-        if not self.done.called:
-            # Not now: the rest of this read may end the body, and put the connection in the pool.
-            self._reactor.callLater(0, self.transport.stopProducing)
-            self.done.errback(failure)
 
 
 @implementer(IAgentEndpointFactory)
@@ -129,7 +100,7 @@ class Fetcher:
         self._pool = HTTPConnectionPool(reactor)
         self._pool.maxPersistentPerHost = MAX_CONNECTIONS
         self._pool.cachedConnectionTimeout = _IDLE_SECONDS
-        self._pool._factory = _quiet(self._pool._factory)
+        silencePool(self._pool)
         if isinstance(trustRoot, str | os.PathLike):
             raise TypeError("trustRoot is no path; give ssl.Certificate.loadPEM(the file's bytes)")
         if agent is not None and trustRoot is not None:
@@ -164,20 +135,14 @@ class Fetcher:
 
     def stream(self, response: Any, consume: Callable[[bytes], object]) -> Deferred[None]:
         """Feed a body to `consume`. Cancelling, or an exception there, drops the connection."""
-        download = _Download(self._reactor, consume)
-        response.deliverBody(download)
-        return download.done
+        return streamBody(self._reactor, response, consume).addErrback(_brokeOff)
 
     async def read(self, response: Any, limit: int) -> bytes:
-        body = bytearray()
-
-        def consume(data: bytes) -> None:
-            body.extend(data)
-            if len(body) > limit:
-                raise tooLong(limit)
-
-        await self.stream(response, consume)
-        return bytes(body)
+        reading = Deferred.fromCoroutine(readBody(self._reactor, response, limit))
+        try:
+            return await reading.addErrback(_brokeOff)
+        except BodyTooLong:
+            raise tooLong(limit) from None
 
     def refusal(self, response: Any, detail: str) -> HTTPFailure:
         status = response.code
@@ -199,26 +164,15 @@ class Fetcher:
         return closed
 
     def _request(self, method: bytes, url: str, headers: Headers, body: bytes | None) -> Any:
-        cancelled = False
+        def failed(failure: Failure) -> NoReturn:
+            hint = "; check http:// against https://" if self._mayBeMisnamed(failure) else ""
+            raise Disconnected(f"cannot reach {self.place}: {_cause(failure).rstrip('.')}{hint}")
 
-        def cancel(_: object) -> None:
-            # An agent reports its own cancellation as one of several other failures.
-            nonlocal cancelled
-            cancelled = True
-            sent.cancel()
-
-        def failed(failure: Failure) -> None:
-            if not cancelled:
-                hint = "; check http:// against https://" if self._mayBeMisnamed(failure) else ""
-                result.errback(
-                    Disconnected(f"cannot reach {self.place}: {_cause(failure).rstrip('.')}{hint}")
-                )
-
-        result: Deferred[Any] = Deferred(cancel)
         upload = None if body is None else _Upload(body)
-        sent = self._agent.request(method, url.encode(), headers, upload)
-        sent.addCallbacks(result.callback, failed)
-        return result
+        # An agent reports its own cancellation as one of several other failures.
+        return abandonable(
+            self._agent.request(method, url.encode(), headers, upload).addErrback(failed)
+        )
 
     def _mayBeMisnamed(self, failure: Failure) -> bool:
         """Whether it takes connections, and has only ever hung up."""
@@ -230,9 +184,9 @@ def header(response: Any, name: str) -> str:
     return str(values[-1].decode("latin-1").strip()) if values else ""
 
 
-def _quiet(factory: Any) -> Any:
-    """Or the log gets two lines for every connection."""
-    return type(factory.__name__, (factory,), {"noisy": False})
+def _brokeOff(failure: Failure) -> NoReturn:
+    failure.trap(ResponseFailed)
+    raise Disconnected(f"the server's answer broke off: {_cause(failure)}")
 
 
 def _innermost(failure: Failure) -> Failure:
@@ -244,8 +198,7 @@ def _innermost(failure: Failure) -> Failure:
 def _cause(failure: Failure) -> str:
     failure = _innermost(failure)
     text = printable(failure.getErrorMessage() or type(failure.value).__name__)
-    if type(failure.value).__name__ in ("ParseError", "BadResponseVersion"):
-        # By name, since Twisted does not export these.
+    if isNotHTTP(failure):
         return "it does not speak HTTP; for JSON lines, write tcp:HOST:PORT"
     return explained(text, failure.value)
 

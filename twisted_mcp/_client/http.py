@@ -8,7 +8,8 @@ from twisted.internet.defer import Deferred, DeferredSemaphore, succeed
 from twisted.internet.task import deferLater
 from twisted.python.failure import Failure
 
-from .._server.event import Event
+from .._async.cancellation import atMost
+from .._async.once import Once
 from .._wire.codec import JSON, encode
 from .._wire.headers import encodeValue
 from .._wire.messages import TARGETS
@@ -17,7 +18,7 @@ from .fetching import MAX_CONNECTIONS, Fetcher, header
 from .opening import askForLogs, handshake
 from .responses import EVENTS, JSON_TYPE, Responses
 from .session import Session
-from .waiting import atMost, ignore, together
+from .waiting import ignore, together
 
 # What cancellations and the end of a session get when the client closes.
 GRACE_SECONDS = 2.0
@@ -31,7 +32,7 @@ _POST = {"accept": f"{JSON_TYPE}, {EVENTS}", "content-type": JSON_TYPE}
 _OPENING = ("initialize", "notifications/initialized", "logging/setLevel", "resources/subscribe")
 
 
-class HTTPLink:
+class HTTPTransport:
     hasHeaders = True
 
     def __init__(self, session: Session, fetcher: Fetcher) -> None:
@@ -41,16 +42,16 @@ class HTTPLink:
         self._responses = Responses(session, fetcher, self._headers)
         self._sessionId = ""
         self._requests: dict[int, Deferred[None]] = {}
-        self._posts: dict[Deferred[None], Event[None]] = {}
+        self._posts: dict[Deferred[None], Once[None]] = {}
         # Apart, so that an answer or a cancellation never queues behind the calls that need it.
         self._requestSlots = DeferredSemaphore(MAX_CONNECTIONS)
         self._postSlots = DeferredSemaphore(_MAX_POSTS)
         self._listening: Deferred[None] | None = None
         self._listeningIn = ""
         self._isCutOff = self._restoring = False
-        self._heard: Event[None] = Event()
-        self._renewal: Event[None] | None = None
-        self._closed: Event[None] | None = None
+        self._heard: Once[None] = Once()
+        self._renewal: Once[None] | None = None
+        self._closed: Once[None] | None = None
 
     def request(self, message: JSON, headers: Mapping[str, str] | None) -> None:
         id, body = message["id"], self._encode(message)
@@ -88,7 +89,7 @@ class HTTPLink:
         work = self._postSlots.run(lambda: Deferred.fromCoroutine(deliver()))
         seconds = min(self._session.settings.timeout, _POST_SECONDS)
         work.addTimeout(seconds, self._reactor, _notTaken)
-        sent = self._posts[work] = Event()
+        sent = self._posts[work] = Once()
         work.addBoth(ended)
         return sent.wait()
 
@@ -102,7 +103,7 @@ class HTTPLink:
             # It has given up, or is waiting a long while before it tries again.
             self._stopListening()
         if self._listening is None and self._closed is None:
-            self._heard, self._listeningIn, self._isCutOff = Event(), self._sessionId, False
+            self._heard, self._listeningIn, self._isCutOff = Once(), self._sessionId, False
             self._listening = Deferred.fromCoroutine(self._responses.listen(self._heard, self))
             self._listening.addErrback(ignore)
         return atMost(self._reactor, _HEAD_SECONDS, self._heard.wait())
@@ -127,7 +128,7 @@ class HTTPLink:
 
     def close(self) -> Deferred[None]:
         if self._closed is None:
-            self._closed = Event()
+            self._closed = Once()
             Deferred.fromCoroutine(self._close()).addBoth(self._closed.fire)
         return self._closed.wait()
 
@@ -176,7 +177,7 @@ class HTTPLink:
         if expired != self._sessionId:
             return succeed(None)
         session = self._session
-        renewal = self._renewal = Event()
+        renewal = self._renewal = Once()
 
         async def renew() -> None:
             # Out of the stack of the stream that may have asked for this, and is to be cancelled.

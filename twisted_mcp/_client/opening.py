@@ -7,20 +7,21 @@ from typing import Any
 from twisted.internet.defer import Deferred, succeed
 from twisted.python.failure import Failure
 
-from .._server.event import Event
+from .._async.cancellation import atMost
+from .._async.once import Once
 from .._wire.codec import JSON, quoted
 from .._wire.errors import HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION, ProtocolError
 from .._wire.messages import SERVER_INFO, notification
 from .._wire.revisions import NEWEST_HANDSHAKE, REVISIONS, STATELESS, Revision
 from .answers import capabilitiesOf
 from .errors import BadReply, Disconnected, TimedOut
-from .session import Link, Session
+from .session import Session, Transport
 from .settings import Settings
 from .values import lenient
-from .waiting import Operation, atMost, ignore
+from .waiting import Operation, ignore
 
 # Gives a link that reports to the session. It may be asked for a second one.
-Dial = Callable[[Session], Awaitable[Link]]
+Dial = Callable[[Session], Awaitable[Transport]]
 
 _STATELESS_ERRORS = (HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION)
 
@@ -76,7 +77,7 @@ async def handshake(session: Session, offer: Revision) -> None:
 async def _probe(session: Session) -> None:
     settings = session.settings
     outcomes: list[Any] = []
-    answered: Event[None] = Event()
+    answered: Once[None] = Once()
     probe = Deferred.fromCoroutine(_discover(session))
     probe.addBoth(outcomes.append).addCallback(answered.fire)
     try:

@@ -10,11 +10,11 @@ from twisted.internet.defer import Deferred
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
+from .._async.cancellation import atMost
 from .child import Child
 from .errors import Disconnected
 from .session import Session, inform
-from .stream import StreamLink
-from .waiting import atMost
+from .stream import StreamTransport
 
 _log = Logger("twisted_mcp")
 
@@ -45,7 +45,7 @@ def environmentWith(given: Mapping[str, str] | None) -> dict[str, str]:
     return {"PATH": os.defpath, **inherited, **(given or {})}
 
 
-class ProcessLink(StreamLink):
+class ProcessTransport(StreamTransport):
     def __init__(
         self,
         session: Session,

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from twisted.internet.task import deferLater
 
-from .._server.event import Event
+from .._async.once import Once
 from .._wire.codec import decode
 from .._wire.errors import ProtocolError
 from .._wire.events import EventParser, EventTooLong
@@ -28,7 +28,7 @@ _ATTEMPTS = 6
 _MAX_ERROR_BYTES = 2**20
 
 
-class Fate(Protocol):
+class StreamObserver(Protocol):
     """Hears what becomes of the stream that belongs to no request."""
 
     def reopened(self) -> None: ...
@@ -72,7 +72,7 @@ class Responses:
                 return errorFrom(reply["error"])
         return self._fetcher.refusal(response, detail)
 
-    async def listen(self, tried: Event[None], fate: Fate) -> None:
+    async def listen(self, tried: Once[None], fate: StreamObserver) -> None:
         """Keep open the stream of what belongs to no request, if the server has one."""
         parser, failures, hasWorked = EventParser(self._limit), 0, False
         while True:

@@ -11,7 +11,7 @@ from twisted.internet.task import deferLater
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
-from .._server.event import Event
+from .._async.once import Once
 from .._wire.codec import JSON, quoted
 from .._wire.errors import BUSY, INTERNAL_ERROR, INVALID_PARAMS, ProtocolError
 from .._wire.messages import (
@@ -50,7 +50,7 @@ _UNCANCELLABLE = ("initialize", "server/discover")
 _REMEMBERED_CANCELLATIONS = 1024
 
 
-class Link(Protocol):
+class Transport(Protocol):
     """The way to a server. It calls the session's `receive`, `fail` and `lost`."""
 
     # Whether requests have headers, into which some arguments are copied.
@@ -73,7 +73,7 @@ class Link(Protocol):
 
 
 class Session:
-    link: Link
+    link: Transport
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -90,7 +90,7 @@ class Session:
         self.onCutOff: Callable[[Disconnected], object] = ignore
         self.ended: Disconnected | None = None
         self.closedByUser = False
-        self.closed: Event[None] = Event()
+        self.closed: Once[None] = Once()
         self.pending: dict[int, Deferred[JSON]] = {}
         self._ids = count(1)
         self._reporters: dict[int, Reporter] = {}

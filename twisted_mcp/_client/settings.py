@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 import attrs
 from attrs.validators import gt
 
-from .._transport.lines import Observer
+from .._lines.protocol import Observer
 from .._wire.codec import JSON
 from .._wire.messages import LOG_LEVELS
 from .._wire.revisions import LIBRARY_VERSION, REVISIONS

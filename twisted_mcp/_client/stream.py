@@ -8,9 +8,10 @@ from twisted.internet.defer import Deferred, succeed
 from twisted.internet.protocol import connectionDone
 from twisted.python.failure import Failure
 
-from .._server.event import Event
-from .._transport.backlog import Backlog
-from .._transport.lines import MessageProtocol
+from .._async.closing import TimedClose
+from .._async.once import Once
+from .._lines.backlog import Backlog
+from .._lines.protocol import MessageProtocol
 from .._wire.codec import JSON, encode, quoted
 from .._wire.errors import ProtocolError
 from .errors import BadReply, Disconnected, tooLong
@@ -28,7 +29,7 @@ _REPLY = re.compile(
 _UNNAMED_REPLY = re.compile(rb'\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"(?:result|error)"')
 
 
-class StreamLink(MessageProtocol):
+class StreamTransport(MessageProtocol):
     hasHeaders = False
 
     def __init__(self, session: Session) -> None:
@@ -37,8 +38,8 @@ class StreamLink(MessageProtocol):
         # Before the connection is made, since a server may speak or hang up at once.
         session.link = self
         self._unread = Backlog()
-        self._closed: Event[None] = Event()
-        self._deadline: Any = None
+        self._closed: Once[None] = Once()
+        self._closing = TimedClose(session.reactor, self._abort)
 
     def connectionMade(self) -> None:
         if hasattr(self.transport, "setTcpNoDelay") and hasattr(self.transport.getPeer(), "port"):
@@ -65,13 +66,8 @@ class StreamLink(MessageProtocol):
         return succeed(None)
 
     def close(self) -> Deferred[None]:
-        if self.connected and self._deadline is None:
-            transport = self.transport
-            abort = getattr(transport, "abortConnection", transport.loseConnection)
-            self._deadline = self.session.reactor.callLater(GRACE_SECONDS, abort)
-            # A transport does not close while it has a producer.
-            transport.unregisterProducer()
-            transport.loseConnection()
+        if self.connected:
+            self._closing.begin(self.transport, GRACE_SECONDS)
         return self._closed.wait()
 
     def messageReceived(self, message: Any) -> None:
@@ -98,11 +94,13 @@ class StreamLink(MessageProtocol):
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         super().connectionLost(reason)
-        if self._deadline is not None and self._deadline.active():
-            self._deadline.cancel()
+        self._closing.closed()
         self.session.lost(self.explain(reason))
         self._closed.fire(None)
 
     def explain(self, reason: Failure) -> Disconnected:
         cause = explained(reason.getErrorMessage(), reason.value)
         return Disconnected(f"the connection to the server ended: {cause}")
+
+    def _abort(self) -> None:
+        getattr(self.transport, "abortConnection", self.transport.loseConnection)()

@@ -7,7 +7,7 @@ from typing import Any
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
-from .._server.event import Event
+from .._async.once import Once
 from .._wire.codec import JSON
 from .._wire.messages import PROMPTS_CHANGED, RESOURCE_UPDATED, RESOURCES_CHANGED, TOOLS_CHANGED
 from .errors import BadReply
@@ -31,7 +31,7 @@ class Subscription:
         self.lists = frozenset(lists)
         self.uris = frozenset(uris)
         self._callback = callback
-        self._ended: Event[None] = Event()
+        self._ended: Once[None] = Once()
         self._release: Callable[[], object] = lambda: None
 
     def close(self) -> None:
@@ -85,7 +85,7 @@ class Subscriptions:
         wanted: JSON = {f"{kind}ListChanged": True for kind in sorted(subscription.lists)}
         if subscription.uris:
             wanted["resourceSubscriptions"] = sorted(subscription.uris)
-        acknowledged: Event[None] = Event()
+        acknowledged: Once[None] = Once()
         waiting = acknowledged.wait()
 
         def notified(method: str, params: JSON) -> None:

@@ -2,6 +2,8 @@
 
 from importlib.util import find_spec
 
+from .._async.tls import isUntrusted
+
 
 def requireTLS(scheme: str) -> None:
     if not (find_spec("OpenSSL") and find_spec("service_identity")):
@@ -10,7 +12,7 @@ def requireTLS(scheme: str) -> None:
 
 def explained(text: str, error: object) -> str:
     """`text`, which describes `error`, with the remedy if that is about a certificate."""
-    if "certificate verify failed" in text or "VerificationError" in repr(error):
+    if isUntrusted(error):
         return (
             f"its certificate is not trusted for this name ({text}); "
             "name its authority's file in SSL_CERT_FILE, or give trustRoot"

@@ -8,9 +8,9 @@ from twisted.internet.defer import Deferred
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
+from .._async.once import Once
 from .._schema.handwritten import Handwritten
 from .._schema.shape import Mismatch, Unsupported
-from .._server.event import Event
 from .._wire.codec import JSON, quoted
 from .._wire.errors import HEADER_MISMATCH, ProtocolError
 from .._wire.headers import Mirrors, argumentAt, encodeValue, mirrors
@@ -78,7 +78,7 @@ class Tools:
         self._session = session
         self.known: dict[str, Definition] = {}
         self._room = _MAX_UNLISTED
-        self._listing: Event[Any] | None = None
+        self._listing: Once[Any] | None = None
         session.watchers.append(self._notified)
 
     async def all(self) -> list[JSON]:
@@ -111,7 +111,7 @@ class Tools:
         """List the tools once for all the calls that need it meanwhile."""
         if self._listing is not None:
             return self._listing.wait()
-        listing = self._listing = Event()
+        listing = self._listing = Once()
         waiting = listing.wait()
 
         def listed(outcome: Any) -> None:

@@ -14,6 +14,7 @@ from twisted.internet.defer import (
 )
 from twisted.python.failure import Failure
 
+from .._async.cancellation import abandonable
 from .errors import TimedOut
 
 T = TypeVar("T")
@@ -148,22 +149,9 @@ class Operation:
         self.stop(TimedOut(reason))
 
 
-def _standIn(work: Deferred[Any]) -> Deferred[Any]:
-    """Cancelling it fails it, and only then cancels `work`."""
-
-    def cancel(result: Deferred[Any]) -> None:
-        result.errback(CancelledError())
-        work.cancel()
-
-    return Deferred(cancel)
-
-
 def consult(callback: Callable[..., object], *arguments: Any) -> Deferred[Any]:
     """The result of a user's callback. Cancelling it fails even if the callback swallows that."""
-    work = maybeDeferred(callback, *arguments)
-    result = _standIn(work)
-    work.addBoth(lambda outcome: None if result.called else result.callback(outcome))
-    return result
+    return abandonable(maybeDeferred(callback, *arguments))
 
 
 def together(work: Iterable[Deferred[T]]) -> Deferred[list[T]]:
@@ -176,21 +164,6 @@ def together(work: Iterable[Deferred[T]]) -> Deferred[list[T]]:
         return failure.value.subFailure if isinstance(failure.value, FirstError) else failure
 
     return gatherResults(parts, consumeErrors=True).addErrback(abandon)
-
-
-def atMost(reactor: Any, seconds: float, work: Deferred[Any]) -> Deferred[None]:
-    """Fires when `work` ends in any way, or is cancelled for taking longer than `seconds`."""
-    timer = reactor.callLater(seconds, work.cancel)
-    ended = _standIn(work)
-
-    def finish(outcome: object) -> None:
-        if timer.active():
-            timer.cancel()
-        if not ended.called:
-            ended.callback(None)
-
-    work.addBoth(finish)
-    return ended
 
 
 def ignore(outcome: object) -> None:

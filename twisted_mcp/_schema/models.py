@@ -6,7 +6,16 @@ from math import isfinite
 from typing import Any, get_origin
 
 from .._wire.codec import JSON, encode, quoted
-from .shape import MAX_PROBLEMS, Document, Mismatch, Refusal, Shape, Unsupported, coercing, invalid
+from .shape import (
+    MAX_PROBLEMS,
+    Document,
+    Mismatch,
+    Shape,
+    Unsupported,
+    WrongType,
+    coercing,
+    invalid,
+)
 
 _LITERAL_KEYWORDS = frozenset({"const", "default", "enum", "examples"})
 _KINDS = {"object": dict, "array": list}
@@ -71,7 +80,7 @@ class Model(Shape):
 
     def dump(self, value: Any) -> Any:
         if not isinstance(value, self.native):
-            raise Refusal.of(f"must be a {self.native.__name__}, not a {type(value).__name__}")
+            raise WrongType.of(f"must be a {self.native.__name__}, not a {type(value).__name__}")
         try:
             plain = self._adapter.dump_python(value, by_alias=True, warnings="error")
             dumped = self._adapter.dump_python(value, by_alias=True, mode="json")

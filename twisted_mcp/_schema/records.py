@@ -8,7 +8,7 @@ import attrs
 
 from .._wire.codec import JSON
 from .scalars import Choice
-from .shape import MAX_PROBLEMS, Document, Mismatch, Problem, Refusal, Shape, Unsupported, invalid
+from .shape import MAX_PROBLEMS, Document, Mismatch, Problem, Shape, Unsupported, WrongType, invalid
 
 ABSENT: Any = object()
 
@@ -124,7 +124,7 @@ class Record(Shape):
         if self.native is None:
             return self._dumpMapping(value)
         if not isinstance(value, self.native):
-            raise Refusal.of(f"must be a {self.native.__name__}, not a {type(value).__name__}")
+            raise WrongType.of(f"must be a {self.native.__name__}, not a {type(value).__name__}")
         members = {}
         for name, attribute, exact, dump in self._dumpers:
             try:

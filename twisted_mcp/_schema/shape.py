@@ -57,7 +57,7 @@ class Mismatch(ValueError):
         return self.explain("field", "the value")
 
 
-class Refusal(Mismatch):
+class WrongType(Mismatch):
     """A value is not of the wanted type at all."""
 
 
@@ -144,7 +144,7 @@ class Shape:
         return self
 
     def refuse(self, value: Any) -> Mismatch:
-        return Refusal.of(f"must be {self.expected}, not {quoted(value)}")
+        return WrongType.of(f"must be {self.expected}, not {quoted(value)}")
 
     def coerce(self, value: Any, *kinds: type) -> Any:
         """`value` as one of `kinds`, reading it once as JSON text if a model sent it quoted."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._wire.codec import JSON
 from .scalars import NULL
-from .shape import Document, Mismatch, Refusal, Shape, coercing
+from .shape import Document, Mismatch, Shape, WrongType, coercing
 
 
 class Union(Shape):
@@ -82,7 +82,7 @@ class Union(Shape):
         for convert in converters:
             try:
                 return convert(value)
-            except Refusal:
+            except WrongType:
                 pass
             except Mismatch as mismatch:
                 near.append(mismatch.problems)

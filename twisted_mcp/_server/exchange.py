@@ -11,13 +11,13 @@ from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
+from .._async.threads import onReactorThread
 from .._toolset.caller import Caller, Peer
+from .._visibility.requestlog import logRequest
 from .._wire.codec import JSON, Unencodable
 from .._wire.errors import INTERNAL_ERROR, ProtocolError
 from .._wire.messages import TASKS, RequestId, errorReply, isId, notification
-from .outbox import Outbox
-from .requestlog import logRequest
-from .threads import onReactorThread
+from .throttle import Throttle
 
 if TYPE_CHECKING:
     from .session import Session
@@ -54,7 +54,7 @@ class Exchange:
     # Set by a request that lasts until it is ended, to answer it gracefully.
     conclude: Callable[[], object] | None = None
     _waitingFor: Deferred[JSON] | None = None
-    _outbox: Outbox[JSON] | None = None
+    _outbox: Throttle[JSON] | None = None
     _progress = float("-inf")
 
     def __init__(
@@ -92,9 +92,9 @@ class Exchange:
         if not self.settled:
             self._settle(None if error is None else errorReply(self.id, error))
 
-    def outbox(self) -> Outbox[JSON]:
+    def outbox(self) -> Throttle[JSON]:
         if self._outbox is None:
-            self._outbox = Outbox(self.core.reactor, self._deliver, self.channel.congested)
+            self._outbox = Throttle(self.core.reactor, self._deliver, self.channel.congested)
             self._reporting = RLock()
         return self._outbox
 

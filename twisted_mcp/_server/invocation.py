@@ -12,7 +12,7 @@ from .._toolset.call import Call
 from .._toolset.caller import permits
 from .._toolset.entry import Entry
 from .._toolset.errors import CannotAsk, ToolError
-from .._toolset.interview import Interview
+from .._toolset.questions import QuestionLog
 from .._wire.codec import JSON
 from .._wire.errors import (
     FORBIDDEN,
@@ -23,7 +23,7 @@ from .._wire.errors import (
 )
 from .._wire.messages import TASKS
 from .exchange import Exchange, Outcome
-from .replay import Replay
+from .requeststate import RequestState
 from .runner import TimedOut
 
 
@@ -41,7 +41,7 @@ def demandTasks(exchange: Exchange, what: str) -> None:
 
 
 class Invocation:
-    _interview: Interview | None = None
+    _interview: QuestionLog | None = None
 
     def __init__(self, exchange: Exchange, entry: Entry, target: str) -> None:
         self._exchange = exchange
@@ -58,8 +58,8 @@ class Invocation:
         self._arguments = arguments
         call = None
         if handler.callParameter is not None or "requestState" in exchange.params:
-            self._replay = Replay(exchange, self._target, arguments)
-            self._interview = Interview(self._replay.answers)
+            self._replay = RequestState(exchange, self._target, arguments)
+            self._interview = QuestionLog(self._replay.answers)
         try:
             # A handler may change what it is given, and its next run must start from what was sent.
             given = arguments if self._interview is None else _copied(arguments)
@@ -124,7 +124,7 @@ class Invocation:
             return self._entry.refuse(INTERNAL_ERROR, f"{label}; {reference}")
         return self._entry.refuse(INTERNAL_ERROR, f"{label} failed; {reference}")
 
-    def _ignored(self, interview: Interview) -> JSON:
+    def _ignored(self, interview: QuestionLog) -> JSON:
         """Asking now would make it look as if the answer counted."""
         interview.close()
         label = self._entry.handler.label

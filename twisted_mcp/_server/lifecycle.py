@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Protocol
 from twisted.internet.defer import Deferred, DeferredList, maybeDeferred, succeed
 from twisted.logger import Logger
 
+from .._async.once import Once
 from .._toolset.handler import Handler
-from .event import Event
 from .hooks import Hooks
-from .outbox import Outbox
+from .throttle import Throttle
 
 if TYPE_CHECKING:
-    from .core import Core
+    from .dispatcher import Core
 
 _log = Logger("twisted_mcp")
 
@@ -40,14 +40,14 @@ class Lifecycle:
         self._started = False
         self._services = 0
         self._trigger: Any = None
-        self._closing: Event[None] | None = None
+        self._closing: Once[None] | None = None
 
     def start(self) -> Deferred[None]:
         """Fires when requests can be served."""
         if not self._started and not self.closed:
             core = self._core
             self._started = True
-            core.notices = Outbox(core.reactor, core.announce, lambda: False)
+            core.notices = Throttle(core.reactor, core.announce, lambda: False)
             if not self._services and hasattr(core.reactor, "addSystemEventTrigger"):
                 # No service owns it, as in someone else's Site, so the reactor does.
                 self._trigger = core.reactor.addSystemEventTrigger(
@@ -77,7 +77,7 @@ class Lifecycle:
     def close(self, drain: float) -> Deferred[None]:
         first, self.closed = not self.closed, True
         if first:
-            self._closing = Event()
+            self._closing = Once()
         closing = self._closing
         if closing is None:
             return succeed(None)
@@ -93,7 +93,7 @@ class Lifecycle:
             with _log.failuresHandled("An observer of {event} failed", event=event):
                 observer(*arguments)
 
-    async def _finish(self, detached: Deferred[Any], drain: float, closing: Event[None]) -> None:
+    async def _finish(self, detached: Deferred[Any], drain: float, closing: Once[None]) -> None:
         core = self._core
         await detached
         await self.hooks.stop(core.reactor, max(drain, GRACE_SECONDS))

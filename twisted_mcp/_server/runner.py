@@ -11,13 +11,13 @@ from twisted.internet.defer import CancelledError, Deferred, fail, succeed
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
+from .._async.threads import Threads
 from .._toolset.call import Call
 from .._toolset.errors import Suspended, ToolError
 from .._toolset.handler import Handler
 from .._wire.errors import ProtocolError
 from .coroutines import asTask, finishInThread, stepped
-from .gate import Gate
-from .threads import Threads
+from .limiter import Limiter
 
 _log = Logger("twisted_mcp")
 
@@ -36,7 +36,11 @@ class Runner:
         self._stalled: set[str] = set()
 
     def run(
-        self, handler: Handler, keywords: dict[str, Any], gates: Sequence[Gate], call: Call | None
+        self,
+        handler: Handler,
+        keywords: dict[str, Any],
+        gates: Sequence[Limiter],
+        call: Call | None,
     ) -> Any:
         """The handler's result if it is there at once, and otherwise a Deferred. It may raise."""
         if handler.blocking or handler.asyncio:
@@ -77,7 +81,7 @@ class Execution:
     """
 
     def __init__(
-        self, runner: Runner, handler: Handler, gates: Sequence[Gate], call: Call | None
+        self, runner: Runner, handler: Handler, gates: Sequence[Limiter], call: Call | None
     ) -> None:
         self._runner = runner
         self._handler = handler

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 from twisted.internet.defer import Deferred, succeed
 from twisted.python.failure import Failure
 
+from .._handshake.batch import MAX_BATCH, Batch
+from .._handshake.session import Handshake, checkedLevel
 from .._toolset.caller import Caller, Peer
 from .._wire.codec import JSON, quoted
 from .._wire.errors import (
@@ -35,13 +37,11 @@ from .._wire.messages import (
     required,
 )
 from .._wire.revisions import REVISIONS, STATELESS
-from .batch import MAX_BATCH, Batch
 from .exchange import Channel, Exchange, Outcome
-from .gate import Gate
-from .handshake import Handshake, checkedLevel
+from .limiter import Limiter
 
 if TYPE_CHECKING:
-    from .core import Core
+    from .dispatcher import Core
 
 _REQUEST = Kind.REQUEST
 
@@ -58,7 +58,11 @@ class Session:
     _postponed: list[Deferred[None]] | None = None
 
     def __init__(
-        self, core: Core, origin: Hashable, share: Gate | None = None, home: Channel | None = None
+        self,
+        core: Core,
+        origin: Hashable,
+        share: Limiter | None = None,
+        home: Channel | None = None,
     ) -> None:
         self.core = core
         # Who this is, failing a caller, as far as the transport can tell.

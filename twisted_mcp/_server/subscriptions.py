@@ -23,8 +23,8 @@ from .._wire.messages import (
     required,
 )
 from .catalog import MAX_URI_LENGTH, Catalog
-from .gate import busy
-from .outbox import Outbox
+from .limiter import busy
+from .throttle import Throttle
 
 if TYPE_CHECKING:
     from .exchange import Exchange
@@ -39,7 +39,7 @@ _URIS_PER_SUBSCRIPTION = 10
 @attrs.define(eq=False)
 class Subscriber:
     caller: Caller | None
-    outbox: Outbox[JSON]
+    outbox: Throttle[JSON]
     # `None` for one that has the server to itself.
     client: Hashable
     meta: JSON | None = None
@@ -71,7 +71,7 @@ class Allowance:
             del self._byClient[client]
 
 
-class Hub:
+class Subscriptions:
     """Delivers each notice to those who asked for it, at a cost that ignores all the others."""
 
     def __init__(self, catalog: Catalog, limit: int) -> None:

@@ -9,7 +9,7 @@ from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
 from .._client.errors import ToolFailed
-from .._server.core import Core
+from .._server.dispatcher import Core
 from .._server.exchange import Exchange, Outcome
 from .._server.methods import Method
 from .._toolset.notices import Notice

@@ -8,19 +8,19 @@ from twisted.internet.defer import Deferred, succeed
 from twisted.internet.task import Clock, deferLater
 from twisted.python.failure import Failure
 
+from .._app.server import Server
+from .._async.once import Once
 from .._client.client import Client
 from .._client.opening import negotiate
 from .._client.session import Reporter, Session, inform
 from .._client.settings import Roots, Settings
-from .._client.stream import StreamLink
+from .._client.stream import StreamTransport
 from .._client.subscriptions import Subscription
 from .._client.values import Log, Notice, Progress, Question
 from .._client.waiting import Operation
-from .._server.event import Event
+from .._streams.protocol import ServerProtocol
 from .._toolset.caller import Caller
 from .._toolset.toolset import Toolset
-from .._transport.connection import ServerProtocol
-from .._transport.server import Server
 from .._wire.codec import JSON
 from .._wire.errors import INTERNAL_ERROR, ProtocolError
 from .._wire.revisions import STATELESS
@@ -57,7 +57,7 @@ class MemoryClient(Client):
         self.samplings: list[JSON] = []
         self._ownsServer = ownsServer
         self._harness = Harness.of(server._core)
-        self._opened: Event[None] = Event()
+        self._opened: Once[None] = Once()
         self._unscripted: Failure | None = None
         settings = Settings(
             reactor=self.clock,
@@ -85,7 +85,7 @@ class MemoryClient(Client):
 
         protocol = ServerProtocol(self.server._core)
         protocol.caller = caller
-        join(self._harness.pump, StreamLink(session), protocol)
+        join(self._harness.pump, StreamTransport(session), protocol)
         Deferred.fromCoroutine(opening()).addBoth(self._opened.fire)
 
     def _run(

@@ -13,7 +13,7 @@ from .._wire.content import Turns, turns
 from .._wire.messages import LOG_LEVELS, present
 from .caller import Caller, Peer
 from .errors import CannotAsk, Unanswered
-from .interview import Interview
+from .questions import QuestionLog
 
 T = TypeVar("T")
 Level = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
@@ -39,7 +39,7 @@ class Call:
     and then the handler runs again from its start: ask first, and act afterwards.
     """
 
-    def __init__(self, context: Context, interview: Interview | None) -> None:
+    def __init__(self, context: Context, interview: QuestionLog | None) -> None:
         self._context = context
         self._interview = interview
         self._cancelled = False
@@ -163,7 +163,7 @@ class Call:
         return self._questions.pose("roots/list", {}, key, _roots)
 
     @property
-    def _questions(self) -> Interview:
+    def _questions(self) -> QuestionLog:
         if self._interview is None:
             raise TypeError("only a tool, a prompt or the reading of a resource can ask questions")
         return self._interview

@@ -1,0 +1,123 @@
+"""Managed shutdown, against a stand-in for the multibroker."""
+
+import os
+
+from twisted.internet.defer import Deferred
+from twisted.trial.unittest import SynchronousTestCase
+
+from tests.support.schemas import HANDSHAKES, STATELESS
+from tests.support.wire import Wire, initializeParams
+from twisted_mcp._extensions.multibroker.extension import attachBroker
+
+from ...streams.memory import Desk
+
+VARIABLE = "PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL"
+OFFER = {"extensions": {"anyevent-mcp/multibroker": {"version": 1}}}
+IDLE = {"jsonrpc": "2.0", "method": "anyevent-mcp/idle-exit", "params": {}}
+SHUTDOWN = "anyevent-mcp/shutdown"
+
+
+class StatelessBrokerTests(SynchronousTestCase):
+    revision = STATELESS
+
+    def broker(self, variable="stdio", capabilities=OFFER, **settings):
+        self.patch(os, "environ", {VARIABLE: variable})
+        self.desk = Desk()
+        wire = Wire(self.desk.tools, capabilities=capabilities, **settings)
+        # As `StdioService` does, which would take this process's own stdin and stdout.
+        wire.server._broker = attachBroker(wire.protocol)
+        wire.revision = self.revision
+        if self.revision != STATELESS:
+            wire.result("initialize", **initializeParams(self.revision, capabilities))
+        wire.result("tools/list")
+        return wire
+
+    def test_asksOnce(self):
+        wire = self.broker()
+        self.assertEqual([wire.server.requestIdleExit() for _ in range(2)], [True, False])
+        self.assertEqual(wire.read(), [IDLE])
+
+    def test_needsBothTheVariableAndTheExtension(self):
+        wires = [self.broker(variable="socket"), self.broker(capabilities={})]
+        for offer in ({"version": 2}, {"version": True}, {}, 1):
+            wires.append(
+                self.broker(capabilities={"extensions": {"anyevent-mcp/multibroker": offer}})
+            )
+        for wire in wires:
+            self.assertEqual((wire.server.requestIdleExit(), wire.read()), (False, []))
+
+    def test_acceptsThenCloses(self):
+        wire = self.broker()
+        wire.server.requestIdleExit()
+        self.assertIs(wire.result(SHUTDOWN)["accepted"], True)
+        self.assertIn("shutting down", wire.error("tools/list")["message"])
+        wire.clock.advance(0)
+        self.assertTrue(wire.transport.disconnected)
+
+    def test_refusesUnlessItAsked(self):
+        self.assertIs(self.broker().result(SHUTDOWN)["accepted"], False)
+
+    def test_refusesWhileAnyConnectionHasARequestOpen(self):
+        wire = self.broker()
+        wire.server.requestIdleExit()
+        for client in (wire, Wire(wire.server)):
+            client.startCall("wait")
+            self.assertIs(wire.result(SHUTDOWN)["accepted"], False)
+            self.desk.waiting[-1].callback("")
+        self.assertIs(wire.result(SHUTDOWN)["accepted"], True)
+
+    def test_onlyTheBrokerMayShutItDown(self):
+        wire = self.broker()
+        wire.server.requestIdleExit()
+        self.assertEqual(Wire(wire.server, capabilities=OFFER).error(SHUTDOWN)["code"], -32601)
+
+    def test_theApplicationDecidesAndItsFailureIsARefusal(self):
+        for mayExit, accepted in ((lambda: 1, True), (lambda: None, False), (lambda: 1 / 0, False)):
+            wire = self.broker(mayExit=mayExit)
+            wire.server.requestIdleExit()
+            self.assertIs(wire.result(SHUTDOWN)["accepted"], accepted)
+        self.assertEqual(len(self.flushLoggedErrors(ZeroDivisionError)), 1)
+
+    def test_workThatArrivesWhileTheApplicationThinksCounts(self):
+        for isBusy in (False, True):
+            decision = Deferred()
+            wire = self.broker(mayExit=lambda decision=decision: decision)
+            wire.server.requestIdleExit()
+            id = wire.start(SHUTDOWN)
+            if isBusy:
+                wire.startCall("wait")
+            decision.callback(True)
+            self.assertIs(wire.reply(id)["result"]["accepted"], not isBusy)
+
+    def test_idlenessAsksOnceAndStartsOverAfterWork(self):
+        wire = self.broker(idleExit=10)
+        for _ in range(2):
+            wire.clock.advance(9)
+            self.assertEqual(wire.read(), [])
+            wire.clock.pump([1, 100])
+            self.assertEqual(wire.read(), [IDLE])
+            wire.result("tools/list")
+        self.assertIs(wire.result(SHUTDOWN)["accepted"], False)
+
+    def test_aLongCallIsNotIdleness(self):
+        wire = self.broker(idleExit=10)
+        wire.startCall("wait")
+        wire.clock.pump([10] * 3)
+        self.assertEqual(wire.read(), [])
+
+    def test_theTimerEndsWithTheConnection(self):
+        wire = self.broker(idleExit=10)
+        wire.startCall("wait")
+        wire.disconnect()
+        self.assertEqual(wire.clock.getDelayedCalls(), [])
+
+
+class HandshakeBrokerTests(StatelessBrokerTests):
+    revision = HANDSHAKES[0]
+
+    def test_aPingIsNotWork(self):
+        wire = self.broker(idleExit=10)
+        wire.clock.advance(9)
+        wire.result("ping")
+        wire.clock.advance(1)
+        self.assertEqual(wire.read(), [IDLE])

@@ -1,0 +1,130 @@
+"""`twistd mcp --http`, with real sockets and signals."""
+
+import json
+import socket
+import ssl
+import stat
+import subprocess
+from datetime import UTC, datetime, timedelta
+from http.client import HTTPConnection, HTTPSConnection
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from ..auth.issuer import AUDIENCE, ISSUER, Issuer
+from ..http.processes import bearer, call, command, connect, post, serving
+from ..support.programs import ROOT, environment, freePort, running, waitFor
+
+TOKEN = "secret-of-ann-0123456789"
+ECHO = {"name": "echo", "arguments": {"text": "hello"}}
+LARGE = {"name": "echo", "arguments": {"text": "x" * 5_000_000}}
+
+
+def test_sigterm_drains_calls_ends_streams_and_exits():
+    with (
+        serving(stdout=subprocess.PIPE) as process,
+        connect(process.port) as calling,
+        connect(process.port) as listening,
+        connect(process.port) as idle,
+    ):
+        idle.connect()
+        stream = post(listening, "subscriptions/listen", {"notifications": {}})
+        slow = post(calling, "tools/call", {"name": "slow", "arguments": {"seconds": 1}})
+        process.terminate()
+        assert b'"done"' in slow.read()
+        assert b'"resultType":"complete"' in stream.read()
+        assert process.wait(30) in (0, -15)
+        assert b"Traceback" not in process.stdout.read()
+
+
+def test_a_sender_of_too_much_sees_the_refusal():
+    with serving("--max-line-bytes", 1000) as process:
+        status, body = call(process.port, "echo", text="x" * 8_000_000)
+    assert status == 413 and "--max-line-bytes" in body
+
+
+def test_a_connection_goes_on_after_answers_that_fill_its_buffer():
+    with serving() as process, connect(process.port) as connection:
+        for _ in range(3):
+            assert len(post(connection, "tools/call", LARGE).read()) > 5_000_000
+
+
+def test_the_flags_for_hosts_origins_and_tokens_and_nothing_written_holds_a_token(tmp_path):
+    (tmp_path / "tokens").write_text(f"{TOKEN} ann use\n{TOKEN}2 eve\n")
+    flags = ["--token-file", tmp_path / "tokens", "--scope", "use", "--log-requests"]
+    flags += ["--allow-host", "mcp.example.com", "--allow-origin", "https://app.example.com"]
+    with serving(*flags, "--trace", tmp_path / "trace", stdout=subprocess.PIPE) as process:
+        good = bearer(TOKEN) | {"Host": "mcp.example.com", "Origin": "https://app.example.com"}
+        assert '"ann"' in call(process.port, "whoami", good)[1]
+        wrong = [bearer(TOKEN + "3"), bearer(TOKEN + "2"), {"Host": "x"}, {"Origin": "http://x"}]
+        statuses = [call(process.port, "whoami", good | each)[0] for each in wrong]
+        assert statuses == [401, 403, 421, 403]
+        process.terminate()
+        written = process.stdout.read().decode() + (tmp_path / "trace").read_text()
+    assert "whoami" in written and TOKEN not in written
+
+
+def test_the_flags_for_jwts():
+    with Issuer() as issuer:
+        flags = ["--jwks", issuer.url, "--issuer", ISSUER, "--resource", AUDIENCE]
+        with serving(*flags, "--algorithm", "ES256") as process, connect(process.port) as reading:
+            assert call(process.port, "purge", bearer(issuer.token(scope="admin")))[0] == 200
+            assert call(process.port, "purge", bearer(issuer.token()))[0] == 403
+            assert call(process.port, "whoami", bearer(issuer.token(aud="other")))[0] == 401
+            reading.request("GET", "/.well-known/oauth-protected-resource/mcp")
+            metadata = json.load(reading.getresponse())
+    assert (metadata["resource"], metadata["authorization_servers"]) == (AUDIENCE, [ISSUER])
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--token-file", ""], "--token-file is empty"),
+        (["--token-file", "no-such-tokens"], "no-such-tokens"),
+        (["--token-file", "a", "--jwks", ISSUER], "choose one"),
+        (["--jwks", ISSUER], "--issuer and --resource"),
+        (["--scope", "use"], "need --jwks or --token-file"),
+        (["--audience", "a"], "needs --jwks"),
+        (["--resource", "example.com"], "must be a URL"),
+        (["--allow-origin", "example.com"], "https://"),
+    ],
+)
+def test_flags_that_would_not_protect_stop_the_start(flags, words):
+    arguments = command("--http", "tcp:0", *flags)
+    ended = subprocess.run(arguments, cwd=ROOT, env=environment(), capture_output=True, timeout=30)
+    assert ended.returncode == 2 and words in ended.stderr.decode()
+
+
+def selfSigned(path):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=localhost")
+    day = timedelta(days=1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), False)
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    path.write_bytes(secret + builder.sign(key, hashes.SHA256()).public_bytes(pem))
+
+
+def test_tls_and_a_unix_socket_at_once(tmp_path):
+    pem, path, port = tmp_path / "server.pem", tmp_path / "s", freePort()
+    selfSigned(pem)
+    flags = ["--http", f"ssl:{port}:privateKey={pem}", "--http", f"unix:{path}"]
+    with running(command(*flags), port) as process:
+        secure = HTTPSConnection("localhost", port, context=ssl.create_default_context(cafile=pem))
+        assert len(post(secure, "tools/call", LARGE).read()) > 5_000_000
+        stream = post(secure, "subscriptions/listen", {"notifications": {}})
+
+        waitFor(path.exists)
+        assert stat.S_IMODE(path.stat().st_mode) == 0o600
+        local = HTTPConnection("localhost")
+        with socket.socket(socket.AF_UNIX) as local.sock:
+            local.sock.connect(str(path))
+            assert b"hello" in post(local, "tools/call", ECHO).read()
+
+        process.terminate()
+        assert b'"resultType":"complete"' in stream.read()
+        secure.close()
+        assert process.wait(30) in (0, -15)

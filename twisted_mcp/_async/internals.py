@@ -1,0 +1,68 @@
+"""Every use of what Twisted does not make public.
+
+Each function says why there is no public way. Each has a test that fails if Twisted changes.
+"""
+
+from typing import Any
+
+from twisted.internet.defer import Deferred
+from twisted.logger import globalLogBeginner
+from twisted.python.failure import Failure
+
+
+def asyncioLoopOf(reactor: Any) -> Any:
+    """The event loop of an asyncio reactor, or `None` for any other.
+
+    `asyncio.get_running_loop` will not do, since start-up hooks begin before the reactor runs.
+    """
+    return getattr(reactor, "_asyncioEventloop", None)
+
+
+def hasBegunLogging(beginner: Any = globalLogBeginner) -> bool:
+    """Whether the program has chosen where its log goes. Choosing again would log a warning."""
+    return getattr(beginner, "_temporaryObserver", None) is None
+
+
+def peerHasLeft(request: Any) -> bool:
+    """Whether a twisted.web request has lost its connection.
+
+    `notifyFinish` tells only those who asked beforehand, and under Klein the peer can leave
+    before a resource is first called.
+    """
+    return bool(request._disconnected)
+
+
+def silencePool(pool: Any) -> None:
+    """Keep an `HTTPConnectionPool` from logging two lines for every connection."""
+    pool._factory = type(pool._factory.__name__, (pool._factory,), {"noisy": False})
+
+
+def isNotHTTP(failure: Failure) -> bool:
+    """Whether an `Agent` failed since its peer speaks something else. The classes are private."""
+    return type(failure.value).__name__ in ("ParseError", "BadResponseVersion")
+
+
+def failureSoFar(deferred: Deferred[Any]) -> Failure | None:
+    """The failure that `deferred` holds now, if any. Looking does not count as handling it."""
+    result = getattr(deferred, "result", None)
+    return result if isinstance(result, Failure) else None
+
+
+def takeStatusPipe(twistdOptions: Any) -> int | None:
+    """The descriptor on which a daemon's parent waits for `b"0"`, or `b"1 "` and a reason.
+
+    Once it is taken, twistd no longer reports success as soon as the services have started.
+    """
+    pipe: int | None = twistdOptions.pop("statusPipe", None)
+    return pipe
+
+
+def childPipe(reactor: Any, owner: Any, number: int, descriptor: int) -> Any:
+    """A transport for the pipe that is descriptor `number` of a child process.
+
+    These are the undocumented parts of `spawnProcess`, which cannot start a process group.
+    `owner` gets `childDataReceived(number, data)` and `childConnectionLost(number, reason)`.
+    """
+    from twisted.internet.process import ProcessReader, ProcessWriter
+
+    return (ProcessReader if number else ProcessWriter)(reactor, owner, number, descriptor)

@@ -1,0 +1,186 @@
+"""Connections to Redis that fail at once while it is away, and come back by themselves."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import txredisapi  # type: ignore[import-untyped]
+from twisted.internet.defer import CancelledError, Deferred, TimeoutError, succeed
+from twisted.internet.error import ConnectingCancelledError
+from twisted.internet.protocol import Factory
+from twisted.logger import Logger
+
+from .._async.tls import isUntrusted
+from .._extensions.tasks.task import FORMAT, NewerFormat
+from .._wire.errors import BUSY, ProtocolError
+from .redisaddress import Address
+from .redisprotocols import Commands, Events
+
+_log = Logger("twisted_mcp")
+
+TIMEOUT_SECONDS = 3.0
+RETRY_SECONDS = 0.5
+# A connection that is idle would never find out that its peer has vanished.
+PING_SECONDS = 15.0
+
+
+def _unavailable() -> ProtocolError:
+    # Where it is and why it is away are for the log, not for clients.
+    return ProtocolError(BUSY, "Redis is unavailable; try again later")
+
+
+class RedisConnection:
+    """One connection for commands and one for events, which come and go together."""
+
+    def __init__(self, address: Address, reactor: Any) -> None:
+        self.address = address
+        self._reactor = reactor
+        self._endpoint = address.endpoint(reactor)
+        # Publishing ignores the database, so the channel names it.
+        self.channel = f"{address.prefix}:events:{address.database}"
+        self.onEvent: Callable[[bytes], object] = lambda data: None
+        self.onReconnected: Callable[[], object] = lambda: None
+        self._connections: list[Any] = []
+        self._fault: str | None = "not connected yet"
+        self._timer: Any = None
+        self._step: Deferred[None] = succeed(None)
+        self._stopped = False
+
+    async def start(self) -> None:
+        """Raises for what waiting cannot cure. Redis being away does not stop a server."""
+        try:
+            await self._connect()
+        except txredisapi.ResponseError as error:
+            if not str(error).startswith(("LOADING", "BUSY")):
+                reason = self.address.withoutPassword(str(error))
+                raise ValueError(f"{self.address} refused us: {reason}; check the URL") from None
+            self._lost(error)
+        except ConnectingCancelledError:
+            raise CancelledError from None
+        except (NewerFormat, CancelledError):
+            raise
+        except Exception as error:
+            if isUntrusted(error):
+                raise ValueError(
+                    f"TLS with {self.address} failed: {error!r}; "
+                    "check its host name, and name its authority with ?ca=FILE"
+                ) from None
+            self._lost(error)
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._cancelTimer()
+        self._step.cancel()
+        self._drop()
+
+    async def command(self, *words: Any) -> Any:
+        """Raises `ProtocolError`."""
+        if self._fault is not None:
+            raise _unavailable()
+        connection = self._connections[0]
+        try:
+            return await self._ask(connection, *words)
+        except txredisapi.ResponseError as error:
+            raise ProtocolError(BUSY, f"Redis refused: {error}") from None
+        except (TimeoutError, txredisapi.ConnectionError) as error:
+            if connection in self._connections:
+                self._lost(error)
+            raise _unavailable() from None
+
+    async def _reconnect(self) -> None:
+        try:
+            await self._connect()
+        except Exception as error:
+            self._lost(error)
+        else:
+            _log.info("{redis} is back", redis=str(self.address))
+            self.onReconnected()
+
+    async def _ping(self) -> None:
+        connections = self._connections
+        try:
+            for connection in connections:
+                await self._ask(connection, "PING")
+        except Exception as error:
+            if connections is self._connections:
+                self._lost(error)
+        else:
+            if connections is self._connections:
+                self._next(PING_SECONDS, self._ping)
+
+    def _next(self, delay: float, step: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        def begin() -> None:
+            self._step = Deferred.fromCoroutine(step())
+
+        self._cancelTimer()
+        self._timer = self._reactor.callLater(delay, begin)
+
+    def _cancelTimer(self) -> None:
+        if self._timer is not None and self._timer.active():
+            self._timer.cancel()
+
+    async def _connect(self) -> None:
+        try:
+            commands = await self._open(Commands)
+            await self._ask(commands, "SELECT", self.address.database)
+            key = f"{self.address.prefix}:format"
+            found = await self._ask(commands, "GET", key)
+            if found is None:
+                await self._ask(commands, "SETNX", key, FORMAT)
+            elif int(found) > FORMAT:
+                raise NewerFormat(str(self.address), found)
+            events = await self._open(Events)
+            events.messageReceived = lambda pattern, channel, text: self.onEvent(text.encode())
+            await self._ask(events, "SUBSCRIBE", self.channel)
+        except txredisapi.ConnectionError as error:
+            # txredisapi says only that it was lost, even when a certificate was refused.
+            causes = [each.cause for each in self._connections if each.cause is not None]
+            self._drop()
+            raise (causes[0] if causes else error) from None
+        except BaseException:
+            self._drop()
+            raise
+        self._fault = None
+        self._next(PING_SECONDS, self._ping)
+
+    async def _open(self, kind: Any) -> Any:
+        connection = kind(convertNumbers=False)
+        factory = Factory.forProtocol(lambda: connection)
+        # Or every attempt of an outage would be logged.
+        factory.noisy = False
+        connecting = self._endpoint.connect(factory)
+        await connecting.addTimeout(TIMEOUT_SECONDS, self._reactor, _timedOut)
+        self._connections.append(connection)
+        connection.whenDisconnected().addCallback(self._disconnected)
+        if self.address.credentials:
+            await self._ask(connection, "AUTH", *self.address.credentials)
+        return connection
+
+    def _ask(self, connection: Any, *words: Any) -> Deferred[Any]:
+        asked: Deferred[Any] = connection.execute_command(*words)
+        return asked.addTimeout(TIMEOUT_SECONDS, self._reactor)
+
+    def _disconnected(self, connection: Any) -> None:
+        if connection in self._connections and self._fault is None:
+            self._lost(txredisapi.ConnectionError("the connection was lost"))
+
+    def _lost(self, error: Exception) -> None:
+        if self._stopped:
+            return
+        said = "it does not answer" if isinstance(error, TimeoutError) else str(error)
+        fault = self.address.withoutPassword(said or repr(error))
+        if fault != self._fault:
+            _log.error("{redis} is unavailable: {fault}", redis=str(self.address), fault=fault)
+        self._fault = fault
+        self._drop()
+        self._next(RETRY_SECONDS, self._reconnect)
+
+    def _drop(self) -> None:
+        connections, self._connections = self._connections, []
+        self._fault = self._fault or "it was closed"
+        for connection in connections:
+            connection.transport.abortConnection()
+
+
+def _timedOut(outcome: Any, timeout: float) -> Any:
+    # An endpoint has errors of its own for being cancelled.
+    raise TimeoutError

@@ -1,0 +1,164 @@
+"""`bridge`: stdio joined to a daemon's socket, for hosts that can only launch commands."""
+
+import os
+import select
+from typing import Any
+
+from twisted.internet.defer import Deferred, TimeoutError
+from twisted.internet.interfaces import IPushProducer
+from twisted.internet.protocol import Protocol, connectionDone
+from twisted.python.failure import Failure
+from zope.interface import implementer
+
+from .._async.cancellation import atMost
+from .._async.closing import TimedClose
+from .._async.once import Once
+from .._async.threads import Threads
+from .._client.connecting import reach
+from .._client.errors import Disconnected, TimedOut
+from .._client.waiting import consult
+from .._wire.codec import encode
+from .._wire.errors import INTERNAL_ERROR, ProtocolError
+from .._wire.messages import errorReply
+from .owed import OwedReplies
+
+_CHUNK = 2**16
+_CONNECT_SECONDS = 30
+_FLUSH_SECONDS = 2.0
+
+
+@implementer(IPushProducer)
+class _Room:
+    """Whether the socket takes more."""
+
+    def __init__(self) -> None:
+        self.available: Once[None] = Once()
+        self.available.fire(None)
+
+    def pauseProducing(self) -> None:
+        if self.available.happened:
+            self.available = Once()
+
+    def resumeProducing(self) -> None:
+        self.available.fire(None)
+
+    stopProducing = resumeProducing
+
+
+class Bridge(Protocol):
+    """Holds one chunk each way at most, so a slow reader slows the writer at the far end.
+
+    Stdio is used from threads, which leaves its descriptors, shared with the host, blocking.
+    """
+
+    transport: Any
+
+    def __init__(self, reactor: Any) -> None:
+        self._reactor = reactor
+        self._threads = Threads(reactor, 2)
+        self._replies = OwedReplies()
+        self._room = _Room()
+        self._unwritten: list[bytes] = []
+        self._writing = False
+        self._inputEnded = False
+        self._lost: Once[None] = Once()
+        self._finished: Once[None] = Once()
+        self._closing = TimedClose(reactor, lambda: self.transport.abortConnection())
+
+    def connectionMade(self) -> None:
+        if hasattr(self.transport, "setTcpNoDelay") and hasattr(self.transport.getPeer(), "port"):
+            self.transport.setTcpNoDelay(True)
+        self.transport.registerProducer(self._room, True)
+
+    def dataReceived(self, data: bytes) -> None:
+        self._replies.fromServer(data)
+        self._unwritten.append(data)
+        self.transport.pauseProducing()
+        self._advance()
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self._closing.closed()
+        self._lost.fire(None)
+        self._advance()
+
+    async def run(self, patience: float) -> None:
+        """Until the input has ended and is answered, for which it waits `patience` seconds."""
+        forwarding = Deferred.fromCoroutine(self._forward(patience))
+        forwarding.addErrback(self._finished.fire)
+        try:
+            await self._finished.wait()
+        finally:
+            forwarding.cancel()
+            if not self._lost.happened:
+                self._closing.begin(self.transport, _FLUSH_SECONDS)
+                await self._lost.wait()
+
+    async def _forward(self, patience: float) -> None:
+        last = b"\n"
+        while data := await consult(self._threads.run, _read):
+            self._send(data)
+            last = data[-1:]
+            await self._room.available.wait()
+        if last != b"\n":
+            self._send(b"\n")
+        # The socket stays open, since its end would cancel what the server is working on.
+        self._inputEnded = True
+        self._advance()
+        await atMost(self._reactor, patience, self._finished.wait())
+        raise TimedOut(
+            f"{self._replies.owed()} replies had not come {patience:g} s after the end of input; "
+            "allow more with --timeout"
+        )
+
+    def _send(self, data: bytes) -> None:
+        self._replies.fromHost(data)
+        self.transport.write(data)
+
+    def _advance(self) -> None:
+        if self._writing or self._finished.happened:
+            return
+        if self._unwritten:
+            data, self._unwritten, self._writing = b"".join(self._unwritten), [], True
+            self._threads.run(lambda: _write(data)).addCallbacks(self._written, self._finished.fire)
+        elif self._inputEnded and not self._replies.owed():
+            self._finished.fire(None)
+        elif self._lost.happened:
+            self._finished.fire(Failure(Disconnected("the server closed the connection")))
+        elif self._inputEnded:
+            # Or the calls that asked them would wait for a host that can no longer answer.
+            error = ProtocolError(INTERNAL_ERROR, "the client's input has ended")
+            for id in list(self._replies.questions):
+                self._send(encode(errorReply(id, error)) + b"\n")
+
+    def _written(self, _: None) -> None:
+        self._writing = False
+        if not self._lost.happened:
+            self.transport.resumeProducing()
+        self._advance()
+
+
+async def bridge(reactor: Any, endpoint: str, patience: float) -> int:
+    protocol = Bridge(reactor)
+    connecting = Deferred.fromCoroutine(reach(reactor, endpoint, protocol))
+    try:
+        await connecting.addTimeout(_CONNECT_SECONDS, reactor)
+    except TimeoutError:
+        raise Disconnected(f"cannot reach {endpoint}: no answer in {_CONNECT_SECONDS} s") from None
+    await protocol.run(patience)
+    return 0
+
+
+def _read() -> bytes:
+    try:
+        # A host may hand us descriptors that do not block.
+        select.select([0], [], [])
+        return os.read(0, _CHUNK)
+    except OSError:
+        return b""
+
+
+def _write(data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        select.select([], [1], [])
+        rest = rest[os.write(1, rest) :]

@@ -1,0 +1,80 @@
+"""Which replies a host is still owed, judged from the bytes that pass a bridge."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from .._client.values import lenient
+from .._lines.protocol import MessageProtocol
+from .._wire.errors import ProtocolError
+from .._wire.messages import CANCELLED, Kind, RequestId, classify, idOf, isId
+
+_LONGEST_LINE = 64 * 2**20
+# Far more than a server keeps open.
+_MAX_IDS = 2**18
+
+
+class _Reader(MessageProtocol):
+    """Reports each message, and `None` for a line that cannot be read."""
+
+    def __init__(self, report: Callable[[Any], None]) -> None:
+        super().__init__(_LONGEST_LINE)
+        self._report = report
+
+    def messageReceived(self, message: Any) -> None:
+        for each in message if type(message) is list and message else [message]:
+            self._report(each)
+
+    def badLineReceived(self, line: bytes, error: ProtocolError) -> None:
+        self._report(None)
+
+
+class OwedReplies:
+    def __init__(self) -> None:
+        self.fromHost = _Reader(self._hostSent).dataReceived
+        self.fromServer = _Reader(self._serverSent).dataReceived
+        # The server's own requests, which the host has not answered.
+        self.questions: set[RequestId] = set()
+        self._requests: Counter[RequestId] = Counter()
+        # An unreadable line is owed an error with no id. Below zero, such errors have answered
+        # requests that we could read and the server could not.
+        self._unnamed = 0
+
+    def owed(self) -> int:
+        return max(self._requests.total() + self._unnamed, 0)
+
+    def _hostSent(self, message: Any) -> None:
+        id, kind = idOf(message), _kindOf(message)
+        if kind is Kind.RESPONSE:
+            self.questions -= {id}
+        elif kind is Kind.NOTIFICATION:
+            self._requests.pop(_cancelledBy(message), None)
+        elif id is None:
+            self._unnamed += 1
+        elif message.get("method") != "subscriptions/listen" and len(self._requests) < _MAX_IDS:
+            self._requests[id] += 1
+
+    def _serverSent(self, message: Any) -> None:
+        id, kind = idOf(message), _kindOf(message)
+        if kind is Kind.NOTIFICATION:
+            self.questions -= {_cancelledBy(message)}
+        elif id is None:
+            self._unnamed -= kind is Kind.RESPONSE or message is None
+        elif kind is Kind.REQUEST and len(self.questions) < _MAX_IDS:
+            self.questions.add(id)
+        elif kind is Kind.RESPONSE and id in self._requests:
+            self._requests[id] -= 1
+            if not self._requests[id]:
+                del self._requests[id]
+
+
+def _kindOf(message: Any) -> Kind | None:
+    try:
+        return classify(message)
+    except ProtocolError:
+        return None
+
+
+def _cancelledBy(notification: Any) -> Any:
+    id = lenient(notification, "params", dict).get("requestId")
+    return id if notification["method"] == CANCELLED and isId(id) else None

@@ -1,0 +1,119 @@
+"""Tasks in a store: whole changes that cannot cross, and failures that a client can read."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+from twisted.internet.defer import maybeDeferred
+from twisted.logger import Logger
+
+from ..._app.settings import Settings
+from ..._server.limiter import busy
+from ..._server.session import shuttingDown
+from ..._wire.errors import BUSY, INTERNAL_ERROR, ProtocolError
+from ...interfaces import ITaskStore
+from .task import NewerFormat, Task, Unstorable
+
+_log = Logger("twisted_mcp")
+
+# A working task is due this long after its process last vouched for it.
+LEASE_SECONDS = 4.0
+MAX_OPERATIONS = 20_000
+# Beyond maxTaskBytes, so that any task can be cancelled, or failed with a reason.
+ROOM_TO_END = 2048
+_QUIET_SECONDS = 60.0
+
+
+class Damaged(ProtocolError):
+    def __init__(self, version: int) -> None:
+        super().__init__(INTERNAL_ERROR, "the stored task is damaged, and cannot be read")
+        self.version = version
+
+
+@attrs.frozen
+class Stored:
+    task: Task
+    version: int
+    due: float
+
+
+class TaskRecords:
+    """Its methods raise `ProtocolError` when the store fails."""
+
+    def __init__(self, store: ITaskStore, settings: Settings, reactor: Any) -> None:
+        self.store = store
+        self._settings = settings
+        self._now = reactor.seconds
+        self._operations = 0
+        self._closed = False
+        self._lastFault = ""
+        self._quietUntil = 0.0
+
+    async def close(self) -> None:
+        # Work that is still under way must not wake the store again.
+        self._closed = True
+        await maybeDeferred(self.store.close)
+
+    async def add(self, task: Task) -> Stored:
+        limit, due = self._settings.maxTasks, self._dueOf(task)
+        if not await self._do(self.store.add, task.id, self._dump(task), due, limit):
+            raise busy("the store of tasks is full (maxTasks)")
+        return Stored(task, 1, due)
+
+    async def get(self, id: str) -> Stored | None:
+        found = await self._do(self.store.get, id)
+        if found is None:
+            return None
+        version, data, due = found
+        try:
+            return Stored(Task.load(data), version, due)
+        except NewerFormat as error:
+            raise ProtocolError(INTERNAL_ERROR, str(error)) from None
+        except Exception:
+            raise Damaged(version) from None
+
+    async def change(self, id: str, changed: Callable[[Stored], Task | None]) -> Stored | None:
+        """Store what `changed` makes of a task, unless that is `None`. Gives what was stored."""
+        while (stored := await self.get(id)) and (task := changed(stored)):
+            task = attrs.evolve(task, updated=self._now())
+            due = self._dueOf(task)
+            if await self._do(self.store.replace, id, stored.version, self._dump(task), due):
+                return Stored(task, stored.version + 1, due)
+        return None
+
+    async def remove(self, id: str, version: int) -> None:
+        await self._do(self.store.replace, id, version, None, 0)
+
+    async def renew(self, versions: dict[str, int]) -> list[str]:
+        return list(await self._do(self.store.renew, versions, self._now() + LEASE_SECONDS))
+
+    async def overdue(self, limit: int) -> list[str]:
+        return list(await self._do(self.store.overdue, self._now(), limit))
+
+    def _dueOf(self, task: Task) -> float:
+        return self._now() + LEASE_SECONDS if task.status == "working" else task.expires
+
+    def _dump(self, task: Task) -> bytes:
+        data, limit = task.dump(), self._settings.maxTaskBytes
+        if len(data) > limit + (ROOM_TO_END if task.isOver and not task.result else 0):
+            raise Unstorable(f"it would take over {limit} bytes (maxTaskBytes)")
+        return data
+
+    async def _do(self, operation: Callable[..., Any], *arguments: Any) -> Any:
+        if self._closed:
+            raise shuttingDown()
+        if self._operations >= MAX_OPERATIONS:
+            raise busy("the store of tasks is behind")
+        self._operations += 1
+        try:
+            return await maybeDeferred(operation, *arguments)
+        except Exception as error:
+            if repr(error) != self._lastFault or self._now() >= self._quietUntil:
+                self._lastFault, self._quietUntil = repr(error), self._now() + _QUIET_SECONDS
+                _log.error("The store of tasks failed: {fault}", fault=self._lastFault)
+            if isinstance(error, ProtocolError):
+                raise
+            # The text of anything else may hold an address or a password.
+            raise ProtocolError(BUSY, "the store of tasks failed; see the server's log") from None
+        finally:
+            self._operations -= 1

@@ -1,0 +1,151 @@
+"""Tasks in a SQLite file, which the processes of one machine can share."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
+from zope.interface import implementer
+
+from ..._async.threads import Threads
+from ..._wire.errors import BUSY, ProtocolError
+from ...interfaces import ITaskStore
+from .task import FORMAT, NewerFormat
+
+T = TypeVar("T")
+
+_LOCK_SECONDS = 10
+_APPLICATION = int.from_bytes(b"tMCP")
+# The lease is apart from the data, since SQLite rewrites a whole row to change any of it.
+_SCHEMA = (
+    "CREATE TABLE tasks (id TEXT PRIMARY KEY, version INTEGER NOT NULL, due REAL NOT NULL)",
+    "CREATE TABLE records (id TEXT PRIMARY KEY, data BLOB NOT NULL)",
+    "CREATE INDEX tasksByDue ON tasks (due)",
+    f"PRAGMA application_id = {_APPLICATION}",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+
+@implementer(ITaskStore)
+class SQLiteStore:
+    """Every operation is one transaction, on one thread, and is on the disk before it answers."""
+
+    _connection: sqlite3.Connection
+
+    def __init__(self, path: str | os.PathLike[str], reactor: Any) -> None:
+        self._path = Path(path).expanduser().absolute()
+        self._thread = Threads(reactor, 1)
+
+    def open(self) -> Deferred[None]:
+        def failed(failure: Failure) -> Any:
+            self._thread.stop()
+            failure.trap(sqlite3.Error, OSError)
+            raise ValueError(f"cannot keep tasks in {self._path}: {failure.value}")
+
+        return self._thread.run(self._open).addErrback(failed)
+
+    def close(self) -> Deferred[None]:
+        closed = self._thread.run(self._connection.close)
+        self._thread.stop()
+        return closed
+
+    def add(self, id: str, data: bytes, due: float, limit: int) -> Deferred[bool]:
+        def add(execute: Callable[..., sqlite3.Cursor]) -> bool:
+            if execute("SELECT count(*) FROM tasks").fetchone()[0] >= limit:
+                return False
+            execute("INSERT INTO tasks VALUES (?, 1, ?)", (id, due))
+            execute("INSERT INTO records VALUES (?, ?)", (id, data))
+            return True
+
+        return self._write(add)
+
+    def get(self, id: str) -> Deferred[tuple[int, bytes, float] | None]:
+        query = "SELECT version, data, due FROM tasks JOIN records USING (id) WHERE id = ?"
+        return self._run(lambda: next(iter(self._read(query, id)), None))
+
+    def replace(self, id: str, version: int, data: bytes | None, due: float) -> Deferred[bool]:
+        def replace(execute: Callable[..., sqlite3.Cursor]) -> bool:
+            update = "UPDATE tasks SET version = version + 1, due = ? WHERE id = ? AND version = ?"
+            if not execute(update, (due, id, version)).rowcount:
+                return False
+            if data is None:
+                execute("DELETE FROM tasks WHERE id = ?", (id,))
+                execute("DELETE FROM records WHERE id = ?", (id,))
+            else:
+                execute("UPDATE records SET data = ? WHERE id = ?", (data, id))
+            return True
+
+        return self._write(replace)
+
+    def renew(self, versions: Mapping[str, int], due: float) -> Deferred[list[str]]:
+        update = "UPDATE tasks SET due = ? WHERE id = ? AND version = ?"
+        return self._write(
+            lambda execute: [
+                id
+                for id, version in versions.items()
+                if not execute(update, (due, id, version)).rowcount
+            ]
+        )
+
+    def overdue(self, now: float, limit: int) -> Deferred[list[str]]:
+        query = "SELECT id FROM tasks WHERE due <= ? ORDER BY due LIMIT ?"
+        return self._run(lambda: [id for (id,) in self._read(query, now, limit)])
+
+    def _open(self) -> None:
+        # For its owner alone, since it holds arguments and results.
+        if not self._path.exists():
+            self._path.touch(0o600)
+        self._connection = sqlite3.connect(self._path, timeout=_LOCK_SECONDS, isolation_level=None)
+        try:
+            self._transact(self._prepare)
+            self._useWriteAheadLog()
+            self._connection.execute("PRAGMA synchronous = FULL")
+        except BaseException:
+            self._connection.close()
+            raise
+
+    def _useWriteAheadLog(self) -> None:
+        # This one statement does not wait for its lock, and processes start together.
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while True:
+            try:
+                self._read("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    def _prepare(self, execute: Callable[..., sqlite3.Cursor]) -> None:
+        if not self._read("SELECT 1 FROM sqlite_master LIMIT 1"):
+            for statement in _SCHEMA:
+                execute(statement)
+        if self._read("PRAGMA application_id") != [(_APPLICATION,)]:
+            raise ValueError(
+                f"{self._path} is some other database; name a file of its own for tasks"
+            )
+        [(found,)] = self._read("PRAGMA user_version")
+        if found > FORMAT:
+            raise NewerFormat(str(self._path), found)
+
+    def _read(self, query: str, *parameters: object) -> list[Any]:
+        return self._connection.execute(query, parameters).fetchall()
+
+    def _write(self, work: Callable[[Callable[..., sqlite3.Cursor]], T]) -> Deferred[T]:
+        return self._run(lambda: self._transact(work))
+
+    def _run(self, work: Callable[[], T]) -> Deferred[T]:
+        def failed(failure: Failure) -> Any:
+            failure.trap(sqlite3.Error)
+            raise ProtocolError(BUSY, f"the file of tasks cannot be used: {failure.value}")
+
+        return self._thread.run(work).addErrback(failed)
+
+    def _transact(self, work: Callable[[Callable[..., sqlite3.Cursor]], T]) -> T:
+        with self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            return work(self._connection.execute)

@@ -1,0 +1,35 @@
+"""JSON-RPC batches, which revision 2025-03-26 alone has."""
+
+from .._server.exchange import Channel
+from .._wire.codec import JSON, encode
+
+MAX_BATCH = 100
+
+
+class Batch:
+    """A channel that gathers the replies to a batch's requests into one array."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._replies: list[JSON] = []
+        self.send = channel.send
+        self.congested = channel.congested
+        self.reconnect = channel.reconnect
+        # Requests less replies. It reaches nought only once `expect` has added the requests.
+        self._missing = 0
+
+    def expect(self, requests: int) -> None:
+        if requests:
+            self._count(requests)
+
+    def reply(self, message: JSON | list[JSON] | None) -> None:
+        if isinstance(message, dict):
+            # Now, so that a reply that cannot be encoded fails alone.
+            encode(message)
+            self._replies.append(message)
+        self._count(-1)
+
+    def _count(self, change: int) -> None:
+        self._missing += change
+        if self._missing == 0:
+            self._channel.reply(self._replies or None)

@@ -1,0 +1,145 @@
+"""Who is calling, and the challenges of the specification's resource server."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+from urllib.parse import urlsplit
+
+import attrs
+from twisted.internet.defer import Deferred, maybeDeferred
+
+from .._toolset.caller import Caller, scopeSet
+from .._wire.codec import JSON, encode
+from .._wire.errors import FORBIDDEN, ProtocolError
+from .._wire.messages import present
+from ..interfaces import ITokenVerifier
+from .request import Headers, HTTPError, HTTPRequest
+
+METADATA_PATH = "/.well-known/oauth-protected-resource"
+_UNSAFE = re.compile(r'[^\x20-\x7e]|["\\]')
+
+
+def listed(items: Iterable[str]) -> tuple[str, ...]:
+    """One string is one item, not its letters."""
+    return (items,) if isinstance(items, str) else tuple(items)
+
+
+@attrs.frozen
+class Bearer:
+    """Authentication by bearer tokens, as an OAuth resource server.
+
+    `resource` is this endpoint's public URL; by default it is read from each request. `issuers`
+    are where clients get tokens, and `scopes` are those that every request needs.
+    """
+
+    verifier: ITokenVerifier
+    resource: str | None = attrs.field(default=None, kw_only=True)
+    issuers: tuple[str, ...] = attrs.field(default=(), converter=listed, kw_only=True)
+    scopes: frozenset[str] = attrs.field(default=frozenset(), converter=scopeSet, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if not hasattr(self.verifier, "verify"):
+            raise TypeError("Bearer needs a verifier, such as TokenFile(path) or JWT(...)")
+        if self.resource is not None and not re.match("https?://[^/]", self.resource):
+            raise ValueError("resource must be a URL, such as https://mcp.example.com/mcp")
+
+
+Authenticate = Bearer | Callable[[Any], Any]
+
+
+class Authenticator:
+    def __init__(self, authenticate: Authenticate | None) -> None:
+        if not (authenticate is None or callable(authenticate) or isinstance(authenticate, Bearer)):
+            raise TypeError("authenticate must be Bearer(verifier), or a function of the request")
+        self.isOpen = authenticate is None
+        self._authenticate = authenticate
+        self._bearer = authenticate if isinstance(authenticate, Bearer) else None
+
+    @property
+    def hosts(self) -> list[str]:
+        """The name in the endpoint's public URL, if that is known."""
+        resource = self._bearer and self._bearer.resource
+        return [urlsplit(resource).netloc] if resource else []
+
+    async def identify(self, request: HTTPRequest) -> Caller:
+        """Raises `HTTPError`."""
+        if callable(self._authenticate):
+            caller = await maybeDeferred(self._authenticate, request.request)
+            if caller is None:
+                raise self._unauthorized(request, None, "authentication is needed")
+            return _checked(caller)
+        assert self._bearer is not None
+        scheme, _, token = (request.header(b"Authorization") or "").partition(" ")
+        if scheme.lower() != "bearer" or not token.strip():
+            reason = "send a token in the header Authorization: Bearer"
+            raise self._unauthorized(request, None, reason)
+        verified: Deferred[Any] = maybeDeferred(self._bearer.verifier.verify, token.strip())
+        caller = await verified
+        if caller is None:
+            reason = "the token is not valid here, or has expired"
+            raise self._unauthorized(request, "invalid_token", reason)
+        if not self._bearer.scopes <= _checked(caller).scopes:
+            scopes = sorted(self._bearer.scopes)
+            error = ProtocolError(FORBIDDEN, f"this server needs the scopes: {' '.join(scopes)}")
+            raise HTTPError(403, error, self._challenge(request, "insufficient_scope"))
+        return _checked(caller)
+
+    def checkExpiry(self, request: HTTPRequest, caller: Caller, now: float) -> None:
+        if caller.expires is not None and now >= caller.expires:
+            raise self._unauthorized(request, "invalid_token", "the credentials have expired")
+
+    def insufficient(self, request: HTTPRequest, error: JSON) -> Headers:
+        """The challenge that goes with a refusal for want of scopes."""
+        if self._bearer is None:
+            return {}
+        # An application can raise this code too, with any data.
+        needed = error["data"].get("scopes") if isinstance(error.get("data"), dict) else None
+        scopes = map(str, needed) if isinstance(needed, list) else ()
+        return self._challenge(request, "insufficient_scope", scopes)
+
+    def metadata(self, request: HTTPRequest) -> bytes:
+        if self._bearer is None:
+            raise HTTPError(404, "this server takes no bearer tokens")
+        if request.method not in (b"GET", b"HEAD"):
+            raise HTTPError(405, "the metadata can only be read", {b"Allow": b"GET, HEAD"})
+        return encode(
+            present(
+                resource=self._resource(request),
+                authorization_servers=list(self._bearer.issuers) or None,
+                scopes_supported=sorted(self._bearer.scopes) or None,
+                bearer_methods_supported=["header"],
+            )
+        )
+
+    def _resource(self, request: HTTPRequest) -> str:
+        if self._bearer is not None and self._bearer.resource is not None:
+            return self._bearer.resource
+        origin, path = request.location()
+        return origin + (path.replace(METADATA_PATH, "").rstrip("/") or "/mcp" * request.ownsSite)
+
+    def _unauthorized(self, request: HTTPRequest, error: str | None, reason: str) -> HTTPError:
+        return HTTPError(401, reason, self._challenge(request, error))
+
+    def _challenge(
+        self, request: HTTPRequest, error: str | None, scopes: Iterable[str] = ()
+    ) -> Headers:
+        if self._bearer is None:
+            return {b"WWW-Authenticate": b"Bearer"}
+        resource = self._resource(request).rstrip("/")
+        scheme, _, rest = resource.partition("://")
+        host, slash, path = rest.partition("/")
+        standard = f"{scheme}://{host}{METADATA_PATH}{slash}{path}"
+        parameters = present(
+            error=error,
+            scope=" ".join(sorted(self._bearer.scopes.union(scopes))) or None,
+            resource_metadata=standard if request.ownsSite else resource + METADATA_PATH,
+        )
+        safe = {name: _UNSAFE.sub("", value) for name, value in parameters.items()}
+        text = ", ".join(f'{name}="{value}"' for name, value in safe.items())
+        return {b"WWW-Authenticate": f"Bearer {text}".encode()}
+
+
+def _checked(caller: object) -> Caller:
+    if not isinstance(caller, Caller):
+        raise TypeError(f"authentication must give a Caller or None, not a {type(caller).__name__}")
+    return caller

@@ -1,0 +1,99 @@
+"""A response that becomes an event stream when there is something to stream."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._toolset.caller import Caller
+from .request import HTTPRequest
+
+KEEP_ALIVE_SECONDS = 15.0
+CONGESTED_BYTES = 2**18
+# A reader that is further behind than this, or has not caught up in so long, is dropped.
+EVICTION_BYTES = 16 * 2**20
+EVICTION_SECONDS = 60.0
+
+_HEADERS = {
+    b"Content-Type": b"text/event-stream",
+    b"Cache-Control": b"no-cache, no-transform",
+    b"X-Accel-Buffering": b"no",
+}
+
+
+def event(data: bytes, id: str | None = None) -> bytes:
+    return b"id: %b\ndata: %b\n\n" % (id.encode(), data) if id else b"data: %b\n\n" % data
+
+
+class EventResponse:
+    """Keeps a quiet response alive, and ends it for a slow reader or a lapsed token."""
+
+    def __init__(
+        self,
+        request: HTTPRequest,
+        reactor: Any,
+        caller: Caller | None,
+        onQuiet: Callable[[], object] | None = None,
+    ) -> None:
+        self.request = request
+        self.started = False
+        # Set on a stream that has no end of its own.
+        self.onLapse: Callable[[], object] | None = None
+        self._reactor = reactor
+        self._expires = caller.expires if caller else None
+        self._onQuiet = onQuiet
+        self._behindSince: float | None = None
+        self._timer: Any = None
+        self._schedule()
+        request.onDisconnect(self._stopTimer)
+
+    def write(self, data: bytes) -> None:
+        if self.request.backlog.bytes > EVICTION_BYTES:
+            self._evict()
+        elif not self.request.over:
+            if not self.started:
+                self.started = True
+                self.request.setHeaders(_HEADERS)
+            self.request.write(data)
+
+    def congested(self) -> bool:
+        return self.request.backlog.bytes > CONGESTED_BYTES
+
+    def finish(self) -> None:
+        self._stopTimer()
+        if not self.started:
+            self.write(b"")
+        self.request.finish()
+
+    def abandon(self) -> None:
+        """It will not be a stream after all."""
+        self._stopTimer()
+
+    def _schedule(self) -> None:
+        delay = KEEP_ALIVE_SECONDS
+        if self._expires is not None and self._expires > (now := self._reactor.seconds()):
+            delay = min(delay, self._expires - now)
+        if not self.request.over:
+            self._timer = self._reactor.callLater(delay, self._tick)
+
+    def _tick(self) -> None:
+        self._schedule()
+        now = self._reactor.seconds()
+        if not self.request.backlog.bytes:
+            self._behindSince = None
+        elif self._behindSince is None:
+            self._behindSince = now
+        if self._behindSince is not None and now - self._behindSince >= EVICTION_SECONDS:
+            self._evict()
+        elif self.onLapse is not None and self._expires is not None and now >= self._expires:
+            self.onLapse()
+        else:
+            if not self.started and self._onQuiet is not None:
+                self._onQuiet()
+            self.write(b":\n\n")
+
+    def _evict(self) -> None:
+        self._stopTimer()
+        self.request.abort()
+
+    def _stopTimer(self) -> None:
+        if self._timer is not None and self._timer.active():
+            self._timer.cancel()

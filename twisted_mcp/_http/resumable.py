@@ -1,0 +1,116 @@
+"""Event streams of the handshake era, which outlive a connection and can be resumed."""
+
+from __future__ import annotations
+
+from collections import deque
+from secrets import token_hex
+from typing import Any
+
+from .responses import EventResponse, event
+
+KEPT_BYTES = 64 * 2**20
+KEPT_SECONDS = 300.0
+# What an event costs beside its text.
+_OVERHEAD = 256
+
+
+class EventBuffer:
+    """Bounds what all streams together keep for clients that may come back."""
+
+    def __init__(self, reactor: Any) -> None:
+        self._reactor = reactor
+        self._order: deque[tuple[float, Stream]] = deque()
+        self._bytes = 0
+        # By session and name: those that are unfinished, or still have events.
+        self.streams: dict[tuple[str, str], Stream] = {}
+
+    def open(self, session: str, prefix: str = "") -> Stream:
+        stream = Stream(self, session, prefix + token_hex(8))
+        self.streams[session, stream.name] = stream
+        return stream
+
+    def find(self, session: str, eventId: str) -> tuple[Stream, int] | None:
+        name, _, number = eventId.strip().rpartition("-")
+        stream = self.streams.get((session, name))
+        if stream is None or not (number.isascii() and number.isdigit() and len(number) < 20):
+            return None
+        return stream, int(number)
+
+    def keep(self, stream: Stream, size: int) -> None:
+        self._order.append((self._reactor.seconds(), stream))
+        self._bytes += size + _OVERHEAD
+        self.prune()
+
+    def prune(self, everything: bool = False) -> None:
+        oldest = self._reactor.seconds() - KEPT_SECONDS
+        while self._order and (
+            everything or self._bytes > KEPT_BYTES or self._order[0][0] <= oldest
+        ):
+            stream = self._order.popleft()[1]
+            self._bytes -= len(stream.events.popleft()[1]) + _OVERHEAD
+            self.tidy(stream)
+
+    def tidy(self, stream: Stream) -> None:
+        if stream.finished and not stream.events:
+            self.streams.pop((stream.session, stream.name), None)
+
+
+class Stream:
+    def __init__(self, archive: EventBuffer, session: str, name: str) -> None:
+        self._archive = archive
+        self.session = session
+        self.name = name
+        self.events: deque[tuple[int, bytes]] = deque()
+        self.response: EventResponse | None = None
+        self.finished = False
+        self.written = 0
+        self._count = 0
+
+    def send(self, data: bytes) -> None:
+        self._count += 1
+        framed = event(data, f"{self.name}-{self._count}")
+        self.events.append((self._count, framed))
+        if self.isAttached():
+            self._write(self._count, framed)
+        self._archive.keep(self, len(framed))
+
+    def after(self, number: int) -> list[tuple[int, bytes]]:
+        return [pair for pair in self.events if pair[0] > number]
+
+    def attach(self, response: EventResponse, after: int) -> None:
+        # Ending a response can start the next request of its connection, which may attach too.
+        while self.response is not None:
+            self.detach()
+        self.response = response
+        for number, framed in self.after(after):
+            self._write(number, framed)
+        if self.finished:
+            self.detach()
+
+    def prime(self) -> None:
+        """Give the client an id to resume from, before there is anything to say."""
+        if self.response is not None:
+            self.response.write(event(b"", f"{self.name}-{self.written}"))
+
+    def detach(self, retry: float | None = None) -> None:
+        response, self.response = self.response, None
+        if response is not None:
+            if retry is not None:
+                response.write(b"retry: %d\n\n" % round(retry * 1000))
+            response.finish()
+
+    def finish(self) -> None:
+        self.finished = True
+        self.detach()
+        self._archive.tidy(self)
+
+    def isAttached(self) -> bool:
+        return self.response is not None and not self.response.request.over
+
+    def congested(self) -> bool:
+        return self.response is not None and self.isAttached() and self.response.congested()
+
+    def _write(self, number: int, framed: bytes) -> None:
+        if self.response is not None:
+            self.written = number
+            self.response.write(framed)

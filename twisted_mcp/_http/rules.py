@@ -1,0 +1,134 @@
+"""What the specification asks of a request's headers, and the status of each error."""
+
+from functools import lru_cache
+from math import ceil, inf
+from typing import Any
+
+from .._server.catalog import Catalog
+from .._toolset.tools import Tool
+from .._wire import errors
+from .._wire.codec import JSON, quoted
+from .._wire.errors import ProtocolError
+from .._wire.headers import argumentAt, asText, decodeValue
+from .._wire.messages import TARGETS, VERSION
+from .._wire.revisions import REVISIONS, STATELESS
+from .request import Headers, HTTPError, HTTPRequest
+
+VERSION_HEADER = b"Mcp-Protocol-Version"
+SESSION_HEADER = b"Mcp-Session-Id"
+
+# Clients of the handshake era read an error only from a 200, and take 404 for a lost session.
+HANDSHAKE_STATUSES = {errors.PARSE_ERROR: 400, errors.INVALID_REQUEST: 400, errors.FORBIDDEN: 403}
+STATELESS_STATUSES = HANDSHAKE_STATUSES | {
+    errors.INVALID_PARAMS: 400,
+    errors.HEADER_MISMATCH: 400,
+    errors.MISSING_CAPABILITY: 400,
+    errors.UNSUPPORTED_VERSION: 400,
+    errors.METHOD_NOT_FOUND: 404,
+    errors.RATE_LIMITED: 429,
+    errors.BUSY: 503,
+}
+
+
+def retryHeaders(error: JSON) -> Headers:
+    if error["code"] not in (errors.BUSY, errors.RATE_LIMITED):
+        return {}
+    # An application can raise these codes too, with any data.
+    wait = error["data"].get("retryAfter") if isinstance(error.get("data"), dict) else None
+    isTime = isinstance(wait, int | float) and 0 <= wait < inf
+    return {b"Retry-After": b"%d" % (ceil(wait) if isTime else 1)}  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=64)
+def acceptable(accept: str | None) -> tuple[bool, bool]:
+    """Whether the client takes JSON, and whether it takes an event stream."""
+    kinds = set()
+    for item in "".join((accept or "*/*").lower().split()).split(","):
+        kind, *parameters = item.split(";")
+        if not any(each.startswith("q=") and not each[2:].strip("0.") for each in parameters):
+            kinds.add(kind)
+    return (
+        not kinds.isdisjoint(("application/json", "application/*", "*/*")),
+        not kinds.isdisjoint(("text/event-stream", "text/*", "*/*")),
+    )
+
+
+def checkContentType(contentType: str | None) -> None:
+    # This also makes a browser ask first, which it does not for a form or plain text.
+    if (contentType or "").partition(";")[0].strip().lower() != "application/json":
+        raise HTTPError(415, "send the header Content-Type: application/json")
+
+
+def claimedVersion(message: Any) -> Any:
+    params = message.get("params") if type(message) is dict else None
+    meta = params.get("_meta") if type(params) is dict else None
+    return meta.get(VERSION) if type(meta) is dict else None
+
+
+def isInitialize(message: Any) -> bool:
+    return type(message) is dict and message.get("method") == "initialize"
+
+
+def isStateless(visit: HTTPRequest, message: Any, header: str | None, claimed: Any) -> bool:
+    if header == STATELESS.name or claimed == STATELESS.name:
+        return True
+    if isInitialize(message):
+        return False
+    # A version that we do not know is refused as the stateless revision says.
+    return claimed is not None and visit.header(SESSION_HEADER) is None
+
+
+def checkHandshakeVersion(header: str | None) -> None:
+    if header is not None and header not in REVISIONS:
+        data = {"supported": list(REVISIONS), "requested": header[:100]}
+        reason = f"protocol version {quoted(header)} is not supported"
+        raise HTTPError(400, ProtocolError(errors.UNSUPPORTED_VERSION, reason, data))
+
+
+def checkMirrors(
+    visit: HTTPRequest, request: JSON, header: str | None, claimed: Any, catalog: Catalog
+) -> None:
+    """Refuse a request whose headers, by which it may have been routed, differ from its body."""
+    if claimed is None:
+        reason = f'params._meta must have "{VERSION}", as the header MCP-Protocol-Version has'
+        raise HTTPError(400, ProtocolError(errors.INVALID_PARAMS, reason))
+    if header != claimed:
+        raise _mismatch("MCP-Protocol-Version", header, claimed)
+    method, params = request["method"], request["params"]
+    if claimed != STATELESS.name:
+        return
+    if (sent := visit.header(b"Mcp-Method")) != method:
+        raise _mismatch("Mcp-Method", sent, method)
+    target = params.get(TARGETS[method]) if method in TARGETS else None
+    if type(target) is not str:
+        return
+    _checkEncoded(visit, "Mcp-Name", target)
+    tool = catalog.entries["tools"].get(target) if method == "tools/call" else None
+    for name, path in tool.mirrors.items() if isinstance(tool, Tool) else ():
+        _checkEncoded(visit, name, argumentAt(params.get("arguments"), path))
+
+
+def _checkEncoded(visit: HTTPRequest, name: str, value: Any) -> None:
+    sent = visit.header(name.encode())
+    if isinstance(value, dict | list) and sent is None:
+        # No header can spell it, and the tool says better what is wrong.
+        return
+    if sent is None or value is None:
+        if sent is not value:
+            raise _mismatch(name, sent, value)
+        return
+    try:
+        text = decodeValue(sent)
+    except ValueError as error:
+        reason = f"the header {name} is malformed: {error}"
+        raise HTTPError(400, ProtocolError(errors.HEADER_MISMATCH, reason)) from None
+    if type(value) in (int, float) and "." in text:
+        text = text.rstrip("0").removesuffix(".")
+    if isinstance(value, dict | list) or text != asText(value):
+        raise _mismatch(name, text, value)
+
+
+def _mismatch(name: str, sent: str | None, value: Any) -> HTTPError:
+    found = "is missing" if sent is None else f"is {quoted(sent)}"
+    reason = f"the header {name} {found}, and the body has {quoted(value)}"
+    return HTTPError(400, ProtocolError(errors.HEADER_MISMATCH, reason))

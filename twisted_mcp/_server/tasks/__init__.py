@@ -1,1 +1,0 @@
-"""The Tasks extension: tool calls that outlast their request."""

@@ -1,1 +1,0 @@
-"""Bytes to and from a server: lines, stdio, sockets and HTTP."""

@@ -1,1 +1,0 @@
-"""Streamable HTTP. Only `resource` and `site` know twisted.web."""

@@ -1,0 +1,166 @@
+"""The flags of `twistd mcp`."""
+
+import sys
+from collections.abc import Callable, Sequence
+from math import isfinite
+from typing import Any, NoReturn
+
+import attrs
+from twisted.python import usage
+
+from .._app.settings import Settings
+from .._streams.descriptors import claim
+
+# Each sets the server's setting of the same name in camelCase.
+_NUMBERS = {
+    "max-line-bytes": "The largest message, in bytes.",
+    "max-concurrent": "Calls that may run at once; 1 makes them sequential.",
+    "max-per-client": "Calls that one client of a listener may run at once.",
+    "max-queued": "Calls that may wait for their turn.",
+    "max-pending-bytes": "Bytes that all open requests together may hold.",
+    "max-threads": "Threads for blocking handlers.",
+    "max-connections": "Connections that may be open.",
+    "max-subscriptions": "Subscriptions and event streams that may be open.",
+    "max-sessions": "Idle HTTP sessions of the handshake era whose subscriptions are remembered.",
+    "max-tasks": "Tasks that may be stored.",
+    "max-task-bytes": "The largest stored task, with its arguments or its result.",
+    "task-lifetime": "Seconds from the start of a task until it is forgotten.",
+    "request-timeout": "Seconds that an HTTP client gets to send a request.",
+    "drain-timeout": "Seconds that open requests get at the end of input or of a listener.",
+    "idle-exit": "Seconds of idleness after which to ask an AnyEvent::MCP multibroker to stop us.",
+}
+_REPEATED = ("toolset", "listen", "http", "allow-host", "allow-origin", "scope", "algorithm")
+_HTTP_ONLY = ("token-file", "jwks", "issuer", "resource", "audience", *_REPEATED[3:])
+_SWITCHES = {
+    "expose-errors": "Show clients the text of every exception, not only of ToolError.",
+    "ignore-extras": "Ignore arguments that a tool does not declare.",
+    "log-requests": "Log one event for each request.",
+}
+
+
+def refuse(problem: object) -> NoReturn:
+    # Twisted would write this to stdout, which a host reads as protocol, and exit 0 before 26.
+    print(f"mcp: {problem}", file=sys.stderr)
+    sys.exit(2)
+
+
+def _settingOf(flag: str) -> str:
+    first, *rest = flag.split("-")
+    return first + "".join(word.title() for word in rest)
+
+
+def _number(flag: str) -> Callable[[str], float]:
+    isWhole = flag.startswith("max-")
+
+    def convert(text: str) -> float:
+        try:
+            value = int(text) if isWhole else float(text)
+            if not isfinite(value):
+                raise ValueError
+        except ValueError:
+            wanted = "a whole number" if isWhole else "a number of seconds"
+            raise usage.UsageError(f"--{flag} takes {wanted}, not {text!r}") from None
+        return value
+
+    return convert
+
+
+def _help(flag: str) -> str:
+    default = attrs.fields_dict(Settings)[_settingOf(flag)].default
+    return _NUMBERS[flag] + ("" if default is None else f" [default: {default}]")
+
+
+class Options(usage.Options):
+    synopsis = "--toolset pkg.mod [options]"
+    longdesc = "Serve toolsets over stdio or, with --listen or --http, on endpoints."
+    parent: Any
+
+    optParameters = [
+        ["trace", None, None, "Append every message to this file."],
+        ["tasks", None, None, "Keep tasks in this SQLite file, so that they survive a restart."],
+        ["redis", None, None, "Share tasks and notices with other processes, through this URL."],
+        ["token-file", None, None, "Take the bearer tokens in this file."],
+        [
+            "jwks",
+            None,
+            None,
+            "Take JWTs signed by a key at this URL. Needs --issuer and --resource.",
+        ],
+        ["issuer", None, None, "The URL of the authorization server."],
+        ["resource", None, None, "The public URL of this endpoint."],
+        ["audience", None, None, "The audience that JWTs must name, if not --resource."],
+        *([flag, None, None, _help(flag), _number(flag)] for flag in _NUMBERS),
+    ]
+    optFlags = [
+        ["allow-unauthenticated", None, "Listen beyond loopback with no authentication."],
+        ["otel", None, "Report spans and durations to OpenTelemetry."],
+        *([flag, None, text] for flag, text in _SWITCHES.items()),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.update({flag: [] for flag in _REPEATED})
+
+    def opt_toolset(self, name: str) -> None:
+        """A module or .py file, with :name for a toolset, server or factory in it. Repeatable."""
+        self["toolset"].append(name)
+
+    def opt_listen(self, endpoint: str) -> None:
+        """Serve JSON lines on an endpoint, such as unix:mcp.sock or tcp:9000. Repeatable."""
+        self["listen"].append(endpoint)
+
+    def opt_http(self, endpoint: str) -> None:
+        """Serve Streamable HTTP at /mcp on an endpoint, such as tcp:8080. Repeatable."""
+        self["http"].append(endpoint)
+
+    def opt_allow_host(self, name: str) -> None:
+        """Answer to this name in the Host header, as behind a proxy. Repeatable."""
+        self["allow-host"].append(name)
+
+    def opt_allow_origin(self, origin: str) -> None:
+        """Let web pages of this origin call us. Repeatable."""
+        self["allow-origin"].append(origin)
+
+    def opt_scope(self, scope: str) -> None:
+        """A scope that every token needs. Repeatable."""
+        self["scope"].append(scope)
+
+    def opt_algorithm(self, name: str) -> None:
+        """An algorithm that JWTs may be signed with. Repeatable. [default: RS256 and ES256]"""
+        self["algorithm"].append(name)
+
+    @property
+    def overStdio(self) -> bool:
+        return not self["listen"] and not self["http"]
+
+    def settings(self) -> dict[str, Any]:
+        """The server's settings that flags have given."""
+        numbers = {_settingOf(flag): self[flag] for flag in _NUMBERS if self[flag] is not None}
+        return numbers | {_settingOf(flag): True for flag in _SWITCHES if self[flag]}
+
+    def parseOptions(self, options: Sequence[str] | None = None) -> None:
+        try:
+            super().parseOptions(options)
+        except usage.UsageError as error:
+            order = " (twistd's own, such as -n, go before mcp)" * ("not recognized" in str(error))
+            refuse(f"{error}{order}; see twistd mcp --help")
+
+    def parseArgs(self, *arguments: str) -> None:
+        if arguments:
+            raise usage.UsageError(f"{arguments[0]!r} needs a flag before it, such as --toolset")
+
+    def postOptions(self) -> None:
+        if not self["toolset"]:
+            raise usage.UsageError("name what to serve, as in --toolset pkg.mod")
+        for flag in _HTTP_ONLY:
+            if self[flag] and not self["http"]:
+                raise usage.UsageError(f"--{flag} is for HTTP, and there is no --http")
+        if self.overStdio:
+            # Before any toolset is imported, since one may print.
+            claim()
+            parent: Any = self.parent or {}
+            if "nodaemon" in parent:
+                parent["nodaemon"] = True
+                # By identity: a user may ask for a file of the default's name.
+                if parent["pidfile"] is parent.defaults["pidfile"]:
+                    parent["pidfile"] = ""

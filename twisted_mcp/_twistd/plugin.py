@@ -1,0 +1,74 @@
+"""The service behind `twistd mcp` and `twist mcp`."""
+
+from pathlib import Path
+from resource import RLIMIT_NOFILE, getrlimit, setrlimit
+
+from twisted.application.service import IService, MultiService
+from twisted.logger import Logger
+
+from .._app.assembly import checkSharing
+from .._app.listeners import ListenService
+from .._app.server import Server
+from .._visibility.telemetry import Telemetry
+from .loading import LoadError, loadServer
+from .options import Options, refuse
+from .process import DaemonReport, HostedService, exitIfStartFails
+from .trace import Trace
+
+__all__ = ["Options", "makeService"]
+
+_log = Logger("twisted_mcp")
+
+
+def makeService(options: Options) -> IService:
+    folder = Path((options.parent or {}).get("rundir", ".")).resolve()
+    try:
+        server = loadServer(options["toolset"], folder)
+        for name, value in options.settings().items():
+            setattr(server, name, value)
+        if options["trace"]:
+            server.trace = Trace(str(folder / Path(options["trace"]).expanduser()))
+        if options["tasks"]:
+            server.tasks = folder / Path(options["tasks"]).expanduser()
+        if options["redis"]:
+            server.redis = options["redis"]
+        if options["otel"]:
+            server.middleware = [Telemetry(), *server.middleware]
+        checkSharing(server)
+        services = _services(server, options, folder)
+    except (LoadError, ValueError, OSError) as error:
+        refuse(error)
+    everything = MultiService()
+    for service in services:
+        service.setServiceParent(everything)
+    exitIfStartFails(server)
+    return everything
+
+
+def _services(server: Server, options: Options, folder: Path) -> list[IService]:
+    if options.overStdio:
+        return [HostedService(server)]
+    exposed = bool(options["allow-unauthenticated"])
+    services: list[IService] = [
+        ListenService(server, each, allowUnauthenticated=exposed) for each in options["listen"]
+    ]
+    if options["http"]:
+        # Imported late: stdio never needs the web server.
+        from .._http.service import HTTPService
+        from .http import resourceFor
+
+        mcp = resourceFor(server, options, folder)
+        if options["listen"] and not mcp._guard.isOpen:
+            _log.warn("Tokens guard only --http; whoever reaches --listen may use everything")
+        services += [
+            HTTPService(mcp, each, allowUnauthenticated=exposed) for each in options["http"]
+        ]
+    _allowDescriptors(server.maxConnections * len(services) + 1024)
+    return [*services, DaemonReport(server, options.parent or {})]
+
+
+def _allowDescriptors(wanted: int) -> None:
+    """The usual soft limit of 1,024 would be reached long before maxConnections."""
+    soft, hard = getrlimit(RLIMIT_NOFILE)
+    if 0 <= soft < wanted:
+        setrlimit(RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))

@@ -1,0 +1,113 @@
+"""How the process of `twistd mcp` ends."""
+
+import atexit
+import gc
+import os
+import sys
+from contextlib import suppress
+from errno import EADDRINUSE
+from typing import Any
+
+from twisted.application.service import Service
+from twisted.internet.defer import Deferred
+from twisted.internet.error import CannotListenError
+
+from .._app.listeners import Exposed
+from .._app.server import Server
+from .._app.stdio import StdioService, endWithHost, stopReactor
+
+
+class HostedService(StdioService):
+    """Stdio in a process that a host has started, and that must not outlive it."""
+
+    def startService(self) -> None:
+        self._server._core.reactor.callWhenRunning(_restoreRealFiles)
+        endWithHost(self)
+        _reuseFreedMemory()
+        _stopScanningImports()
+        super().startService()
+
+
+class DaemonReport(Service):
+    """Has twistd's parent process wait for the start-up hooks, and exit with their status."""
+
+    def __init__(self, server: Server, twistd: Any) -> None:
+        self._server = server
+        self._twistd = twistd
+
+    def startService(self) -> None:
+        super().startService()
+        # Left to twistd, the parent would be told of success before the reactor has run.
+        pipe = self._twistd.pop("statusPipe", None)
+
+        def report(failure: object) -> None:
+            with suppress(OSError), open(pipe, "wb") as parent:
+                parent.write(b"0" if failure is None else b"1 the server failed to start")
+
+        if pipe is not None:
+            self._server._core.lifecycle.hooks.whenReady().addBoth(report)
+
+
+def exitIfStartFails(server: Server) -> Deferred[None]:
+    """End with status 1 if a start-up hook fails, and with a plain message if a listener does."""
+    sys.excepthook = _explain
+
+    def failed(failure: object) -> None:
+        if server._core.lifecycle.hooks.failed:
+            # Exiting from inside the reactor would give status 0.
+            atexit.register(_exit, 1)
+            stopReactor(server._core.reactor)
+
+    return server._core.lifecycle.hooks.whenReady().addErrback(failed)
+
+
+def _explain(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+    # Not an `except` around the start: twistd needs the exception, to tidy up and tell its parent.
+    if not isinstance(error, CannotListenError | Exposed):
+        sys.__excepthook__(kind, error, traceback)
+        return
+    problem = _cannotListen(error) if isinstance(error, CannotListenError) else error
+    # Under twistd the first leads to the log.
+    for stream in {sys.stderr, sys.__stderr__}:
+        print(f"mcp: {problem}", file=stream)
+
+
+def _cannotListen(error: CannotListenError) -> str:
+    place = os.fsdecode(error.port) if isinstance(error.port, bytes) else error.port
+    place = f"{error.interface}:{place}" if error.interface else place
+    cause = getattr(error.socketError, "strerror", None) or error.socketError
+    # Text stands for a UNIX socket's lock.
+    if isinstance(error.socketError, str) or getattr(error.socketError, "errno", 0) == EADDRINUSE:
+        remedy = "Stop what holds it, or name another endpoint."
+    else:
+        remedy = "Check the port or the socket's folder, and your right to use it."
+    return f"Couldn't listen on {place}: {str(cause).rstrip('.')}. {remedy}"
+
+
+def _reuseFreedMemory() -> None:
+    """Have glibc keep up to 16 MiB that large messages free, instead of faulting it in for each.
+
+    It keeps twice the largest block that it has seen freed (mallopt(3)). This one is never touched.
+    """
+    bytes(8 * 2**20)
+
+
+def _stopScanningImports() -> None:
+    """Or each full collection walks every module, a third of the cost of a burst of slow calls."""
+    gc.freeze()
+    # So that what the toolset made on import is still finalised, cycles and all.
+    atexit.register(gc.unfreeze)
+
+
+def _restoreRealFiles() -> None:
+    # Twisted's stand-ins have no descriptor, which breaks `subprocess`.
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+    if sys.stdout is not None:
+        sys.stdout.reconfigure(line_buffering=True)
+
+
+def _exit(status: int) -> None:
+    for stream in (sys.__stdout__, sys.__stderr__):
+        with suppress(AttributeError, OSError):
+            stream.flush()  # type: ignore[union-attr]
+    os._exit(status)

@@ -1,25 +1,36 @@
 """The Model Context Protocol, native to Twisted."""
 
-from ._app.listeners import ListenService
-from ._app.server import Server
-from ._app.stdio import StdioService, runStdio
-from ._lines.protocol import MessageProtocol
-from ._schema.constraints import Header
-from ._server.middleware import RateLimit, Request
-from ._streams.protocol import Connection
-from ._toolset.call import Call
-from ._toolset.caller import Caller
-from ._toolset.errors import ToolError, Unanswered
-from ._toolset.toolset import Toolset
-from ._visibility.telemetry import Telemetry
-from ._wire.content import Audio, Embedded, Image, Link, Message, Result, Text
-from ._wire.errors import ProtocolError
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._app.listeners import ListenService
+    from ._app.server import Server
+    from ._app.stdio import StdioService, runStdio
+    from ._lines.protocol import MessageProtocol
+    from ._schema.constraints import Header
+    from ._server.middleware import Proceed, Request
+    from ._server.ratelimit import RateLimit
+    from ._streams.connections import Connection
+    from ._toolset.call import Call
+    from ._toolset.caller import Caller
+    from ._toolset.errors import ToolError, Unanswered
+    from ._toolset.tools import ToolOptions
+    from ._toolset.toolset import Toolset
+    from ._visibility.telemetry import Telemetry
+    from ._wire.codec import JSON
+    from ._wire.content import Audio, Content, Embedded, Image, Link, Message, Result, Text
+    from ._wire.errors import ProtocolError
+
+from ._wire.revisions import LIBRARY_VERSION as __version__
 
 __all__ = [
+    "JSON",
     "Audio",
     "Call",
     "Caller",
     "Connection",
+    "Content",
     "Embedded",
     "Header",
     "Image",
@@ -27,6 +38,7 @@ __all__ = [
     "ListenService",
     "Message",
     "MessageProtocol",
+    "Proceed",
     "ProtocolError",
     "RateLimit",
     "Request",
@@ -36,7 +48,46 @@ __all__ = [
     "Telemetry",
     "Text",
     "ToolError",
+    "ToolOptions",
     "Toolset",
     "Unanswered",
+    "__version__",
     "runStdio",
 ]
+
+# Each is imported on first use, so that a program that is only a client loads no server.
+_HOMES = {
+    "_app.listeners": ("ListenService",),
+    "_app.server": ("Server",),
+    "_app.stdio": ("StdioService", "runStdio"),
+    "_lines.protocol": ("MessageProtocol",),
+    "_schema.constraints": ("Header",),
+    "_server.middleware": ("Proceed", "Request"),
+    "_server.ratelimit": ("RateLimit",),
+    "_streams.connections": ("Connection",),
+    "_toolset.call": ("Call",),
+    "_toolset.caller": ("Caller",),
+    "_toolset.errors": ("ToolError", "Unanswered"),
+    "_toolset.tools": ("ToolOptions",),
+    "_toolset.toolset": ("Toolset",),
+    "_visibility.telemetry": ("Telemetry",),
+    "_wire.codec": ("JSON",),
+    "_wire.content": ("Audio", "Content", "Embedded", "Image", "Link", "Message", "Result", "Text"),
+    "_wire.errors": ("ProtocolError",),
+}
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "interfaces":
+            # A program may use this module having imported only the package.
+            return import_module(".interfaces", __name__)
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f".{home}", __name__), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

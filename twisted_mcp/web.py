@@ -1,7 +1,6 @@
 """Streamable HTTP, in a Site of yours or on a port of its own."""
 
+from ._app.web import HTTPService, MCPResource
 from ._http.limited import LimitedRequest
-from ._http.resource import MCPResource
-from ._http.service import HTTPService
 
 __all__ = ["HTTPService", "LimitedRequest", "MCPResource"]

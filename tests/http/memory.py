@@ -17,6 +17,7 @@ from twisted.trial.unittest import SynchronousTestCase
 from twisted_mcp import Call, Header, Server, Toolset
 from twisted_mcp.web import HTTPService, MCPResource
 
+from ..support.leftovers import NOTHING, heldBy
 from ..support.schemas import STATELESS, checkFromServer
 from ..support.wire import initializeParams, statelessMeta, textOf
 
@@ -357,8 +358,7 @@ class HTTPCase(SynchronousTestCase):
         closed = server.close()
         self.wait(3)
         self.successResultOf(closed)
-        self.assertEqual(server._core.outstanding(), 0)
-        self.assertTrue(server._core.hub.isEmpty())
+        self.assertEqual(heldBy(server), NOTHING)
 
     def _checkNothingIsLeft(self):
         # The youngest generations are enough to have a forgotten failure logged.

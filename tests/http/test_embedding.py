@@ -1,5 +1,7 @@
 """The resource in somebody else's Site."""
 
+import gc
+import weakref
 from base64 import b64encode
 
 from klein import Klein
@@ -107,12 +109,19 @@ class InKlein(Embedded):
 
     def test_a_resource_made_for_each_request_shares_sessions_and_leaks_nothing(self):
         server = self.makeServer()
-        client = self.route(lambda request: MCPResource(server)).initialize()
-        stream, parts = client.listen("note://a"), len(server._core.lifecycle.parts)
+        made = []
+
+        def make(request):
+            made.append(weakref.ref(resource := MCPResource(server)))
+            return resource
+
+        client = self.route(make).initialize()
+        stream = client.listen("note://a")
         server.notifyResourceUpdated("note://a")
         self.assertEqual(len(stream.notices), 1)
         client.add()
-        self.assertEqual(len(server._core.lifecycle.parts), parts)
+        gc.collect()
+        self.assertEqual([each() for each in made[:2]], [None, None])
 
     def test_a_client_that_left_before_the_route_answered_starts_nothing(self):
         resource, routing = MCPResource(self.makeServer()), Deferred(lambda d: d.callback(resource))

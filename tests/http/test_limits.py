@@ -7,6 +7,7 @@ from twisted.internet.defer import Deferred
 
 from twisted_mcp._http.sessions import WebSession
 
+from ..support.leftovers import heldBy
 from ..support.wire import initializeParams
 from .memory import BUSY, NOVEMBER, HTTPCase
 
@@ -250,7 +251,7 @@ class Memory(HTTPCase):
         client = self.serve().initialize()
         self.wait(3660, step=60)
         self.assertEqual(self.clock.getDelayedCalls(), [])
-        self.assertTrue(self.server._core.hub.isEmpty())
+        self.assertFalse(heldBy(self.server)["subscribers"])
         self.assertEqual(client.add().text, "3")
 
     def test_a_subscription_costs_under_40_kilobytes_and_a_notice_reaches_all(self):

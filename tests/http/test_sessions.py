@@ -5,6 +5,7 @@ import json
 from twisted_mcp import Call, Toolset
 from twisted_mcp._http import resumable as streams
 
+from ..support.leftovers import heldBy
 from ..support.wire import initializeParams
 from .memory import NOVEMBER, HTTPCase
 
@@ -119,7 +120,7 @@ class Questions(HTTPCase):
         self.desk.waiting[0].callback("")
         # The handler runs again, to be told that there is no answer.
         self.desk.waiting[1].callback("")
-        self.assertEqual(self.server._core.outstanding(), 0)
+        self.assertEqual(heldBy(self.server)["requests"], 0)
 
 
 class Streams(HTTPCase):

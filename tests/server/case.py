@@ -7,6 +7,7 @@ from twisted.trial.unittest import SynchronousTestCase
 
 from twisted_mcp import Toolset
 
+from ..support.leftovers import NOTHING, heldBy
 from ..support.schemas import HANDSHAKES, STATELESS
 from ..support.wire import Wire
 
@@ -52,9 +53,7 @@ class FeatureCase(SynchronousTestCase):
         for wire in self._wires:
             wire.disconnect()
         for wire in self._wires:
-            core = wire.server._core
-            self.assertEqual((core.gate.open, core.gate.running), (0, 0))
-            self.assertTrue(core.hub.isEmpty())
+            self.assertEqual(heldBy(wire.server), NOTHING)
             self.successResultOf(wire.server.close())
             self.assertEqual(wire.clock.getDelayedCalls(), [])
         # An unhandled failure is logged, and so fails the test, only once it is collected.

@@ -10,7 +10,7 @@ from twisted.logger import capturedLogs
 from twisted.python.failure import Failure
 
 from twisted_mcp import Call, ToolError
-from twisted_mcp._server import coroutines, runner
+from twisted_mcp._server import coroutines, execution
 
 from ..support.wire import textOf
 from .case import BUSY, HANDSHAKE, INTERNAL_ERROR, FeatureCase
@@ -169,12 +169,12 @@ class Handlers(RunningCase):
         self.tools.tool(lambda: "", name="threaded", blocking=True)
         wire = self.connect()
         with capturedLogs() as events:
-            self.patch(runner, "perf_counter", lambda: 0)
+            self.patch(execution, "perf_counter", lambda: 0)
             self.patch(coroutines, "perf_counter", lambda: 0)
             wire.startCall("resumed")
             wire.call("quick")
             self.assertEqual(events, [])
-            self.patch(runner, "perf_counter", count().__next__)
+            self.patch(execution, "perf_counter", count().__next__)
             self.patch(coroutines, "perf_counter", count().__next__)
             self.pending.finish()
             for name in ("quick", "quick", "threaded"):

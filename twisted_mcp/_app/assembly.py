@@ -1,113 +1,159 @@
-"""What a server stands on besides its toolsets: the store of tasks, and the bus."""
+"""Making the parts of a server, and handing each its collaborators."""
 
-from __future__ import annotations
+from collections.abc import Callable
+from typing import Any
 
-import os
-from contextlib import AsyncExitStack
-from importlib import import_module
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
-
-from twisted.internet.defer import Deferred, succeed
-
+from .._async.threads import Threads
+from .._extensions.multibroker.extension import Multibroker, isUnderBroker
 from .._extensions.tasks.extension import Tasks
-from .._extensions.tasks.memory import MemoryStore
-from .._extensions.tasks.task import NewerFormat
-from .._server.sealing import SECRET_VARIABLE
-from .._toolset.errors import ToolError
-from .._toolset.notices import Notice
-from .._wire.codec import JSON
-from ..interfaces import ITaskStore
+from .._handshake.factory import SessionFactory
+from .._server.bus import Bus
+from .._server.catalog import Catalog
+from .._server.completion import Completion
+from .._server.dispatcher import Dispatcher
+from .._server.entrymethods import EntryMethods
+from .._server.exchange import Exchange
+from .._server.extensions import Extension, Extensions
+from .._server.faults import FaultLog
+from .._server.hooks import HookRunner
+from .._server.host import ExtensionHost, HostStream
+from .._server.identity import Identity
+from .._server.invocation import Invocations
+from .._server.lifecycle import Lifecycle
+from .._server.limiter import Share, Shares
+from .._server.listening import Listening
+from .._server.listing import Listing
+from .._server.methods import MethodTable
+from .._server.middleware import MiddlewareChain
+from .._server.notices import Notices
+from .._server.openrequests import OpenRequests
+from .._server.requeststate import RequestStates
+from .._server.results import Results
+from .._server.runner import Runner
+from .._server.sealing import Sealer
+from .._server.subscriptions import Subscriptions
+from .._server.toolsets import Toolsets
+from .._streams.connections import Connections, Observers
+from .._streams.pipes import PipeProtocol
+from .._streams.protocol import ServerProtocol
+from .._toolset.caller import Caller
 from .settings import Settings
 
-if TYPE_CHECKING:
-    from .._server.dispatcher import Core
 
+class Assembly:
+    """The parts of one life of a server, from a start to a close.
 
-def checkSharing(settings: Settings) -> None:
-    """Refuse settings under which processes could not work together."""
-    if (settings.redis is not None or settings.bus is not None) and not settings.secrets:
-        raise ValueError(
-            f"processes that share a bus must share a secret; set {SECRET_VARIABLE} in each to the "
-            "same long random text, such as the output of `openssl rand -hex 32`"
+    Its attributes are for the code of `_app`, which hands them on. No part is given the whole.
+    """
+
+    def __init__(
+        self, settings: Settings, reactor: Any, catalog: Catalog, observers: Observers
+    ) -> None:
+        self.settings = settings
+        self.reactor = reactor
+        self.catalog = catalog
+        self.faults = FaultLog()
+        self.sealer = Sealer(settings.secrets)
+        self.shares = Shares(settings)
+        self.methods = MethodTable()
+        self.subscriptions = Subscriptions(catalog, settings.maxSubscriptions)
+        self.notices = Notices(reactor, self.subscriptions)
+        self.connections = Connections(settings.maxConnections, observers)
+        self._extensions = extensions = Extensions()
+        self._threads = Threads(reactor, settings.maxThreads)
+        self._watch = self._requestLog()
+        self.requestIdleExit: Callable[[], bool] = lambda: False
+
+        runner = Runner(reactor, self._threads)
+        hooks = HookRunner(reactor, runner, settings.drainTimeout)
+        toolsets = Toolsets(catalog, hooks, runner, reactor, settings)
+        catalog.reportTo(self.notices.publish, toolsets)
+        self.lifecycle = lifecycle = Lifecycle(toolsets, hooks)
+        lifecycle.add(self.connections)
+        lifecycle.closed.wait().addCallback(lambda _: self._closed(observers))
+
+        results = Results(self.faults, settings)
+        states = RequestStates(self.sealer, reactor, settings)
+        invocations = Invocations(runner, results, states, extensions, reactor, settings)
+        entryMethods = EntryMethods(catalog, toolsets, invocations)
+        identity = Identity(catalog, extensions, settings)
+        self.methods.add(identity.methods())
+        self.methods.add(entryMethods.methods())
+        self.methods.add(Listing(catalog, toolsets, invocations, settings).methods())
+        self.methods.add(Completion(catalog, toolsets, invocations).methods())
+        self.methods.add(Listening(reactor, self.subscriptions, extensions).methods())
+
+        middleware = MiddlewareChain(self.methods, catalog, reactor)
+        self.dispatcher = Dispatcher(self.methods, middleware, lifecycle, identity, settings)
+        self.sessions = SessionFactory(
+            self._requestsFor,
+            self.dispatcher,
+            identity,
+            catalog,
+            self.subscriptions,
+            reactor,
+            settings,
         )
-    if settings.redis is not None:
-        from .._cluster.redisaddress import Address
 
-        Address.parse(settings.redis)
-        if find_spec("txredisapi") is None:
-            raise ValueError("Redis needs txredisapi; install twisted-mcp with its extra `redis`")
+        self.bus, redis = self._cluster()
+        self.host = ExtensionHost(
+            reactor, self.bus, catalog, entryMethods, self.shares, lifecycle, self._requestsFor
+        )
+        self.plug(Tasks(self.host, settings, redis))
 
+    def plug(self, extension: Extension) -> None:
+        self._extensions.add(extension)
+        self.methods.add(extension.methods())
+        for layer in extension.layers():
+            self.dispatcher.wrap(layer)
+        self.lifecycle.add(extension)
 
-class Backing:
-    """Opens after the toolsets have started, since it may at once run tasks again."""
+    def socketProtocol(self, caller: Caller | None = None) -> ServerProtocol:
+        share = self.shares.of(object())
+        return ServerProtocol(
+            self.sessions, share, self.connections, self.reactor, self.settings, caller
+        )
 
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self._link: Any = None
-        self._tasks: Tasks | None = None
+    def pipeProtocol(
+        self, input: int, output: int, release: Callable[[], object], isHost: bool = False
+    ) -> PipeProtocol:
+        """For a separate input and output. The host on stdio may take all of the limits."""
+        share = self.shares.whole() if isHost else self.shares.of(object())
+        parts = self.sessions, share, self.connections, self.reactor, self.settings
+        protocol = PipeProtocol(input, output, release, *parts)
+        if isHost:
+            self.adoptHost(protocol)
+        return protocol
 
-    @property
-    def tasks(self) -> Tasks:
-        assert self._tasks is not None
-        return self._tasks
+    def adoptHost(self, stream: HostStream) -> None:
+        """Plug in what is about the host that started this process."""
+        if isUnderBroker():
+            broker = Multibroker(self.host, stream, self.settings)
+            self.requestIdleExit = broker.ask
+            self.plug(broker)
 
-    async def open(self) -> None:
-        core, settings = self._core, self._core.settings
-        checkSharing(settings)
-        bus, store = settings.bus, self._configuredStore()
-        if settings.redis is not None:
-            # Late, since txredisapi installs the default reactor; in a thread, since TLS is slow
-            # to import.
-            await core.runner.threads.run(
-                lambda: import_module("twisted_mcp._cluster.redisconnection")
-            )
-            from .._cluster.redis import RedisBus, RedisStore
-            from .._cluster.redisaddress import Address
-            from .._cluster.redisconnection import RedisConnection
+    def _requestsFor(self, share: Share) -> OpenRequests:
+        return OpenRequests(share, self.reactor, self.faults, self._watch)
 
-            self._link = RedisConnection(Address.parse(settings.redis), core.reactor)
-            bus = RedisBus(self._link) if bus is None else bus
-            store = RedisStore(self._link) if store is None else store
-        tasks = Tasks(core, MemoryStore() if store is None else store)
-        try:
-            await core.cluster.start(bus, core.hub.deliverEverything)
-            if self._link is not None:
-                await self._link.start()
-            await tasks.start()
-        except BaseException as error:
-            await self.shut()
-            if isinstance(error, ValueError | NewerFormat):
-                # These say all that there is to say, and a traceback would bury it.
-                raise ToolError(str(error)) from error
-            raise
-        self._tasks = tasks
-        core.cluster.mention("joined")
+    def _requestLog(self) -> Callable[[Exchange], None] | None:
+        if not self.settings.logRequests:
+            return None
+        from .._visibility.requestlog import RequestLog
 
-    def close(self, drain: float) -> Deferred[None]:
-        return self._tasks.close(drain) if self._tasks else succeed(None)
+        withArguments = self.settings.logRequests == "arguments"
+        return RequestLog(self.methods, self.reactor, withArguments).watch
 
-    async def shut(self) -> None:
-        tasks, self._tasks = self._tasks, None
-        # Each is released, last first, whichever fails.
-        async with AsyncExitStack() as releasing:
-            if self._link is not None:
-                releasing.callback(self._link.stop)
-            releasing.push_async_callback(self._core.cluster.stop)
-            if tasks is not None:
-                releasing.push_async_callback(tasks.stop)
+    def _cluster(self) -> tuple[Bus, Any]:
+        """The bus, and the server's Redis if it has one."""
+        if self.settings.redis is None and self.settings.bus is None:
+            return Bus(), None
+        from .._cluster.cluster import Cluster
 
-    def heardNotice(self, event: JSON) -> None:
-        self._core.hub.deliver(Notice(event["method"], event["uri"], frozenset(event["scopes"])))
+        cluster = Cluster(self.settings, self.reactor, self._threads, self.notices)
+        self.lifecycle.add(cluster)
+        return cluster, cluster.redis
 
-    def heardCancellation(self, event: JSON) -> None:
-        if self._tasks is not None:
-            self._tasks.keeper.stop(event["id"])
-
-    def _configuredStore(self) -> ITaskStore | None:
-        given = self._core.settings.tasks
-        if isinstance(given, str | os.PathLike):
-            from .._extensions.tasks.sqlite import SQLiteStore
-
-            return SQLiteStore(given, self._core.reactor)
-        return given
+    def _closed(self, observers: Observers) -> None:
+        self.notices.close()
+        self._threads.stop()
+        observers.tell("closed")

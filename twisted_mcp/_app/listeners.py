@@ -11,11 +11,12 @@ from twisted.internet.interfaces import IStreamServerEndpoint
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
-from .server import LineFactory, Server, coreOf
+from .._async.internals import failureSoFar
+from .server import LineFactory, Server, assemblerOf
 
 _log = Logger("twisted_mcp")
 
-# Twisted's own are every interface, everyone's access, and a backlog of 50 that drops bursts.
+# Twisted's defaults are every interface, access for everyone, and a backlog that drops bursts.
 _DEFAULTS = {
     "tcp": {"interface": "127.0.0.1", "backlog": "2048"},
     "ssl": {"interface": "127.0.0.1", "backlog": "2048"},
@@ -82,7 +83,7 @@ class Listener(Service):
     ) -> None:
         self._description = str(endpoint)
         if isinstance(endpoint, str):
-            endpoint = endpointFor(server._core.reactor, endpoint)
+            endpoint = endpointFor(assemblerOf(server).reactor, endpoint)
         self._server = server
         self._endpoint: Any = endpoint
         self._factory = factory
@@ -100,7 +101,7 @@ class Listener(Service):
             return
         listening = self._endpoint.listen(self._factory).addCallback(self._bound)
         # Most endpoints fail at once, and then the program must not start.
-        if isinstance(failure := getattr(listening, "result", None), Failure):
+        if (failure := failureSoFar(listening)) is not None:
             listening.addErrback(lambda failure: None)
             if failure.check(OSError, OverflowError):
                 # A socket's missing folder, or a port past 65535, which Twisted lets through.
@@ -112,8 +113,7 @@ class Listener(Service):
         if not self.running:
             self.privilegedStartService()
             super().startService()
-            # A failure has been logged, and every request will be told.
-            self._server._core.lifecycle.retain().addErrback(lambda failure: None)
+            assemblerOf(self._server).retainAndStart()
 
     def stopService(self) -> Deferred[None]:
         if not self.running:
@@ -143,7 +143,7 @@ class Listener(Service):
         timeout = self._server.drainTimeout
         stopped = maybeDeferred(port.stopListening) if port is not None else succeed(None)
         await DeferredList([stopped, self._drain(timeout)])
-        await self._server._core.lifecycle.release(timeout)
+        await assemblerOf(self._server).release(timeout)
 
 
 class ListenService(Listener):
@@ -161,7 +161,7 @@ class ListenService(Listener):
         *,
         allowUnauthenticated: bool = False,
     ) -> None:
-        super().__init__(server, endpoint, LineFactory(coreOf(server)), allowUnauthenticated)
+        super().__init__(server, endpoint, LineFactory(assemblerOf(server)), allowUnauthenticated)
 
     def _drain(self, timeout: float) -> Deferred[Any]:
         return DeferredList([each.close(timeout) for each in list(self._factory.connections)])

@@ -14,17 +14,19 @@ from twisted.internet.defer import Deferred, succeed
 from twisted.internet.protocol import Factory, ServerFactory
 from twisted.python.failure import Failure
 
-from .._extensions.multibroker.extension import Broker
-from .._server.dispatcher import Core
-from .._streams.pipes import PipeProtocol
-from .._streams.protocol import Connection, ServerProtocol
+from .._server.catalog import Catalog
+from .._streams.connections import Connection, Observers
+from .._streams.protocol import ServerProtocol
 from .._toolset.notices import Notice, Notifier
 from .._toolset.toolset import Toolset, registryOf
 from ..interfaces import IToolset
+from .assembler import Assembler
 from .settings import Settings
 
 
 class File(Protocol):
+    """Anything that has a descriptor, as an open file does."""
+
     def fileno(self) -> int: ...
     def close(self) -> object: ...
 
@@ -38,19 +40,22 @@ class Server(Settings, Notifier, Service):
     """
 
     _toolsets: Toolset | IToolset | Iterable[Toolset | IToolset]
-    _core: Core = attrs.field(init=False)
-    _broker: Broker | None = attrs.field(init=False, default=None)
+    _observers: Observers = attrs.field(init=False, factory=Observers)
+    _assembler: Assembler = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:
-        given = self._toolsets
+        given: Any = self._toolsets
         several = isinstance(given, Iterable) and not (
             isinstance(given, str) or IToolset.providedBy(given)
         )
-        self._core = Core(self, map(registryOf, given if several else [given]))  # type: ignore[arg-type]
+        catalog = Catalog()
+        for toolset in given if several else [given]:
+            catalog.mount(registryOf(toolset), None)
+        self._assembler = Assembler(self, catalog, self._observers)
 
     def factory(self) -> Factory[Any]:
         """A factory that serves JSON lines, for any stream endpoint."""
-        return LineFactory(self._core)
+        return LineFactory(self._assembler)
 
     def accept(
         self, input: socket.socket | File | int, output: File | int | None = None
@@ -67,18 +72,18 @@ class Server(Settings, Notifier, Service):
 
             if descriptors[0] == descriptors[1]:
                 raise ValueError("input and output are one descriptor; pass a socket alone")
-            pipes = PipeProtocol(self._core, descriptors[0], descriptors[1], release, shared=True)
+            pipes = self._assembler.current().pipeProtocol(descriptors[0], descriptors[1], release)
             pipes.connect()
             return pipes.connection
         if isinstance(input, int) and stat.S_ISSOCK(os.fstat(input).st_mode):
             input = socket.socket(fileno=input)
         if not isinstance(input, socket.socket):
             raise TypeError("accept takes a socket, or both an input and an output")
-        protocol = ServerProtocol(self._core)
+        protocol = self._assembler.current().socketProtocol()
         with input:
             input.setblocking(False)
             # The reactor makes a duplicate of its own.
-            self._core.reactor.adoptStreamConnection(
+            self._assembler.reactor.adoptStreamConnection(
                 input.fileno(), input.family, Factory.forProtocol(lambda: protocol)
             )
         return protocol.connection
@@ -88,7 +93,7 @@ class Server(Settings, Notifier, Service):
 
         Requests still open after `drain` seconds are cancelled, and answered with an error.
         """
-        return self._core.lifecycle.close(drain)
+        return self._assembler.current().lifecycle.close(drain)
 
     def observe(
         self,
@@ -107,43 +112,44 @@ class Server(Settings, Notifier, Service):
         }
         for event, observer in given.items():
             if observer is not None:
-                self._core.lifecycle.observers[event].append(observer)
+                self._observers.add(event, observer)
 
     def requestIdleExit(self) -> bool:
         """Ask an AnyEvent::MCP multibroker to shut us down, once. Returns whether it was asked."""
-        return self._broker is not None and self._broker.ask()
+        return self._assembler.isAssembled and self._assembler.current().requestIdleExit()
 
     def startService(self) -> None:
         if not self.running:
             super().startService()
-            # A failure has been logged, and every request will be told.
-            self._core.lifecycle.retain().addErrback(lambda failure: None)
+            self._assembler.retainAndStart()
 
     def stopService(self) -> Deferred[None]:
         if not self.running:
             return succeed(None)
         super().stopService()
-        return self._core.lifecycle.release(self.drainTimeout)
+        return self._assembler.release(self.drainTimeout)
 
     def _notify(self, notice: Notice) -> None:
-        self._core.publish(notice)
+        self._assembler.catalog.notify(notice)
 
 
-def coreOf(server: Server) -> Core:
+def assemblerOf(server: Server) -> Assembler:
     if not isinstance(server, Server):
         raise TypeError(f"expected a Server, not a {type(server).__name__}; pass Server(toolset)")
-    return server._core
+    return server._assembler
 
 
 class LineFactory(ServerFactory):
+    """Makes a protocol for each connection of one listener, and knows which are open."""
+
     noisy = False
 
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, assembler: Assembler) -> None:
+        self._assembler = assembler
         self.connections: set[Connection] = set()
 
     def buildProtocol(self, addr: Any) -> ServerProtocol:
-        protocol = ServerProtocol(self._core)
+        protocol = self._assembler.current().socketProtocol()
         protocol.factory = self
         connection = protocol.connection
         self.connections.add(connection)

@@ -17,13 +17,13 @@ from twisted.logger import (
     textFileLogObserver,
 )
 
+from .._async.internals import hasBegunLogging
 from .._async.once import Once
-from .._extensions.multibroker.extension import attachBroker
-from .._server.lifecycle import GRACE_SECONDS
+from .._server.parts import GRACE_SECONDS
 from .._streams.descriptors import claim
 from .._streams.pipes import PipeProtocol
 from .._streams.watchdog import Watchdog
-from .server import Server, coreOf
+from .server import Server, assemblerOf
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
@@ -35,20 +35,20 @@ class StdioService(Service):
     A process can have one, and start it once.
     """
 
+    _givesBack = False
+
     def __init__(self, server: Server) -> None:
-        coreOf(server)
+        self._assembler = assemblerOf(server)
         self._server = server
         self._streams = claim()
         self._descriptors: tuple[int, int] | None = self._streams.take()
         self._protocol: PipeProtocol | None = None
         self._done: Once[None] = Once()
-        self._givesBack = False
 
     def startService(self) -> None:
         if self._descriptors is None:
             raise RuntimeError("stdio can be served only once in a process")
         super().startService()
-        core = self._server._core
         descriptors, self._descriptors = self._descriptors, None
 
         def release() -> None:
@@ -57,41 +57,51 @@ class StdioService(Service):
             if not self._givesBack:
                 self._streams.forget()
 
-        self._protocol = protocol = PipeProtocol(core, *descriptors, release, shared=False)
+        def failed(failure: object) -> None:
+            # A hook that fails at once does so before the reactor has read anything.
+            protocol.readWhatHasCome()
+            # With time to drain, so that the requests that waited are told why.
+            protocol.connection.close(GRACE_SECONDS)
+
+        assembly = self._assembler.retain()
+        self._protocol = protocol = assembly.pipeProtocol(*descriptors, release, isHost=True)
         protocol.connection.whenClosed().addCallback(self._done.fire)
-        self._server._broker = attachBroker(protocol)
-        started = core.lifecycle.retain()
+        started = assembly.lifecycle.start()
         protocol.connect()
-        # With time to drain, so that the requests that waited are told why.
-        started.addErrback(lambda failure: protocol.connection.close(GRACE_SECONDS))
+        started.addErrback(failed)
 
     def stopService(self) -> Deferred[None]:
         """Cancel what is open, flush, and close. A host that sends a signal will not wait long."""
         if not self.running or self._protocol is None:
             return succeed(None)
         super().stopService()
-        lifecycle = self._server._core.lifecycle
-        return self._protocol.connection.close().addCallback(lambda _: lifecycle.release(0))
+        return self._protocol.connection.close().addCallback(lambda _: self._assembler.release(0))
 
     def whenDone(self) -> Deferred[None]:
         """Fires when the host has gone and its requests have drained, or the service is stopped."""
         return self._done.wait()
 
 
+class _Borrowing(StdioService):
+    """Keeps the way back to the real stdin and stdout, for `runStdio` to give them back."""
+
+    _givesBack = True
+
+
 def endWithHost(service: StdioService) -> Watchdog:
     """Stop the reactor when the host has gone, and the process if the reactor will not stop."""
     server = service._server
-    reactor, lifecycle = server._core.reactor, server._core.lifecycle
+    reactor = service._assembler.reactor
     watchdog = Watchdog()
     reactor.addSystemEventTrigger(
-        "before", "shutdown", lambda: watchdog.arm(int(lifecycle.hooks.failed))
+        "before", "shutdown", lambda: watchdog.arm(int(hasFailed(server)))
     )
     for number in _SIGNALS:
         reactor.callWhenRunning(watchdog.armOnSignal, number)
 
     async def finish() -> None:
         await service.whenDone()
-        # Otherwise a signal is stopping the reactor already.
+        # If the service has been stopped, a signal is stopping the reactor already.
         if service.running and service._protocol is not None:
             if service._protocol.broken:
                 watchdog.arm()
@@ -103,14 +113,18 @@ def endWithHost(service: StdioService) -> Watchdog:
     return watchdog
 
 
-def stopReactor(reactor: Any) -> None:
+def hasFailed(server: Server) -> bool:
+    return assemblerOf(server).current().lifecycle.failed
+
+
+def stopReactor(reactor: Any, delay: float = 0) -> None:
     """Stop it, whether it has yet to run or is stopping already."""
 
     def stop() -> None:
         with suppress(ReactorNotRunning):
             reactor.stop()
 
-    reactor.callLater(0, stop)
+    reactor.callLater(delay, stop)
 
 
 def runStdio(server: Server) -> None:
@@ -119,13 +133,11 @@ def runStdio(server: Server) -> None:
     Afterwards stdin, stdout and the signal handlers are as they were. If something stuck keeps the
     reactor from stopping, the process exits instead. It can be called once in a process.
     """
-    reactor = coreOf(server).reactor
+    reactor = assemblerOf(server).reactor
     if reactor.running:
         raise RuntimeError("runStdio runs the reactor, and it is running; use StdioService")
-    service = StdioService(server)
-    service._givesBack = True
-    # There is no public way to ask whether the program has begun logging.
-    if getattr(globalLogBeginner, "_temporaryObserver", None) is not None and sys.stderr:
+    service = _Borrowing(server)
+    if not hasBegunLogging() and sys.stderr:
         observer = FilteringLogObserver(
             textFileLogObserver(sys.stderr), [LogLevelFilterPredicate()]
         )
@@ -143,5 +155,5 @@ def runStdio(server: Server) -> None:
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
         watchdog.disarm()
         service._streams.restore()
-    if server._core.lifecycle.hooks.failed:
+    if hasFailed(server):
         raise RuntimeError("a start-up hook failed; the log says why")

@@ -12,7 +12,7 @@ from twisted.python.failure import Failure
 
 
 def onReactorThread(reactor: Any) -> bool:
-    """True as well under a `Clock`, and before a reactor runs: there is no other thread to use."""
+    """Whether the reactor may be used from here: always so under a `Clock`, or before it runs."""
     return (
         threadable.isInIOThread()
         or threadable.ioThread is None
@@ -21,7 +21,10 @@ def onReactorThread(reactor: Any) -> bool:
 
 
 class Threads:
-    """Daemon threads: the reactor joins its own at exit, and one that is stuck would hold us."""
+    """A pool of up to `limit` daemon threads.
+
+    The reactor's own pool is joined at exit, so one stuck thread there keeps the process alive.
+    """
 
     def __init__(self, reactor: Any, limit: int) -> None:
         self._reactor = reactor

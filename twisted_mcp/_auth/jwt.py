@@ -116,7 +116,7 @@ class JWT:
 
 
 class Rejected(Exception):
-    pass
+    """Why a token is not valid here, in words that do not quote it."""
 
 
 def _isTime(value: Any) -> TypeGuard[float]:

@@ -13,8 +13,8 @@ from twisted.web.http_headers import Headers
 
 from .._async.bodies import readBody
 from .._async.once import Once
-from .._server.limiter import busy
 from .._wire.codec import decode
+from .._wire.errors import busy
 
 _log = Logger("twisted_mcp")
 
@@ -28,6 +28,8 @@ MAX_BYTES = 2**20
 
 
 class Keys:
+    """The keys at one JWKS URL."""
+
     def __init__(self, url: str, reactor: Any) -> None:
         parts = urlsplit(url)
         if parts.scheme != "https" and not (parts.scheme == "http" and _isLoopback(parts.hostname)):

@@ -8,9 +8,16 @@ from twisted.internet.defer import CancelledError, Deferred, TimeoutError, maybe
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
+from .._async.threads import Threads
+from .._server.bus import Bus
+from .._server.notices import Notices
+from .._server.parts import Part
+from .._toolset.notices import Notice
 from .._wire.codec import JSON, Unencodable, decode, encode
 from .._wire.errors import BUSY, INVALID_PARAMS, ProtocolError
 from ..interfaces import IBus
+from .redis import Redis
+from .sharing import SharingSettings, checkSharing
 
 _log = Logger("twisted_mcp")
 
@@ -19,52 +26,63 @@ ANSWER_SECONDS = 3.0
 MAX_EVENT_BYTES = 24 * 2**20
 
 
-class Cluster:
-    """Named events on a bus. With no bus, there is nobody to tell."""
+class Cluster(Bus, Part):
+    """The core's `Bus`, on the `IBus` of the settings or else on their Redis."""
 
-    def __init__(self, reactor: Any, isShared: bool) -> None:
+    label = "the bus"
+    isShared = True
+
+    def __init__(
+        self, settings: SharingSettings, reactor: Any, threads: Threads, notices: Notices
+    ) -> None:
+        self._settings = settings
         self._reactor = reactor
+        self._notices = notices
+        self.redis = None if settings.redis is None else Redis(settings.redis, reactor, threads)
         self._bus: IBus | None = None
         self._name = ""
         self._handlers: dict[str, list[Callable[[JSON], JSON | None]]] = {}
         self._asking: dict[str, Deferred[JSON | None]] = {}
-        self._missed: Callable[[], object] = lambda: None
         # Whether the others have missed something that we mentioned.
         self._owing = False
         self._lastFault = ""
-        self.isShared = isShared
-        self.on("missed", self._heardMissed)
+        self.on("missed", lambda event: notices.deliverEverything())
+        self.on("notice", self._heardNotice)
 
-    async def start(self, bus: IBus | None, missed: Callable[[], object]) -> None:
-        if bus is not None:
-            # Not before: processes that fork from one parent must differ.
-            self._name = token_hex(8)
-            self._missed = missed
-            await maybeDeferred(bus.connect, self._receive, self._reconnected)
-            self._bus = bus
+    async def start(self) -> None:
+        checkSharing(self._settings)
+        # Only now, since processes that fork from one parent must differ.
+        self._name = token_hex(8)
+        if self.redis is not None:
+            await self.redis.start()
+        bus: Any = self.redis if self._settings.bus is None else self._settings.bus
+        await maybeDeferred(bus.connect, self._receive, self._reconnected)
+        self._bus = bus
+        self._notices.observe(self._shareNotice)
+        self.mention("joined")
 
     async def stop(self) -> None:
         bus, self._bus = self._bus, None
         while self._asking:
             self._asking.popitem()[1].callback(None)
-        if bus is not None:
-            await maybeDeferred(bus.disconnect)
+        try:
+            if bus is not None:
+                await maybeDeferred(bus.disconnect)
+        finally:
+            if self.redis is not None:
+                self.redis.stop()
 
     def on(self, kind: str, handler: Callable[[JSON], JSON | None]) -> None:
-        """Hear the other processes' events. What `handler` returns answers an `ask`."""
         self._handlers.setdefault(kind, []).append(handler)
 
     def tell(self, kind: str, **fields: Any) -> Deferred[None]:
-        """Fires when the bus has the event, or fails with `ProtocolError`."""
         return Deferred.fromCoroutine(self._publish({"kind": kind, "from": self._name, **fields}))
 
     def mention(self, kind: str, **fields: Any) -> None:
-        """Like `tell`, where nobody is waiting to hear of a failure."""
         if self._bus is not None:
             self.tell(kind, **fields).addCallbacks(lambda _: self._makeUp(), self._unsent)
 
     async def ask(self, kind: str, **fields: Any) -> JSON | None:
-        """The first answer, or `None` if no process has one."""
         ticket = token_hex(8)
         answer = self._asking[ticket] = Deferred()
         try:
@@ -101,18 +119,21 @@ class Cluster:
         self._owing = self._owing or getattr(failure.value, "code", BUSY) == BUSY
 
     def _makeUp(self) -> None:
-        """Processes that never lost the bus cannot know by themselves that we did."""
+        """Tell the others that events of ours were lost, which they have no way to notice."""
         if self._owing:
             self._owing = False
             self.mention("missed")
 
     def _reconnected(self) -> None:
-        self._missed()
+        self._notices.deliverEverything()
         self._makeUp()
         self.mention("joined")
 
-    def _heardMissed(self, event: JSON) -> None:
-        self._missed()
+    def _shareNotice(self, notice: Notice) -> None:
+        self.mention("notice", method=notice.method, uri=notice.uri, scopes=sorted(notice.scopes))
+
+    def _heardNotice(self, event: JSON) -> None:
+        self._notices.deliver(Notice(event["method"], event["uri"], frozenset(event["scopes"])))
 
     def _receive(self, data: bytes) -> None:
         with _log.failuresHandled("An event from another process could not be handled"):

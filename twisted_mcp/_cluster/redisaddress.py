@@ -13,6 +13,8 @@ _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICAT
 
 @attrs.frozen
 class Address:
+    """Where a Redis is, how to log in to it, and the prefix of our keys there."""
+
     host: str
     port: int
     tls: bool
@@ -45,6 +47,11 @@ class Address:
         if address.authority and not address.tls:
             raise ValueError("the Redis URL has ca=, which is for TLS; begin it with rediss://")
         return address
+
+    @property
+    def channel(self) -> str:
+        # Publishing ignores the database, so the channel names it.
+        return f"{self.prefix}:events:{self.database}"
 
     def endpoint(self, reactor: Any) -> Any:
         from twisted.internet import endpoints, ssl

@@ -1,6 +1,7 @@
 """Connections to Redis that fail at once while it is away, and come back by themselves."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from functools import partial
 from typing import Any
 
 import txredisapi  # type: ignore[import-untyped]
@@ -9,8 +10,9 @@ from twisted.internet.error import ConnectingCancelledError
 from twisted.internet.protocol import Factory
 from twisted.logger import Logger
 
+from .._async.timers import Timer
 from .._async.tls import isUntrusted
-from .._extensions.tasks.task import FORMAT, NewerFormat
+from .._server.parts import CannotStart
 from .._wire.errors import BUSY, ProtocolError
 from .redisaddress import Address
 from .redisprotocols import Commands, Events
@@ -29,19 +31,29 @@ def _unavailable() -> ProtocolError:
 
 
 class RedisConnection:
-    """One connection for commands and one for events, which come and go together."""
+    """One connection for commands and one for events, which come and go together.
 
-    def __init__(self, address: Address, reactor: Any) -> None:
+    `ClientService` does not fit: it keeps one connection, and makes commands wait for it.
+    """
+
+    def __init__(
+        self,
+        address: Address,
+        reactor: Any,
+        checks: Sequence[Callable[..., Awaitable[None]]],
+        onEvent: Callable[[bytes], object],
+        onReconnected: Callable[[], object],
+    ) -> None:
         self.address = address
         self._reactor = reactor
         self._endpoint = address.endpoint(reactor)
-        # Publishing ignores the database, so the channel names it.
-        self.channel = f"{address.prefix}:events:{address.database}"
-        self.onEvent: Callable[[bytes], object] = lambda data: None
-        self.onReconnected: Callable[[], object] = lambda: None
+        self._checks = checks
+        self._onEvent = onEvent
+        self._onReconnected = onReconnected
         self._connections: list[Any] = []
         self._fault: str | None = "not connected yet"
-        self._timer: Any = None
+        self._retry = Timer(reactor, lambda: self._begin(self._reconnect()))
+        self._idle = Timer(reactor, lambda: self._begin(self._ping()))
         self._step: Deferred[None] = succeed(None)
         self._stopped = False
 
@@ -56,7 +68,7 @@ class RedisConnection:
             self._lost(error)
         except ConnectingCancelledError:
             raise CancelledError from None
-        except (NewerFormat, CancelledError):
+        except (CannotStart, CancelledError):
             raise
         except Exception as error:
             if isUntrusted(error):
@@ -68,7 +80,7 @@ class RedisConnection:
 
     def stop(self) -> None:
         self._stopped = True
-        self._cancelTimer()
+        self._retry.cancel()
         self._step.cancel()
         self._drop()
 
@@ -93,7 +105,7 @@ class RedisConnection:
             self._lost(error)
         else:
             _log.info("{redis} is back", redis=str(self.address))
-            self.onReconnected()
+            self._onReconnected()
 
     async def _ping(self) -> None:
         connections = self._connections
@@ -105,32 +117,20 @@ class RedisConnection:
                 self._lost(error)
         else:
             if connections is self._connections:
-                self._next(PING_SECONDS, self._ping)
+                self._idle.set(PING_SECONDS)
 
-    def _next(self, delay: float, step: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        def begin() -> None:
-            self._step = Deferred.fromCoroutine(step())
-
-        self._cancelTimer()
-        self._timer = self._reactor.callLater(delay, begin)
-
-    def _cancelTimer(self) -> None:
-        if self._timer is not None and self._timer.active():
-            self._timer.cancel()
+    def _begin(self, step: Coroutine[Any, Any, None]) -> None:
+        self._step = Deferred.fromCoroutine(step)
 
     async def _connect(self) -> None:
         try:
             commands = await self._open(Commands)
             await self._ask(commands, "SELECT", self.address.database)
-            key = f"{self.address.prefix}:format"
-            found = await self._ask(commands, "GET", key)
-            if found is None:
-                await self._ask(commands, "SETNX", key, FORMAT)
-            elif int(found) > FORMAT:
-                raise NewerFormat(str(self.address), found)
+            for check in self._checks:
+                await check(partial(self._ask, commands), self.address)
             events = await self._open(Events)
-            events.messageReceived = lambda pattern, channel, text: self.onEvent(text.encode())
-            await self._ask(events, "SUBSCRIBE", self.channel)
+            events.messageReceived = lambda pattern, channel, text: self._onEvent(text.encode())
+            await self._ask(events, "SUBSCRIBE", self.address.channel)
         except txredisapi.ConnectionError as error:
             # txredisapi says only that it was lost, even when a certificate was refused.
             causes = [each.cause for each in self._connections if each.cause is not None]
@@ -140,7 +140,7 @@ class RedisConnection:
             self._drop()
             raise
         self._fault = None
-        self._next(PING_SECONDS, self._ping)
+        self._idle.set(PING_SECONDS)
 
     async def _open(self, kind: Any) -> Any:
         connection = kind(convertNumbers=False)
@@ -172,9 +172,10 @@ class RedisConnection:
             _log.error("{redis} is unavailable: {fault}", redis=str(self.address), fault=fault)
         self._fault = fault
         self._drop()
-        self._next(RETRY_SECONDS, self._reconnect)
+        self._retry.set(RETRY_SECONDS)
 
     def _drop(self) -> None:
+        self._idle.cancel()
         connections, self._connections = self._connections, []
         self._fault = self._fault or "it was closed"
         for connection in connections:

@@ -1,4 +1,4 @@
-"""txredisapi's two protocols, as a link needs them."""
+"""txredisapi's two protocols, as a `RedisConnection` needs them."""
 
 from typing import Any
 
@@ -35,4 +35,4 @@ class Commands(txredisapi.RedisProtocol):  # type: ignore[misc]
 
 
 class Events(Commands, txredisapi.SubscriberProtocol):  # type: ignore[misc]
-    pass
+    """The same, for the connection that subscribes."""

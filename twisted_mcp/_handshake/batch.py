@@ -15,7 +15,7 @@ class Batch:
         self.send = channel.send
         self.congested = channel.congested
         self.reconnect = channel.reconnect
-        # Requests less replies. It reaches nought only once `expect` has added the requests.
+        # Requests minus replies. Early replies take it below zero, until `expect` is called.
         self._missing = 0
 
     def expect(self, requests: int) -> None:

@@ -1,52 +1,55 @@
 """Questions sent to a handshake-era client as requests, and the wait for its answers."""
 
-from __future__ import annotations
-
 from secrets import token_hex
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from twisted.internet.defer import Deferred, gatherResults
 
-from .._server.exchange import Exchange
+from .._async.timers import Timer
+from .._server.exchange import Channel
+from .._server.request import ClientRequest
+from .._server.settings import CoreSettings
 from .._toolset.questions import NO_ANSWER
 from .._wire.codec import JSON
 from .._wire.messages import CANCELLED, RequestId, idOf, notification, request
 from .lowering import lowerQuestion
 
-if TYPE_CHECKING:
-    from .._server.dispatcher import Core
-
 
 class PendingQuestions:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    """The questions that one session's client has yet to answer.
+
+    One that is no longer wanted is withdrawn on `home`, since its own request may have ended.
+    """
+
+    def __init__(self, reactor: Any, settings: CoreSettings, home: Channel | None) -> None:
+        self._reactor = reactor
+        self._settings = settings
+        self._home = home
         self._waiting: dict[RequestId, Deferred[JSON]] = {}
         self._hopeless = False
 
-    async def ask(self, exchange: Exchange, questions: JSON) -> JSON:
+    async def ask(self, asker: ClientRequest, questions: JSON) -> JSON:
         """The answers to one round, by key."""
         # Random, since processes that share a session must not choose the same id.
         ids = {key: token_hex(12) for key in questions}
         waiting: dict[RequestId, Deferred[JSON]] = {id: Deferred() for id in ids.values()}
         self._waiting |= waiting
         everything = gatherResults(list(waiting.values()), consumeErrors=True)
-        timer = self._core.reactor.callLater(
-            self._core.settings.questionTimeout, self._giveUp, waiting, "in time"
-        )
+        timer = Timer(self._reactor, lambda: self._giveUp(waiting, "in time"))
+        timer.set(self._settings.questionTimeout)
         try:
             if self._hopeless:
                 self._giveUp(waiting, "before the end")
             else:
                 for key, question in questions.items():
-                    params = lowerQuestion(question["params"], exchange.peer.revision)
-                    exchange.channel.send(request(ids[key], question["method"], params))
+                    params = lowerQuestion(question["params"], asker.peer.revision)
+                    asker.exchange.channel.send(request(ids[key], question["method"], params))
             replies = await everything
         finally:
-            if timer.active():
-                timer.cancel()
+            timer.cancel()
             for id in waiting:
-                if self._waiting.pop(id, None) is not None and exchange.session.home is not None:
-                    exchange.session.home.send(notification(CANCELLED, {"requestId": id}))
+                if self._waiting.pop(id, None) is not None and self._home is not None:
+                    self._home.send(notification(CANCELLED, {"requestId": id}))
         return dict(zip(ids, map(_answer, replies), strict=True))
 
     def awaits(self, id: RequestId | None) -> bool:
@@ -61,6 +64,10 @@ class PendingQuestions:
         """No answer can come any more."""
         self._hopeless = True
         self._giveUp(self._waiting, "before the end")
+
+    def close(self) -> None:
+        """The client is gone, so there is nobody to tell of a withdrawal."""
+        self._home = None
 
     def _giveUp(self, waiting: dict[RequestId, Deferred[JSON]], when: str) -> None:
         for deferred in list(waiting.values()):

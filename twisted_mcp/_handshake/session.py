@@ -1,138 +1,188 @@
-"""The one adapter between the revisions that open with `initialize` and the stateless core."""
-
-from __future__ import annotations
+"""A session that also serves the revisions that open with `initialize`."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import attrs
 from twisted.internet.defer import Deferred
 
-from .._server.catalog import MAX_URI_LENGTH
+from .._server.catalog import MAX_URI_LENGTH, Catalog, authorize
+from .._server.dispatcher import Dispatcher
 from .._server.exchange import Channel, Exchange, Outcome, eventually
-from .._server.invocation import authorize
-from .._server.methods import SHARED_METHODS, Method
-from .._server.subscriptions import Subscriber
-from .._server.throttle import Throttle
+from .._server.identity import Identity
+from .._server.methods import Era
+from .._server.openrequests import OpenRequests
+from .._server.request import ClientRequest
+from .._server.session import Session, checkedLevel, checkVersion, notStateless
 from .._toolset.caller import Caller, Peer
 from .._toolset.tools import toolError
-from .._wire.codec import JSON, quoted
-from .._wire.errors import INVALID_PARAMS, MISSING_CAPABILITY, ProtocolError
-from .._wire.messages import (
-    CAPABILITIES,
-    LIST_FILTERS,
-    LOG_LEVELS,
-    RESOURCE_UPDATED,
-    VERSION,
-    optional,
-    present,
-    required,
-)
+from .._wire.codec import JSON
+from .._wire.errors import INVALID_REQUEST, MISSING_CAPABILITY, ProtocolError
+from .._wire.messages import VERSION, errorReply, optional, present, required
 from .._wire.revisions import NEWEST_HANDSHAKE, REVISIONS
+from .batch import MAX_BATCH, Batch
 from .lowering import lowerError, lowerResult
 from .questions import PendingQuestions
+from .watch import Watch
 
-if TYPE_CHECKING:
-    from .._server.session import Session
-
-_BEFORE_HANDSHAKE = ("initialize", "ping")
 # Until `logging/setLevel` the choice is the server's.
 DEFAULT_LOG_LEVEL = "info"
 
+# Passes a change of a session's state to wherever else the session lives.
+ShareChange = Callable[[JSON], Deferred[None]]
 
-class Handshake:
-    """What a session of the handshake era remembers."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self.peer: Peer | None = None
-        self.onChange: Callable[[JSON], Deferred[None]] | None = None
-        self.inquiries = PendingQuestions(session.core)
-        self._subscriber: Subscriber | None = None
+class HandshakeSession(Session):
+    """Serves both eras: each request's `_meta` says which it belongs to.
 
-    def serve(self, exchange: Exchange) -> Outcome:
-        if self.peer is None and exchange.method not in _BEFORE_HANDSHAKE:
-            raise ProtocolError(
-                INVALID_PARAMS,
-                f'send initialize first, or put "{VERSION}" and "{CAPABILITIES}" in params._meta',
-            )
-        params, caller = exchange.params, exchange.caller
-        if exchange.method == "initialize":
-            # At once, since requests that follow in the same write do not wait for the answer.
-            self.peer = _negotiate(params)
-        exchange.peer = self.peer or Peer(NEWEST_HANDSHAKE, {})
-        try:
-            outcome = exchange.core.dispatch(exchange, _METHODS)
-        except ProtocolError as error:
-            return _lowerFailure(exchange, error)
-        if isinstance(outcome, dict) and "inputRequests" not in outcome:
-            return lowerResult(outcome, exchange.peer.revision)
-        return Deferred.fromCoroutine(self._converse(exchange, params, caller, outcome))
+    `home` takes the messages that belong to no request. `peer` is what `initialize` said, if that
+    is known from elsewhere.
+    """
 
-    @property
-    def caller(self) -> Caller | None:
-        return self._subscriber.caller if self._subscriber else None
+    def __init__(
+        self,
+        requests: OpenRequests,
+        dispatcher: Dispatcher,
+        identity: Identity,
+        catalog: Catalog,
+        questions: PendingQuestions,
+        watch: Watch,
+        home: Channel | None,
+        peer: Peer | None,
+        shareChange: ShareChange | None,
+    ) -> None:
+        super().__init__(requests, dispatcher)
+        self._identity = identity
+        self._catalog = catalog
+        self.questions = questions
+        self.watch = watch
+        self._home = home
+        self.peer = peer
+        self._shareChange = shareChange
 
-    def watch(self, channel: Channel, caller: Caller | None) -> Subscriber:
-        """Send change notices to `channel`. These clients get list changes without asking."""
-        hub = self._session.core.hub
-        if self._subscriber is None:
-            outbox = Throttle(self._session.core.reactor, channel.send, channel.congested)
-            subscriber = Subscriber(caller, outbox, self._session.rival)
-            hub.join(subscriber)
-            self._subscriber = subscriber
-            for method in LIST_FILTERS.values():
-                hub.subscribe(subscriber, (method, None))
-        self._subscriber.caller = caller
-        return self._subscriber
-
-    def watched(self) -> list[str]:
-        return [uri for _, uri in self._subscriber.topics if uri] if self._subscriber else []
-
-    def change(self, exchange: Exchange, **change: Any) -> Outcome:
-        """Apply a change here, and then wherever else the session lives."""
-        self.apply(change, self._session.home or exchange.channel, exchange.caller)
-        return {} if self.onChange is None else self.onChange(change).addCallback(lambda _: {})
+    def close(self) -> None:
+        self._home = None
+        self.questions.close()
+        super().close()
+        self.watch.end()
 
     def apply(self, change: JSON, channel: Channel, caller: Caller | None) -> None:
-        hub = self._session.core.hub
+        """Make a change to the session: `watch` has URIs, `unwatch` one, and `level` a level."""
         for uri in change.get("watch", ()):
-            hub.subscribe(self.watch(channel, caller), (RESOURCE_UPDATED, uri))
-        if "unwatch" in change and self._subscriber is not None:
-            hub.unsubscribe(self._subscriber, (RESOURCE_UPDATED, change["unwatch"]))
+            self.watch.add(uri, channel, caller)
+        if "unwatch" in change:
+            self.watch.remove(change["unwatch"])
         if "level" in change and self.peer is not None:
             self.peer = attrs.evolve(self.peer, logLevel=change["level"])
 
-    def stopWatching(self) -> None:
-        subscriber, self._subscriber = self._subscriber, None
-        if subscriber is not None:
-            self._session.core.hub.leave(subscriber)
-            subscriber.outbox.close(flush=False)
+    def _serveEarlierRevision(self, exchange: Exchange, params: JSON, meta: JSON) -> Outcome:
+        method = exchange.method
+        if VERSION in meta:
+            checkVersion(meta[VERSION])
+        if method == "initialize":
+            # At once, since requests that follow in the same write do not wait for the answer.
+            self.peer = _negotiate(params)
+        elif self.peer is None and (method != "ping" or VERSION in meta):
+            raise notStateless(meta)
+        peer, share = self.peer or Peer(NEWEST_HANDSHAKE, {}), self.requests.share
+        request = ClientRequest(exchange, share, method, params, meta, exchange.caller, peer)
+        try:
+            outcome = self._dispatch(request)
+        except ProtocolError as error:
+            return self._lowerFailure(request, error)
+        if isinstance(outcome, dict) and "inputRequests" not in outcome:
+            return lowerResult(outcome, peer.revision)
+        return Deferred.fromCoroutine(self._converse(request, outcome))
 
-    async def _converse(
-        self, exchange: Exchange, params: JSON, caller: Caller | None, outcome: Outcome
-    ) -> JSON:
+    def _dispatch(self, request: ClientRequest) -> Outcome:
+        own = OWN_METHODS.get(request.method)
+        return self._dispatcher.dispatch(request, None if own is None else partial(own, self))
+
+    async def _converse(self, request: ClientRequest, outcome: Outcome) -> JSON:
         """Put each round's questions to the client, and run the request again with the answers."""
         try:
             result = outcome if isinstance(outcome, dict) else await outcome
-            while "inputRequests" in result and not exchange.settled:
-                answers = await self.inquiries.ask(exchange, result["inputRequests"])
-                state = result.get("requestState")
-                exchange.caller = caller
-                exchange.params = params | {"inputResponses": answers, "requestState": state}
-                result = await eventually(exchange.core.dispatch, exchange, _METHODS)
+            while "inputRequests" in result and not request.exchange.settled:
+                answers = await self.questions.ask(request, result["inputRequests"])
+                more = {"inputResponses": answers, "requestState": result.get("requestState")}
+                retry = attrs.evolve(request, params=request.params | more)
+                result = await eventually(self._dispatch, retry)
         except ProtocolError as error:
-            return _lowerFailure(exchange, error)
-        return lowerResult(result, exchange.peer.revision)
+            return self._lowerFailure(request, error)
+        return lowerResult(result, request.peer.revision)
+
+    def _lowerFailure(self, request: ClientRequest, error: ProtocolError) -> JSON:
+        if error.code == MISSING_CAPABILITY and request.method == "tools/call":
+            # These revisions have no such code, and a model can act on a tool's error.
+            return toolError(error.message)
+        if request.method == "initialize":
+            self.peer = None
+        raise lowerError(error)
+
+    def _receiveResponse(self, response: JSON) -> None:
+        self.questions.receive(response)
+
+    def _receiveNotification(self, method: str, caller: Caller | None) -> None:
+        if method == "notifications/initialized" and self._home and self.peer:
+            # A full server goes on serving this client, without list changes.
+            with suppress(ProtocolError):
+                self.watch.begin(self._home, caller)
+
+    def _receiveMalformed(
+        self, message: Any, error: ProtocolError, channel: Channel, size: int, caller: Caller | None
+    ) -> bool:
+        if not (type(message) is list and message and self.peer and self.peer.revision.batches):
+            return super()._receiveMalformed(message, error, channel, size, caller)
+        if isinstance(channel, Batch) or len(message) > MAX_BATCH:
+            reason = f"a batch holds at most {MAX_BATCH} single messages"
+            channel.reply(errorReply(None, ProtocolError(INVALID_REQUEST, reason)))
+            return True
+        batch = Batch(channel)
+        requests = sum(self.receive(each, batch, size // len(message), caller) for each in message)
+        batch.expect(requests)
+        return requests > 0
+
+    def _initialize(self, request: ClientRequest) -> JSON:
+        return present(
+            protocolVersion=request.peer.revision.name,
+            capabilities=self._identity.capabilities(Era.HANDSHAKE),
+            serverInfo=self._identity.introduction(),
+            instructions=self._identity.instructions(),
+        )
+
+    def _ping(self, request: ClientRequest) -> JSON:
+        return {}
+
+    def _setLevel(self, request: ClientRequest) -> Outcome:
+        return self._change(request, {"level": checkedLevel(request.params.get("level"))})
+
+    def _subscribe(self, request: ClientRequest) -> Outcome:
+        uri = required(request.params, "uri", str)
+        if found := self._catalog.resourceAt(uri):
+            authorize(request.caller, found[0])
+        return self._change(request, {"watch": [uri]})
+
+    def _unsubscribe(self, request: ClientRequest) -> Outcome:
+        uri = required(request.params, "uri", str)
+        return self._change(request, {"unwatch": uri[: MAX_URI_LENGTH + 1]})
+
+    def _change(self, request: ClientRequest, change: JSON) -> Outcome:
+        self.apply(change, self._home or request.exchange.channel, request.caller)
+        if self._shareChange is None:
+            return {}
+        return self._shareChange(change).addCallback(lambda _: {})
 
 
-def _lowerFailure(exchange: Exchange, error: ProtocolError) -> JSON:
-    if error.code == MISSING_CAPABILITY and exchange.method == "tools/call":
-        # These revisions have no such code, and a model can act on a tool's error.
-        return toolError(error.message)
-    if exchange.method == "initialize":
-        exchange.session.handshake.peer = None
-    raise lowerError(error)
+# The methods that act on a session, and so are not in the server's table.
+OWN_METHODS: dict[str, Callable[[HandshakeSession, ClientRequest], Outcome]] = {
+    "initialize": HandshakeSession._initialize,
+    "ping": HandshakeSession._ping,
+    "logging/setLevel": HandshakeSession._setLevel,
+    "resources/subscribe": HandshakeSession._subscribe,
+    "resources/unsubscribe": HandshakeSession._unsubscribe,
+}
 
 
 def _negotiate(params: JSON) -> Peer:
@@ -141,46 +191,3 @@ def _negotiate(params: JSON) -> Peer:
         revision = NEWEST_HANDSHAKE
     capabilities = optional(params, "capabilities", dict)
     return Peer(revision, capabilities, params.get("clientInfo"), DEFAULT_LOG_LEVEL)
-
-
-def _initialize(exchange: Exchange) -> JSON:
-    core = exchange.core
-    return present(
-        protocolVersion=exchange.peer.revision.name,
-        capabilities=core.capabilities(),
-        serverInfo=core.introduction(),
-        instructions=core.describe(),
-    )
-
-
-def _setLevel(exchange: Exchange) -> Outcome:
-    level = checkedLevel(exchange.params.get("level"))
-    return exchange.session.handshake.change(exchange, level=level)
-
-
-def checkedLevel(level: object) -> str:
-    if isinstance(level, str) and level in LOG_LEVELS:
-        return level
-    reason = f"the log level {quoted(level)} is unknown; expected one of: {', '.join(LOG_LEVELS)}"
-    raise ProtocolError(INVALID_PARAMS, reason)
-
-
-def _subscribe(exchange: Exchange) -> Outcome:
-    uri = required(exchange.params, "uri", str)
-    if found := exchange.core.catalog.resourceAt(uri):
-        authorize(exchange, found[0])
-    return exchange.session.handshake.change(exchange, watch=[uri])
-
-
-def _unsubscribe(exchange: Exchange) -> Outcome:
-    uri = required(exchange.params, "uri", str)
-    return exchange.session.handshake.change(exchange, unwatch=uri[: MAX_URI_LENGTH + 1])
-
-
-_METHODS: dict[str, Method] = SHARED_METHODS | {
-    "initialize": _initialize,
-    "ping": lambda exchange: {},
-    "logging/setLevel": _setLevel,
-    "resources/subscribe": _subscribe,
-    "resources/unsubscribe": _unsubscribe,
-}

@@ -1,80 +1,98 @@
 """What a request passes before it is read: its Host and Origin, and authentication."""
 
+from typing import Any
+
+import attrs
 from twisted.internet.defer import Deferred, TimeoutError
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
-from .._server.limiter import busy
-from .._server.session import shuttingDown
+from .._server.lifecycle import Lifecycle
 from .._toolset.caller import Caller
-from .._wire.errors import INTERNAL_ERROR, ProtocolError
-from .authentication import METADATA_PATH
+from .._wire.errors import INTERNAL_ERROR, ProtocolError, busy, shuttingDown
+from .authentication import METADATA_PATH, Authenticator
 from .endpoint import Endpoint
 from .origins import Origins, preflightHeaders
 from .request import HTTPError, HTTPRequest, leadingId, unavailable
+from .settings import HTTPSettings
+from .traffic import Traffic
 
 _log = Logger("twisted_mcp")
 
 _METADATA = METADATA_PATH.encode()
 
 
-def enter(
-    endpoint: Endpoint, origins: Origins, request: HTTPRequest, caller: Caller | None
-) -> None:
-    """Answer a request. A `caller` has been authenticated already."""
-    try:
-        if not origins.admit(request):
-            return
-        if request.method == b"OPTIONS":
-            request.setHeaders(preflightHeaders(request))
-            request.respond(204)
-        elif _METADATA in request.path:
-            # Never MCP itself: a proxy that guards the endpoint may leave this path open.
-            request.respond(200, request.guard.metadata(request))
-        elif request.below:
-            hint = "it is at /mcp" if request.ownsSite else "nothing is below it"
-            raise HTTPError(404, f"this is not the path of the endpoint; {hint}")
-        elif caller is None and request.guard.isOpen and endpoint.core.lifecycle.hooks.ready:
-            endpoint.route(request, None)
-        else:
-            admitting = Deferred.fromCoroutine(_admit(endpoint, request, caller))
-            if not admitting.called:
-                endpoint.waiting.add(admitting)
-                admitting.addCallback(lambda _: endpoint.waiting.discard(admitting))
-                request.onDisconnect(admitting.cancel)
-    except Exception:
-        _refuse(request, Failure())
+@attrs.frozen(eq=False)
+class Admission:
+    """Where a front hands its requests in. Each gets one response, unless its peer has left."""
 
+    _endpoint: Endpoint
+    _traffic: Traffic
+    _lifecycle: Lifecycle
+    _reactor: Any
+    _settings: HTTPSettings
 
-async def _admit(endpoint: Endpoint, request: HTTPRequest, caller: Caller | None) -> None:
-    core = endpoint.core
-    try:
-        if caller is None and not request.guard.isOpen:
-            caller = await _identify(endpoint, request)
-        if caller is not None:
-            request.guard.checkExpiry(request, caller, core.reactor.seconds())
-        if not core.lifecycle.hooks.ready and not endpoint.closing:
-            # Any request may be the first, even a GET that comes back after a restart.
-            await core.lifecycle.start()
-        if not request.over:
-            endpoint.route(request, caller)
-    except Exception as error:
-        # Waiting is cut short by a disconnect or by closing, with an error of the waiter's choice.
-        if endpoint.closing and not isinstance(error, HTTPError):
-            _refuse(request, Failure(shuttingDown()))
-        elif not request.over:
+    def enter(
+        self,
+        request: HTTPRequest,
+        origins: Origins,
+        authenticator: Authenticator,
+        caller: Caller | None = None,
+    ) -> None:
+        """A `caller` has been authenticated already."""
+        try:
+            if not origins.admit(request):
+                return
+            if request.method == b"OPTIONS":
+                request.setHeaders(preflightHeaders(request))
+                request.respond(204)
+            elif _METADATA in request.path:
+                # Never MCP itself: a proxy that guards the endpoint may leave this path open.
+                request.respond(200, authenticator.metadata(request))
+            elif request.below:
+                hint = "it is at /mcp" if request.ownsSite else "nothing is below it"
+                raise HTTPError(404, f"this is not the path of the endpoint; {hint}")
+            elif caller is None and authenticator.isOpen and self._lifecycle.ready:
+                self._endpoint.route(request, None)
+            else:
+                admitting = Deferred.fromCoroutine(self._admit(request, authenticator, caller))
+                if not admitting.called:
+                    self._traffic.wait(request, admitting)
+        except Exception:
             _refuse(request, Failure())
 
+    def drain(self, seconds: float) -> Deferred[None]:
+        return self._endpoint.drain(seconds)
 
-async def _identify(endpoint: Endpoint, request: HTTPRequest) -> Caller:
-    seconds = endpoint.core.settings.requestTimeout
-    identifying = Deferred.fromCoroutine(request.guard.identify(request))
-    if not identifying.called:
-        identifying.addTimeout(seconds, endpoint.core.reactor)
-    try:
-        return await identifying
-    except TimeoutError:
-        raise busy(f"authentication took over {seconds:g} s (requestTimeout)") from None
+    async def _admit(
+        self, request: HTTPRequest, authenticator: Authenticator, caller: Caller | None
+    ) -> None:
+        try:
+            if caller is None and not authenticator.isOpen:
+                caller = await self._identify(request, authenticator)
+            if caller is not None:
+                authenticator.checkExpiry(request, caller, self._reactor.seconds())
+            if not self._lifecycle.ready and not self._traffic.closing:
+                # Any request may be the first, even a GET that comes back after a restart.
+                await self._lifecycle.start()
+            if not request.over:
+                self._endpoint.route(request, caller)
+        except Exception as error:
+            # A wait that was cancelled, by a disconnect or by closing, can raise anything.
+            if self._traffic.closing and not isinstance(error, HTTPError):
+                _refuse(request, Failure(shuttingDown()))
+            elif not request.over:
+                _refuse(request, Failure())
+
+    async def _identify(self, request: HTTPRequest, authenticator: Authenticator) -> Caller:
+        seconds = self._settings.requestTimeout
+        identifying = Deferred.fromCoroutine(authenticator.identify(request))
+        if not identifying.called:
+            identifying.addTimeout(seconds, self._reactor)
+        try:
+            return await identifying
+        except TimeoutError:
+            raise busy(f"authentication took over {seconds:g} s (requestTimeout)") from None
 
 
 def _refuse(request: HTTPRequest, failure: Failure) -> None:

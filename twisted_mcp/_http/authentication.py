@@ -48,6 +48,8 @@ Authenticate = Bearer | Callable[[Any], Any]
 
 
 class Authenticator:
+    """Finds the caller of a request, by a `Bearer` or a function, and words the refusals."""
+
     def __init__(self, authenticate: Authenticate | None) -> None:
         if not (authenticate is None or callable(authenticate) or isinstance(authenticate, Bearer)):
             raise TypeError("authenticate must be Bearer(verifier), or a function of the request")
@@ -64,7 +66,7 @@ class Authenticator:
     async def identify(self, request: HTTPRequest) -> Caller:
         """Raises `HTTPError`."""
         if callable(self._authenticate):
-            caller = await maybeDeferred(self._authenticate, request.request)
+            caller = await maybeDeferred(self._authenticate, request.webRequest)
             if caller is None:
                 raise self._unauthorized(request, None, "authentication is needed")
             return _checked(caller)

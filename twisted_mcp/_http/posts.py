@@ -1,11 +1,8 @@
 """The channel of a POST: plain JSON if it can be, and an event stream if it must."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Any
 
-from .._server.session import Session
 from .._toolset.caller import Caller
 from .._wire.codec import JSON, encode
 from .._wire.errors import FORBIDDEN
@@ -13,36 +10,32 @@ from .request import HTTPError, HTTPRequest
 from .responses import EventResponse, event
 from .rules import STATELESS_STATUSES, acceptable, retryHeaders
 
-if TYPE_CHECKING:
-    from .endpoint import Endpoint
-
 
 class Post:
-    """As it is for a stateless request, whose stream cannot be resumed."""
+    """Where the messages about a POSTed request go. Its stream, if any, cannot be resumed."""
 
     statuses = STATELESS_STATUSES
     answered = False
-    onAnswered: Callable[[], object] | None = None
+    _onAnswered: Callable[[], object] | None = None
     _events: EventResponse | None = None
 
-    def __init__(self, endpoint: Endpoint, request: HTTPRequest, caller: Caller | None) -> None:
-        self._endpoint = endpoint
-        self._visit = request
-        self._caller = caller
+    def __init__(self, request: HTTPRequest, caller: Caller | None, reactor: Any) -> None:
+        self.request = request
+        self.caller = caller
+        self._reactor = reactor
         self.takesJSON, self.takesEvents = acceptable(request.header(b"Accept"))
         if not self.takesJSON and not self.takesEvents:
             raise HTTPError(406, "accept application/json, text/event-stream or both")
 
     def events(self) -> EventResponse:
         if self._events is None:
-            reactor = self._endpoint.core.reactor
-            self._events = EventResponse(self._visit, reactor, self._caller, self._opening)
+            self._events = EventResponse(self.request, self._reactor, self.caller, self._opening)
         return self._events
 
-    def wait(self) -> None:
+    def wait(self, onAnswered: Callable[[], object]) -> None:
         """The answer will take a while."""
-        if self.takesEvents:
-            self.events()
+        self._onAnswered = onAnswered
+        self._keepAlive()
 
     def send(self, message: JSON) -> None:
         if self.takesEvents:
@@ -63,12 +56,12 @@ class Post:
             if self._events is not None:
                 self._events.abandon()
             if error is not None and status != 200:
-                self._visit.setHeaders(retryHeaders(error))
+                self.request.setHeaders(retryHeaders(error))
                 if error["code"] == FORBIDDEN:
-                    self._visit.setHeaders(self._visit.guard.insufficient(self._visit, error))
-            self._visit.respond(status if body else 202, body)
-        if self.onAnswered is not None:
-            self.onAnswered()
+                    self.request.setHeaders(self.request.scopeChallenge(error))
+            self.request.respond(status if body else 202, body)
+        if self._onAnswered is not None:
+            self._onAnswered()
 
     def congested(self) -> bool:
         return self._events is not None and self._events.congested()
@@ -76,8 +69,13 @@ class Post:
     def reconnect(self, delay: float) -> None:
         pass
 
-    def _opening(self) -> None:
-        pass
+    def _keepAlive(self) -> None:
+        if self.takesEvents:
+            self.events()
+
+    def _opening(self) -> object:
+        """Called before the first comment of a stream that has had nothing to say."""
+        return None
 
     def _isStreaming(self) -> bool:
         return self._events is not None and self._events.started
@@ -87,14 +85,3 @@ class Post:
 
     def _endStream(self) -> None:
         self.events().finish()
-
-
-def follow(post: Post, request: HTTPRequest, session: Session, open: set[Session]) -> None:
-    """Tie a stateless request that is still open to its response: a disconnect cancels it."""
-    open.add(session)
-    post.onAnswered = lambda: open.discard(session)
-    post.wait()
-    request.onDisconnect(session.cancel)
-    for exchange in session.pending.values():
-        if post.takesEvents and exchange.method == "subscriptions/listen":
-            post.events().onLapse = lambda: session.drain(0)

@@ -1,18 +1,13 @@
 """One HTTP request and its response, as the protocol's rules see them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
-from .._wire.codec import decode, encode
+from .._lines.backlog import Backlog
+from .._wire.codec import JSON, decode, encode
 from .._wire.errors import INVALID_REQUEST, ProtocolError
 from .._wire.messages import RequestId, errorReply
-
-if TYPE_CHECKING:
-    from .._lines.backlog import Backlog
-    from .authentication import Authenticator
 
 Headers = Mapping[bytes, bytes]
 
@@ -25,15 +20,16 @@ _LEADING_ID = re.compile(
 
 
 class HTTPRequest(Protocol):
+    """What a front provides. Once the peer has gone, the methods that respond do nothing."""
+
     method: bytes
     path: bytes
     # Whether the path is not the endpoint's own.
     below: bool
     # In a Site that is not ours, the only paths that we have are below the endpoint's.
     ownsSite: bool
-    guard: Authenticator
     # The web server's own request, for a function that authenticates.
-    request: Any
+    webRequest: Any
     # Bytes that the peer has yet to read, counted once the transport's buffer is full.
     backlog: Backlog
 
@@ -55,6 +51,9 @@ class HTTPRequest(Protocol):
 
     def location(self) -> tuple[str, str]:
         """The scheme and host, and the path, that were asked for."""
+
+    def scopeChallenge(self, error: JSON) -> Headers:
+        """The headers that go with a refusal for want of scopes, as this way in has them."""
 
     def setHeaders(self, headers: Headers) -> None: ...
 
@@ -85,9 +84,9 @@ class HTTPError(Exception):
     def body(self, id: RequestId | None = None) -> bytes:
         return encode(errorReply(id, self.error))
 
-    def send(self, visit: HTTPRequest, id: RequestId | None = None) -> None:
-        visit.setHeaders(self.headers)
-        visit.respond(self.status, self.body(id))
+    def send(self, request: HTTPRequest, id: RequestId | None = None) -> None:
+        request.setHeaders(self.headers)
+        request.respond(self.status, self.body(id))
 
 
 def leadingId(head: bytes) -> RequestId | None:

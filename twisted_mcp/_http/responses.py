@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from .._async.timers import Timer
 from .._toolset.caller import Caller
 from .request import HTTPRequest
 
@@ -35,15 +36,18 @@ class EventResponse:
     ) -> None:
         self.request = request
         self.started = False
-        # Set on a stream that has no end of its own.
-        self.onLapse: Callable[[], object] | None = None
+        self._onLapse: Callable[[], object] | None = None
         self._reactor = reactor
         self._expires = caller.expires if caller else None
         self._onQuiet = onQuiet
         self._behindSince: float | None = None
-        self._timer: Any = None
+        self._timer = Timer(reactor, self._tick)
         self._schedule()
-        request.onDisconnect(self._stopTimer)
+        request.onDisconnect(self._timer.cancel)
+
+    def onLapse(self, end: Callable[[], object]) -> None:
+        """For a stream with no end of its own: how to end it when its caller's token does."""
+        self._onLapse = end
 
     def write(self, data: bytes) -> None:
         if self.request.backlog.bytes > EVICTION_BYTES:
@@ -58,21 +62,21 @@ class EventResponse:
         return self.request.backlog.bytes > CONGESTED_BYTES
 
     def finish(self) -> None:
-        self._stopTimer()
+        self._timer.cancel()
         if not self.started:
             self.write(b"")
         self.request.finish()
 
     def abandon(self) -> None:
         """It will not be a stream after all."""
-        self._stopTimer()
+        self._timer.cancel()
 
     def _schedule(self) -> None:
         delay = KEEP_ALIVE_SECONDS
         if self._expires is not None and self._expires > (now := self._reactor.seconds()):
             delay = min(delay, self._expires - now)
         if not self.request.over:
-            self._timer = self._reactor.callLater(delay, self._tick)
+            self._timer.set(delay)
 
     def _tick(self) -> None:
         self._schedule()
@@ -83,17 +87,13 @@ class EventResponse:
             self._behindSince = now
         if self._behindSince is not None and now - self._behindSince >= EVICTION_SECONDS:
             self._evict()
-        elif self.onLapse is not None and self._expires is not None and now >= self._expires:
-            self.onLapse()
+        elif self._onLapse is not None and self._expires is not None and now >= self._expires:
+            self._onLapse()
         else:
             if not self.started and self._onQuiet is not None:
                 self._onQuiet()
             self.write(b":\n\n")
 
     def _evict(self) -> None:
-        self._stopTimer()
+        self._timer.cancel()
         self.request.abort()
-
-    def _stopTimer(self) -> None:
-        if self._timer is not None and self._timer.active():
-            self._timer.cancel()

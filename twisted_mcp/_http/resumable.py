@@ -47,7 +47,7 @@ class EventBuffer:
             everything or self._bytes > KEPT_BYTES or self._order[0][0] <= oldest
         ):
             stream = self._order.popleft()[1]
-            self._bytes -= len(stream.events.popleft()[1]) + _OVERHEAD
+            self._bytes -= stream.dropOldest() + _OVERHEAD
             self.tidy(stream)
 
     def tidy(self, stream: Stream) -> None:
@@ -56,8 +56,10 @@ class EventBuffer:
 
 
 class Stream:
-    def __init__(self, archive: EventBuffer, session: str, name: str) -> None:
-        self._archive = archive
+    """Numbered events, which are written to whichever response is attached, and kept for a time."""
+
+    def __init__(self, buffer: EventBuffer, session: str, name: str) -> None:
+        self._buffer = buffer
         self.session = session
         self.name = name
         self.events: deque[tuple[int, bytes]] = deque()
@@ -72,7 +74,11 @@ class Stream:
         self.events.append((self._count, framed))
         if self.isAttached():
             self._write(self._count, framed)
-        self._archive.keep(self, len(framed))
+        self._buffer.keep(self, len(framed))
+
+    def dropOldest(self) -> int:
+        """Gives the size of the event that was dropped."""
+        return len(self.events.popleft()[1])
 
     def after(self, number: int) -> list[tuple[int, bytes]]:
         return [pair for pair in self.events if pair[0] > number]
@@ -102,7 +108,7 @@ class Stream:
     def finish(self) -> None:
         self.finished = True
         self.detach()
-        self._archive.tidy(self)
+        self._buffer.tidy(self)
 
     def isAttached(self) -> bool:
         return self.response is not None and not self.response.request.over

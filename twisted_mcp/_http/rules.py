@@ -5,12 +5,13 @@ from math import ceil, inf
 from typing import Any
 
 from .._server.catalog import Catalog
+from .._server.methods import MethodTable
 from .._toolset.tools import Tool
 from .._wire import errors
 from .._wire.codec import JSON, quoted
 from .._wire.errors import ProtocolError
 from .._wire.headers import argumentAt, asText, decodeValue
-from .._wire.messages import TARGETS, VERSION
+from .._wire.messages import VERSION
 from .._wire.revisions import REVISIONS, STATELESS
 from .request import Headers, HTTPError, HTTPRequest
 
@@ -69,13 +70,13 @@ def isInitialize(message: Any) -> bool:
     return type(message) is dict and message.get("method") == "initialize"
 
 
-def isStateless(visit: HTTPRequest, message: Any, header: str | None, claimed: Any) -> bool:
+def isStateless(http: HTTPRequest, message: Any, header: str | None, claimed: Any) -> bool:
     if header == STATELESS.name or claimed == STATELESS.name:
         return True
     if isInitialize(message):
         return False
     # A version that we do not know is refused as the stateless revision says.
-    return claimed is not None and visit.header(SESSION_HEADER) is None
+    return claimed is not None and http.header(SESSION_HEADER) is None
 
 
 def checkHandshakeVersion(header: str | None) -> None:
@@ -86,7 +87,12 @@ def checkHandshakeVersion(header: str | None) -> None:
 
 
 def checkMirrors(
-    visit: HTTPRequest, request: JSON, header: str | None, claimed: Any, catalog: Catalog
+    http: HTTPRequest,
+    request: JSON,
+    header: str | None,
+    claimed: Any,
+    methods: MethodTable,
+    catalog: Catalog,
 ) -> None:
     """Refuse a request whose headers, by which it may have been routed, differ from its body."""
     if claimed is None:
@@ -97,19 +103,20 @@ def checkMirrors(
     method, params = request["method"], request["params"]
     if claimed != STATELESS.name:
         return
-    if (sent := visit.header(b"Mcp-Method")) != method:
+    if (sent := http.header(b"Mcp-Method")) != method:
         raise _mismatch("Mcp-Method", sent, method)
-    target = params.get(TARGETS[method]) if method in TARGETS else None
+    member = methods.targetOf(method)
+    target = None if member is None else params.get(member)
     if type(target) is not str:
         return
-    _checkEncoded(visit, "Mcp-Name", target)
+    _checkEncoded(http, "Mcp-Name", target)
     tool = catalog.entries["tools"].get(target) if method == "tools/call" else None
     for name, path in tool.mirrors.items() if isinstance(tool, Tool) else ():
-        _checkEncoded(visit, name, argumentAt(params.get("arguments"), path))
+        _checkEncoded(http, name, argumentAt(params.get("arguments"), path))
 
 
-def _checkEncoded(visit: HTTPRequest, name: str, value: Any) -> None:
-    sent = visit.header(name.encode())
+def _checkEncoded(http: HTTPRequest, name: str, value: Any) -> None:
+    sent = http.header(name.encode())
     if isinstance(value, dict | list) and sent is None:
         # No header can spell it, and the tool says better what is wrong.
         return

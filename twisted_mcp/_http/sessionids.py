@@ -4,8 +4,7 @@ from secrets import token_hex
 from typing import Any
 
 from .._handshake.session import DEFAULT_LOG_LEVEL
-from .._server.dispatcher import Core
-from .._server.sealing import BadSeal
+from .._server.sealing import BadSeal, Sealer
 from .._toolset.caller import Caller, Peer
 from .._wire.codec import JSON, canonical, parse
 from .._wire.revisions import REVISIONS
@@ -17,23 +16,28 @@ _ROOM = 1200
 _NEEDED = {"elicitation": ("form", "url"), "sampling": ("tools", "context"), "roots": ()}
 
 
-def issue(core: Core, peer: Peer, caller: Caller | None) -> str:
-    capabilities = peer.capabilities if _fits(peer.capabilities) else _essentials(peer)
-    client = peer.client if isinstance(peer.client, dict) else {}
-    named = {key: client[key][:40] for key in ("name", "version") if type(client.get(key)) is str}
-    content = [token_hex(12), peer.revision.name, capabilities, named]
-    return core.sealer.seal(content, _binding(caller), core.reactor.seconds() + LIFETIME_SECONDS)
+class SessionIds:
+    """Issues ids and reads them. What they hold is a stored format, since clients keep them."""
 
+    def __init__(self, sealer: Sealer, reactor: Any) -> None:
+        self._sealer = sealer
+        self._now = reactor.seconds
 
-def redeem(core: Core, ticket: str, caller: Caller | None) -> tuple[str, Peer]:
-    """The session's own name, and what its client said at the handshake."""
-    try:
-        name, revision, capabilities, client = core.sealer.open(
-            ticket, _binding(caller), core.reactor.seconds()
-        )
-    except BadSeal as error:
-        raise unknownSession(str(error)) from None
-    return name, Peer(REVISIONS[revision], capabilities, client, DEFAULT_LOG_LEVEL)
+    def issue(self, peer: Peer, caller: Caller | None) -> str:
+        capabilities = peer.capabilities if _fits(peer.capabilities) else _essentials(peer)
+        said = peer.client if isinstance(peer.client, dict) else {}
+        client = {key: said[key][:40] for key in ("name", "version") if type(said.get(key)) is str}
+        content = [token_hex(12), peer.revision.name, capabilities, client]
+        return self._sealer.seal(content, _binding(caller), self._now() + LIFETIME_SECONDS)
+
+    def read(self, id: str, caller: Caller | None) -> tuple[str, Peer]:
+        """The session's own name, and what its client said at the handshake."""
+        try:
+            content = self._sealer.open(id, _binding(caller), self._now())
+        except BadSeal as error:
+            raise unknownSession(str(error)) from None
+        name, revision, capabilities, client = content
+        return name, Peer(REVISIONS[revision], capabilities, client, DEFAULT_LOG_LEVEL)
 
 
 def unknownSession(reason: str) -> HTTPError:
@@ -45,7 +49,7 @@ def _binding(caller: Caller | None) -> list[Any]:
 
 
 def _fits(capabilities: JSON) -> bool:
-    """Whether they are small, and can be read back, as 1e999 cannot."""
+    """Whether they are small, and survive being written and read: a number like 1e999 does not."""
     try:
         text = canonical(capabilities)
         parse(text.decode())

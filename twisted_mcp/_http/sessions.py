@@ -1,16 +1,21 @@
 """What one process keeps for the sessions of the handshake era. All of it may be forgotten."""
 
-from __future__ import annotations
-
 from collections import OrderedDict
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from .._server.dispatcher import Core
-from .._server.session import Session
+from twisted.internet.defer import Deferred
+
+from .._async.timers import Ticker
+from .._handshake.factory import SessionFactory
+from .._server.limiter import Share, Shares, clientOf
 from .._toolset.caller import Caller, Peer
 from .._wire.codec import JSON, encode
-from .resumable import EventBuffer
+from .responses import EventResponse
+from .resumable import EventBuffer, Stream
 from .sessionids import unknownSession
+from .settings import HTTPSettings
 
 HOME = "home."
 IDLE_SECONDS = 3600.0
@@ -22,22 +27,38 @@ class WebSession:
     """A session, and the channel of its GET stream."""
 
     def __init__(
-        self, core: Core, archive: EventBuffer, name: str, peer: Peer, origin: object
+        self,
+        name: str,
+        peer: Peer,
+        share: Share,
+        stream: Stream,
+        factory: SessionFactory,
+        shareChange: Callable[["WebSession", JSON], Deferred[None]] | None,
     ) -> None:
         self.name = name
         self.revision = peer.revision
-        self.stream = archive.open(name, HOME)
-        self.session = Session(core, origin, core.shareOf(origin), self)
-        self.session.handshake.peer = peer
-        self.lastUsed = 0.0
-        # Another process has the GET stream, and what it sends must not be kept here too.
-        self.elsewhere = False
+        self.stream = stream
+        onChange = None if shareChange is None else partial(shareChange, self)
+        self.session = factory.ofBothEras(share, self, peer, onChange)
+        self._isElsewhere = False
 
     def isBusy(self) -> bool:
-        return bool(self.session.pending) or self.stream.isAttached()
+        return len(self.session.requests) > 0 or self.stream.isAttached()
+
+    def attach(self, response: EventResponse, after: int) -> None:
+        """The client has opened its GET stream here. The one before is most likely dead."""
+        self._isElsewhere = False
+        self.stream.attach(response, after)
+        if self.revision.polling:
+            self.stream.prime()
+
+    def attachedElsewhere(self) -> None:
+        """Another process has the GET stream, and what it sends must not be kept here too."""
+        self._isElsewhere = True
+        self.stream.detach()
 
     def send(self, message: JSON) -> None:
-        if not self.elsewhere:
+        if not self._isElsewhere:
             self.stream.send(encode(message))
 
     def reply(self, message: JSON | list[JSON] | None) -> None:
@@ -55,40 +76,57 @@ class WebSession:
 
 
 class Sessions:
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self.archive = EventBuffer(core.reactor)
+    """The sessions that this process remembers, within `maxSessions` and for an idle hour."""
+
+    def __init__(
+        self,
+        factory: SessionFactory,
+        shares: Shares,
+        shareChange: Callable[[WebSession, JSON], Deferred[None]] | None,
+        reactor: Any,
+        settings: HTTPSettings,
+    ) -> None:
+        self._factory = factory
+        self._shares = shares
+        self._shareChange = shareChange
+        self._now = reactor.seconds
+        self._settings = settings
+        self.buffer = EventBuffer(reactor)
         self.known: dict[str, WebSession] = {}
-        # Least recently used first. A busy one only leaves this queue, until its work ends.
+        self._lastUsed: dict[str, float] = {}
+        # Least recently used first. One that is busy when its turn comes is not forgotten, but
+        # leaves this queue until it is used again.
         self._evictable: OrderedDict[str, None] = OrderedDict()
         self._ended: OrderedDict[str, None] = OrderedDict()
-        self._sweep: Any = None
+        self._sweep = Ticker(reactor, SWEEP_SECONDS, self._expire)
 
     def get(self, name: str, peer: Peer, caller: Caller | None, address: str = "") -> WebSession:
         if name in self._ended:
             raise unknownSession("it was ended")
         if name not in self.known:
             # Limits go by address, as for a stateless client: a new session costs nothing.
-            origin = ("caller", caller.name) if caller else address or ("session", name)
-            self.known[name] = WebSession(self._core, self.archive, name, peer, origin)
+            share = self._shares.of(clientOf(caller) if caller else address or ("session", name))
+            stream = self.buffer.open(name, HOME)
+            self.known[name] = WebSession(
+                name, peer, share, stream, self._factory, self._shareChange
+            )
         self.touch(self.known[name])
         return self.known[name]
 
     def touch(self, web: WebSession) -> None:
         if self.known.get(web.name) is not web:
             return
-        web.lastUsed = self._core.reactor.seconds()
+        self._lastUsed[web.name] = self._now()
         self._evictable[web.name] = None
         self._evictable.move_to_end(web.name)
-        settings = self._core.settings
+        settings = self._settings
         # An idle session counts as a subscription, and must leave room for those that are read.
         most = min(settings.maxSessions, max(settings.maxSubscriptions // 2, 1))
         while len(self._evictable) > most:
             oldest = self._evictable.popitem(last=False)[0]
             if not self.known[oldest].isBusy():
                 self._forget(oldest)
-        if self._sweep is None:
-            self._sweep = self._core.reactor.callLater(SWEEP_SECONDS, self._expire)
+        self._sweep.start()
 
     def end(self, name: str) -> None:
         self._ended[name] = None
@@ -99,27 +137,28 @@ class Sessions:
     def clear(self) -> None:
         for name in list(self.known):
             self._forget(name)
-        self.archive.prune(everything=True)
-        if self._sweep is not None:
-            self._sweep.cancel()
-            self._sweep = None
+        self.buffer.prune(everything=True)
+        self._sweep.stop()
 
     def _forget(self, name: str) -> None:
         self._evictable.pop(name, None)
+        self._lastUsed.pop(name, None)
         if (web := self.known.pop(name, None)) is not None:
             web.close()
 
     def _expire(self) -> None:
-        now = self._core.reactor.seconds()
+        now = self._now()
         for web in list(self.known.values()):
+            if web.name not in self.known:
+                # Touching another has just pushed it out.
+                continue
             if web.isBusy():
-                web.lastUsed = now
+                self._lastUsed[web.name] = now
             elif web.name not in self._evictable:
                 # We ended its stream, so no disconnect put it back in the queue.
                 self.touch(web)
-            elif now - web.lastUsed >= IDLE_SECONDS:
+            elif now - self._lastUsed[web.name] >= IDLE_SECONDS:
                 self._forget(web.name)
-        self.archive.prune()
-        self._sweep = None
-        if self.known or self.archive.streams:
-            self._sweep = self._core.reactor.callLater(SWEEP_SECONDS, self._expire)
+        self.buffer.prune()
+        if not self.known and not self.buffer.streams:
+            self._sweep.stop()

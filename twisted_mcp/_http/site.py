@@ -10,10 +10,9 @@ from twisted.python.failure import Failure
 from twisted.web.http import HTTPChannel
 from twisted.web.server import Site
 
-from .._server.limiter import busy
+from .._wire.errors import busy
 from .limited import LimitedRequest
 from .request import HEAD_BYTES, HTTPError, tooLarge, unavailable
-from .resource import MCPResource
 
 IDLE_SECONDS = 75.0
 # Sending a request or reading a response may take `requestTimeout`, and a second for each of these.
@@ -169,12 +168,11 @@ class GuardedChannel(HTTPChannel):
 class GuardedSite(Site):
     noisy = False
 
-    def __init__(self, resource: MCPResource) -> None:
-        server = resource._server
-        super().__init__(resource, GuardedRequest, timeout=None, reactor=server._core.reactor)
+    def __init__(self, resource: Any, server: Any, reactor: Any) -> None:
+        super().__init__(resource, GuardedRequest, timeout=None, reactor=reactor)
         self.protocol = GuardedChannel  # type: ignore[assignment, method-assign]
         self.settings = server
-        self.now = server._core.reactor.seconds
+        self.now = reactor.seconds
         self.channels: set[GuardedChannel] = set()
         self.admitted = 0
         self.bodyBytes = 0

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
+from .._async.internals import peerHasLeft
 from .._lines.backlog import Backlog
 from .._lines.protocol import Observer
+from .._wire.codec import JSON
 from .authentication import Authenticator
 from .request import HEAD_BYTES, Headers
 
 
 class WebRequest:
-    """A `HTTPRequest` on a twisted.web request. Once the peer has gone, its methods do nothing."""
+    """An `HTTPRequest` on a twisted.web request. Once the peer has gone, its methods do nothing."""
 
     _watchers: list[Callable[[], object]] | None = None
 
@@ -19,30 +21,29 @@ class WebRequest:
         request: Any,
         below: bool,
         ownsSite: bool,
-        guard: Authenticator,
+        authenticator: Authenticator,
         trace: Observer | None,
     ) -> None:
-        self.request = request
+        self.webRequest = request
         self.method: bytes = request.method
         self.path: bytes = request.path
         self.below = below
         self.ownsSite = ownsSite
-        self.guard = guard
+        self._authenticator = authenticator
         self.backlog = Backlog()
         self._trace = trace
         self._ended = False
 
     @property
     def over(self) -> bool:
-        # There is no public way to ask, and under Klein the peer can leave before we are called.
-        return self._ended or self.request._disconnected
+        return self._ended or peerHasLeft(self.webRequest)
 
     def header(self, name: bytes) -> str | None:
-        values = self.request.requestHeaders.getRawHeaders(name)
+        values = self.webRequest.requestHeaders.getRawHeaders(name)
         return b", ".join(values).decode("latin-1") if values else None
 
     def body(self, limit: int) -> bytes | None:
-        if self.over or self.request.content.seek(0, 2) > limit:
+        if self.over or self.webRequest.content.seek(0, 2) > limit:
             return None
         return self._read(-1)
 
@@ -50,21 +51,24 @@ class WebRequest:
         return b"" if self.over else self._read(HEAD_BYTES)
 
     def client(self) -> str:
-        return str(getattr(self.request.getClientAddress(), "host", ""))
+        return str(getattr(self.webRequest.getClientAddress(), "host", ""))
 
     def location(self) -> tuple[str, str]:
-        secure = self.request.isSecure() or self.header(b"X-Forwarded-Proto") == "https"
+        secure = self.webRequest.isSecure() or self.header(b"X-Forwarded-Proto") == "https"
         origin = f"{'https' if secure else 'http'}://{self.header(b'Host') or 'localhost'}"
         return origin, self.path.decode("latin-1")
 
+    def scopeChallenge(self, error: JSON) -> Headers:
+        return self._authenticator.insufficient(self, error)
+
     def setHeaders(self, headers: Headers) -> None:
         for name, value in headers.items():
-            self.request.setHeader(name, value)
+            self.webRequest.setHeader(name, value)
 
     def respond(self, status: int, body: bytes = b"") -> None:
         if self.over:
             return
-        request = self.request
+        request = self.webRequest
         if request.startedWriting:
             self.abort()
             return
@@ -83,45 +87,45 @@ class WebRequest:
     def write(self, data: bytes) -> None:
         if self.over:
             return
-        if self.request.producer is None:
-            self.request.registerProducer(self.backlog, True)
+        if self.webRequest.producer is None:
+            self.webRequest.registerProducer(self.backlog, True)
         if self._trace is not None:
             for line in data.split(b"\n"):
                 if message := line.partition(b"data: ")[2]:
                     self._trace("out", message)
-        self.request.write(data)
-        if self.backlog.full:
-            self.backlog.bytes += len(data)
+        self.webRequest.write(data)
+        self.backlog.wrote(len(data))
 
     def finish(self) -> None:
         if not self.over:
             self._ended = True
-            if self.request.producer is not None:
-                self.request.unregisterProducer()
-            self.request.finish()
+            if self.webRequest.producer is not None:
+                self.webRequest.unregisterProducer()
+            self.webRequest.finish()
 
     def abort(self) -> None:
         if not self.over:
-            self._ended, self.backlog.bytes = True, 0
-            self.request.transport.abortConnection()
+            self._ended = True
+            self.backlog.forget()
+            self.webRequest.transport.abortConnection()
 
     def onDisconnect(self, callback: Callable[[], object]) -> None:
         if self.over:
             # Twisted tells nobody who asks after the fact.
-            if not self.request.finished:
+            if not self.webRequest.finished:
                 callback()
         elif self._watchers is None:
             self._watchers = [callback]
-            self.request.notifyFinish().addErrback(self._disconnected)
+            self.webRequest.notifyFinish().addErrback(self._disconnected)
         else:
             self._watchers.append(callback)
 
     def _read(self, size: int) -> bytes:
-        self.request.content.seek(0)
-        return bytes(self.request.content.read(size))
+        self.webRequest.content.seek(0)
+        return bytes(self.webRequest.content.read(size))
 
     def _disconnected(self, reason: object) -> None:
-        self.backlog.bytes = 0
+        self.backlog.forget()
         for callback in self._watchers or ():
             callback()
 

@@ -8,11 +8,22 @@ from zope.interface import implementer
 
 @implementer(IPushProducer)
 class Backlog:
-    """Counts what has been written since the transport said that its buffer was full."""
+    """Counts what has been written since the transport said that its buffer was full.
+
+    Register it as the transport's producer, and tell it of each write.
+    """
 
     def __init__(self, onCleared: Callable[[], object] = lambda: None) -> None:
         self._onCleared = onCleared
         self.full = False
+        self.bytes = 0
+
+    def wrote(self, size: int) -> None:
+        if self.full:
+            self.bytes += size
+
+    def forget(self) -> None:
+        """The peer is gone, and with it what it had not read."""
         self.bytes = 0
 
     def pauseProducing(self) -> None:

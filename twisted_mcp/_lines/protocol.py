@@ -110,7 +110,7 @@ class MessageProtocol(LineReceiver):
 
     def _finishLine(self) -> None:
         self._lines.append(bytes(self._unfinished))
-        # A new one: `clear` would keep a mapping of its own, whose pages fault anew for each line.
+        # A new buffer, since growing a cleared one again is much slower for long lines.
         self._unfinished = bytearray()
 
     def _observe(self, direction: Literal["in", "out"], line: bytes) -> None:

@@ -1,9 +1,9 @@
-"""Everything that one server offers: lookup by name or URI, and lists in pages."""
+"""Everything that one server offers, by name, by URI and in order."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
-from itertools import count, islice
-from typing import cast
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Protocol, cast
 
 from .._toolset.caller import Caller, permits
 from .._toolset.entry import Entry
@@ -11,44 +11,53 @@ from .._toolset.handler import Handler
 from .._toolset.notices import Notice
 from .._toolset.registry import KINDS, LOCK, Registry
 from .._toolset.resources import ResourceTemplate, cacheHints
-from .._wire.codec import JSON
-from .._wire.errors import INVALID_PARAMS, ProtocolError
+from .._wire.codec import JSON, quoted
+from .._wire.errors import FORBIDDEN, INVALID_PARAMS, ProtocolError
 
-# Where something stands in a list. A cursor holds the last one, so removals skip nothing.
+# A definition, with the number that it has in its list for as long as it is there.
 Numbered = tuple[int, JSON]
 MAX_URI_LENGTH = 8192
 
 
-class Catalog(Registry):
-    """The registry that a server's toolsets are mounted in."""
+class MountObserver(Protocol):
+    """Is told of each mount and unmount, anywhere in a catalog."""
 
-    def __init__(self, onNotice: Callable[[Notice], None], onMount: Callable[[], None]) -> None:
+    def mounted(self, parent: Registry, child: Registry, namesBegin: str) -> None: ...
+    def unmounted(self, child: Registry) -> None: ...
+
+
+class Catalog(Registry):
+    """The registry that a server's toolsets are mounted in. It outlasts the server's restarts."""
+
+    def __init__(self) -> None:
         super().__init__()
-        self._onNotice = onNotice
-        self._onMount = onMount
+        self._publish: Callable[[Notice], None] | None = None
+        self._observer: MountObserver | None = None
         self._counter = count()
         self._numbers: dict[str, dict[str, int]] = {kind: {} for kind in KINDS}
         self._ordered: dict[str, list[tuple[int, Entry]]] = {}
 
+    def reportTo(self, publish: Callable[[Notice], None], observer: MountObserver) -> None:
+        """Send notices and word of mounts there from now on."""
+        self._publish, self._observer = publish, observer
+
     def check(self, entry: Entry) -> None:
-        super().check(entry)
         for handler in entry.handlers():
             refuseUnbound(handler)
 
-    def changed(self, entry: Entry) -> None:
-        numbers = self._numbers[entry.kind]
-        if numbers.pop(entry.key, None) is None:
-            numbers[entry.key] = next(self._counter)
-        self._ordered.pop(entry.kind, None)
-
-    def announce(self, notice: Notice) -> None:
-        self._onNotice(notice)
-
     def notify(self, notice: Notice) -> None:
-        self._onNotice(notice)
+        if self._publish is not None:
+            self._publish(notice)
 
-    def mounted(self) -> None:
-        self._onMount()
+    announce = notify
+
+    def mounted(self, parent: Registry, child: Registry, namesBegin: str) -> None:
+        if self._observer is not None:
+            self._observer.mounted(parent, child, namesBegin)
+
+    def unmounted(self, child: Registry) -> None:
+        if self._observer is not None:
+            self._observer.unmounted(child)
 
     def templates(self) -> list[ResourceTemplate]:
         return cast(list[ResourceTemplate], list(self.entries["resourceTemplates"].values()))
@@ -85,6 +94,16 @@ class Catalog(Registry):
             "cacheScope": "public" if public else "private",
         }
 
+    def _put(self, entry: Entry) -> None:
+        super()._put(entry)
+        self._numbers[entry.kind].setdefault(entry.key, next(self._counter))
+        self._ordered.pop(entry.kind, None)
+
+    def _delete(self, entry: Entry) -> None:
+        super()._delete(entry)
+        del self._numbers[entry.kind][entry.key]
+        self._ordered.pop(entry.kind, None)
+
 
 def refuseUnbound(handler: Handler) -> None:
     if handler.unbound:
@@ -94,23 +113,13 @@ def refuseUnbound(handler: Handler) -> None:
         )
 
 
-def page(kind: str, items: Iterable[Numbered], size: int) -> JSON:
-    taken = list(islice(items, size + 1))
-    result: JSON = {kind: [definition for _, definition in taken[:size]]}
-    if len(taken) > size:
-        result["nextCursor"] = f"{kind}:{taken[size - 1][0]}".encode().hex()
-    return result
+def authorize(caller: Caller | None, entry: Entry) -> None:
+    if not permits(caller, entry.scopes):
+        scopes = sorted(entry.scopes)
+        message = f"{entry.handler.label} needs the scopes: {' '.join(scopes)}"
+        raise ProtocolError(FORBIDDEN, message, {"scopes": scopes})
 
 
-def positionOf(cursor: str, kind: str) -> int:
-    if not cursor:
-        return -1
-    try:
-        named, position = bytes.fromhex(cursor).decode().split(":")
-        if named == kind:
-            return int(position)
-    except ValueError:
-        pass
-    raise ProtocolError(
-        INVALID_PARAMS, "the cursor is not one of this list's; start again without it"
-    )
+def unknownEntry(kind: str, key: str) -> ProtocolError:
+    reason = f"{quoted(key)} is unknown; list the {kind} to see what there is"
+    return ProtocolError(INVALID_PARAMS, reason)

@@ -8,6 +8,7 @@ from typing import Any
 
 from twisted.internet.defer import CancelledError, Deferred
 
+from .._async.internals import asyncioLoopOf
 from .._toolset.errors import ToolError
 
 ASYNCIO_REMEDY = (
@@ -68,7 +69,7 @@ def asTask(
     start: Callable[[], Any], label: str, reactor: Any
 ) -> tuple[Deferred[Any], Callable[[], object]]:
     """Run a handler as an asyncio task. Gives its real end, and the way to cancel it."""
-    loop = getattr(reactor, "_asyncioEventloop", None)
+    loop = asyncioLoopOf(reactor)
     if loop is None:
         raise ToolError(
             f"{label}: asyncio=True needs the asyncio reactor (twistd --reactor=asyncio)"

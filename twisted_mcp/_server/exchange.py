@@ -3,27 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from secrets import token_hex
-from threading import RLock
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import Any, Protocol, cast
 
 from twisted.internet.defer import Deferred, maybeDeferred
-from twisted.logger import Logger
 from twisted.python.failure import Failure
 
-from .._async.threads import onReactorThread
-from .._toolset.caller import Caller, Peer
-from .._visibility.requestlog import logRequest
+from .._toolset.caller import Caller
 from .._wire.codec import JSON, Unencodable
-from .._wire.errors import INTERNAL_ERROR, ProtocolError
-from .._wire.messages import TASKS, RequestId, errorReply, isId, notification
-from .throttle import Throttle
+from .._wire.errors import ProtocolError
+from .._wire.messages import RequestId, errorReply
+from .updates import Updates
 
-if TYPE_CHECKING:
-    from .session import Session
-
-_log = Logger("twisted_mcp")
-
+# A result that is there at once needs no Deferred, and most are.
 Outcome = JSON | Deferred[JSON]
 
 
@@ -43,41 +34,63 @@ class Channel(Protocol):
         """Have the peer drop its connection and resume later, if it can."""
 
 
+class Owner(Protocol):
+    """Who keeps an exchange while it is open."""
+
+    def hold(self, exchange: Exchange) -> None:
+        """It has to wait for its result."""
+
+    def release(self, exchange: Exchange) -> None:
+        """It was held, and is about to send its answer."""
+
+    def finished(self) -> None:
+        """One that was held has sent its answer, and cancelled its work."""
+
+    def explain(self, failure: Failure, method: str) -> ProtocolError:
+        """What the client may be told of a failure."""
+
+
 class Exchange:
-    peer: Peer
-    params: JSON
-    meta: JSON
+    """Keeps the promise that a request gets exactly one answer, unless it was cancelled.
+
+    A result, a failure, a cancellation and a shutdown may all come, in any order. The first
+    settles the exchange, and nothing is sent after it. Work that is still going on is cancelled
+    only then, since it could otherwise catch the cancellation and answer in its place.
+
+    `params` and `caller` are for the record, and are as they came or as middleware left them.
+    `size` is the bytes of the message, which count against the limits while it is open.
+    """
+
     # Class defaults, since most requests never change them.
     settled = False
-    began = 0.0
-    detaching = False
-    # Set by a request that lasts until it is ended, to answer it gracefully.
-    conclude: Callable[[], object] | None = None
-    _waitingFor: Deferred[JSON] | None = None
-    _outbox: Throttle[JSON] | None = None
-    _progress = float("-inf")
+    _work: Deferred[JSON] | None = None
+    _updates: Updates | None = None
+    _observer: Callable[[JSON | None], object] | None = None
+    _concluding = False
+    _conclude: Callable[[], object] | None = None
 
     def __init__(
         self,
-        session: Session,
+        owner: Owner,
         channel: Channel,
         id: RequestId,
         method: str,
-        size: int,
+        params: Any,
         caller: Caller | None,
+        size: int,
     ) -> None:
-        self.session = session
-        self.core = session.core
+        self._owner = owner
         self.channel = channel
         self.id = id
         self.method = method
-        self.size = size
+        self.params = params
         self.caller = caller
+        self.size = size
 
-    def wait(self, outcome: Deferred[JSON]) -> None:
-        self._waitingFor = outcome
-        self.session.opened(self)
-        outcome.addCallbacks(self.answer, self.fail)
+    @property
+    def isOpen(self) -> bool:
+        """Whether it is waiting for its result, and so counts against the limits."""
+        return self._work is not None
 
     def answer(self, result: JSON) -> None:
         if not self.settled:
@@ -85,91 +98,68 @@ class Exchange:
 
     def fail(self, failure: Failure) -> None:
         if not self.settled:
-            self._settle(errorReply(self.id, self._explain(failure)))
+            self._settle(errorReply(self.id, self._owner.explain(failure, self.method)))
 
     def cancel(self, error: ProtocolError | None = None) -> None:
         """Stop the work, having answered with `error`, or not at all."""
         if not self.settled:
             self._settle(None if error is None else errorReply(self.id, error))
 
-    def outbox(self) -> Throttle[JSON]:
-        if self._outbox is None:
-            self._outbox = Throttle(self.core.reactor, self._deliver, self.channel.congested)
-            self._reporting = RLock()
-        return self._outbox
+    def wait(self, work: Deferred[JSON]) -> None:
+        """Stay open until `work` gives the answer."""
+        self._work = work
+        self._owner.hold(self)
+        work.addCallbacks(self.answer, self.fail)
 
-    def progress(self, report: JSON) -> None:
-        token = self.meta.get("progressToken")
-        outbox = self.outbox()
-        # Progress must only rise, even from several threads.
-        with self._reporting:
-            if isId(token) and report["progress"] > self._progress and not self.settled:
-                self._progress = report["progress"]
-                params = {"progressToken": token, **report}
-                outbox.post(notification("notifications/progress", params), "progress")
+    def updates(self, reactor: Any) -> Updates:
+        """The way to send progress and logs. Ask for it on the reactor's thread."""
+        if self._updates is None:
+            self._updates = Updates(reactor, self._send, self.channel.congested)
+        return self._updates
 
-    def log(self, entry: JSON) -> None:
-        if not self.settled:
-            self.outbox().post(notification("notifications/message", entry))
+    def rewritten(self, params: JSON, caller: Caller | None) -> None:
+        """Record what middleware has made of the request."""
+        self.params, self.caller = params, caller
 
-    def reconnect(self, delay: float) -> None:
-        if not onReactorThread(self.core.reactor):
-            self.core.reactor.callFromThread(self.reconnect, delay)
-        elif not self.settled:
-            self.channel.reconnect(delay)
+    def observe(self, observer: Callable[[JSON | None], object]) -> None:
+        """Call `observer` with the reply once it is sent, or with `None` if there is none."""
+        self._observer = observer
 
-    def detach(self) -> bool:
-        """Have the call become a task, if it can."""
-        self.detaching = self.method == "tools/call" and self.followsTasks()
-        return self.detaching
+    def onConclude(self, conclude: Callable[[], object]) -> None:
+        """For a request with no end of its own: how to bring it to its result."""
+        self._conclude = conclude
+        if self._concluding:
+            self.conclude()
 
-    def followsTasks(self) -> bool:
-        return self.peer.revision.stateless and self.peer.declares("extensions", TASKS)
+    def conclude(self) -> None:
+        """If this has no end of its own, or later turns out to have none, have it answer."""
+        self._concluding = True
+        conclude, self._conclude = self._conclude, None
+        if conclude is not None and not self.settled:
+            conclude()
 
-    def logUnexpected(self, failure: Failure, doing: str) -> str:
-        """Log a traceback, and give the words by which the client can refer to it."""
-        reference = token_hex(4)
-        if self.core.onUnexpected is not None:
-            self.core.onUnexpected(failure, reference)
-        else:
-            _log.failure(
-                "{doing!r} failed [{reference}]", failure, doing=doing, reference=reference
-            )
-        return f"see {reference} in the server's log"
-
-    def _explain(self, failure: Failure) -> ProtocolError:
-        """What the client may be told of a failure."""
-        if isinstance(failure.value, ProtocolError):
-            return failure.value
-        reference = self.logUnexpected(failure, self.method)
-        return ProtocolError(INTERNAL_ERROR, f"internal error; {reference}")
-
-    def _deliver(self, message: JSON) -> None:
+    def _send(self, message: JSON) -> None:
         if not self.settled:
             self.channel.send(message)
 
-    def _settle(self, message: JSON | None) -> None:
-        if self._outbox is not None:
-            self._outbox.close(flush=message is not None)
-            if self._outbox.dropped and message is not None:
-                data = f"{self._outbox.dropped} log messages were dropped: they came too fast"
-                self._deliver(
-                    notification("notifications/message", {"level": "warning", "data": data})
-                )
+    def _settle(self, reply: JSON | None) -> None:
+        if self._updates is not None:
+            self._updates.close(flush=reply is not None)
         self.settled = True
-        waitingFor, self._waitingFor = self._waitingFor, None
-        if waitingFor is not None:
-            self.session.forget(self)
+        work = self._work
+        if work is not None:
+            self._work = None
+            self._owner.release(self)
         try:
-            self.channel.reply(message)
+            self.channel.reply(reply)
         except Unencodable:
-            message = errorReply(self.id, self._explain(Failure()))
-            self.channel.reply(message)
-        if self.core.settings.logRequests:
-            logRequest(self, message)
-        if waitingFor is not None:
-            waitingFor.cancel()
-            self.session.checkDrained()
+            reply = errorReply(self.id, self._owner.explain(Failure(), self.method))
+            self.channel.reply(reply)
+        if self._observer is not None:
+            self._observer(reply)
+        if work is not None:
+            work.cancel()
+            self._owner.finished()
 
 
 def eventually(function: Callable[..., Outcome], *arguments: Any) -> Deferred[JSON]:

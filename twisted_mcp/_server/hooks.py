@@ -1,109 +1,86 @@
-"""Start-up and shut-down hooks, and the requests that wait for the former."""
+"""Running one start-up or shut-down hook."""
 
-from collections import OrderedDict
-from collections.abc import Callable
 from typing import Any
 
-from twisted.internet.defer import Deferred, fail, succeed
+from twisted.internet.defer import Deferred, TimeoutError, maybeDeferred
 from twisted.logger import Logger
+from twisted.python.failure import Failure
 
+from .._async.timers import Timer
 from .._toolset.errors import ToolError
 from .._toolset.handler import Handler
-from .._toolset.registry import Registry
-from .._wire.errors import BUSY, INTERNAL_ERROR, ProtocolError
-from .catalog import refuseUnbound
+from .limiter import UNLIMITED
+from .parts import GRACE_SECONDS
+from .runner import Runner
 
 _log = Logger("twisted_mcp")
 
-_FAILED = "the server failed to start; the cause is in the server's log"
+# A start-up hook that has taken this long is named in the log, and again each time that doubles.
+SLOW_SECONDS = 5.0
 
 
-class Hooks:
-    """One life of a server's toolsets: each is started once, and stopped once."""
+class HookRunner:
+    """Gives a start-up hook all the time that it takes, and each shut-down hook `seconds`."""
 
-    def __init__(self, catalog: Registry, run: Callable[[Handler], Deferred[Any]]) -> None:
-        self._catalog = catalog
-        self._run = run
-        self._started: dict[Registry, None] = {}
-        self._starting = False
-        # The start-up hook that is running, or ran last.
-        self._current: Deferred[Any] = succeed(None)
-        self._waiting: OrderedDict[Deferred[None], None] = OrderedDict()
-        # The code and the message for every request, once none can be served.
-        self._refusal: tuple[int, str] | None = None
-        self.failed = False
-        self.ready = False
+    def __init__(self, reactor: Any, runner: Runner, seconds: float) -> None:
+        self._reactor = reactor
+        self._runner = runner
+        self._seconds = max(seconds, GRACE_SECONDS)
+        self._isClosing = False
+        self._deadlines: set[Timer] = set()
 
-    def start(self) -> None:
-        """Start what has not been started: at first every toolset, later those newly mounted."""
-        if not self._starting and self._refusal is None:
-            self._starting, self.ready = True, False
-            Deferred.fromCoroutine(self._startAll())
+    def startUp(self, hook: Handler) -> Deferred[Any]:
+        waited = SLOW_SECONDS
 
-    def whenReady(self) -> Deferred[None]:
-        if self.ready:
-            return succeed(None)
-        if self._refusal is not None:
-            return fail(ProtocolError(*self._refusal))
-        waiting: Deferred[None] = Deferred(self._waiting.pop)
-        self._waiting[waiting] = None
-        return waiting
+        def remind() -> None:
+            nonlocal waited
+            _log.warn(
+                "Still waiting for {hook}, after {seconds:g} s", hook=hook.label, seconds=waited
+            )
+            reminder.set(waited)
+            waited *= 2
 
-    async def stop(self, reactor: Any, timeout: float) -> None:
-        """Stop the started toolsets, last first. A hook that fails or hangs stops no other."""
-        self.ready = False
-        self._refusal = self._refusal or (BUSY, "the server is shutting down")
-        self._current.cancel()
-        self._release()
-        deadline = reactor.seconds() + timeout
-        while self._started:
-            for hook in reversed(self._started.popitem()[0].shutdown):
-                try:
-                    await self._run(hook).addTimeout(max(deadline - reactor.seconds(), 0), reactor)
-                except BaseException:
-                    _log.failure("{hook} failed", hook=hook.label)
+        def ended(outcome: Any) -> Any:
+            reminder.cancel()
+            return outcome
 
-    async def _startAll(self) -> None:
-        late = bool(self._started)
-        # Looked for again and again, since a hook may mount more.
-        while self._refusal is None and (unstarted := self._unstarted()):
-            try:
-                for registry in unstarted:
-                    await self._startOne(registry)
-            except BaseException as error:
-                if self._refusal is not None:
-                    break
-                if isinstance(error, ToolError):
-                    _log.critical("Cannot start: {reason}", reason=str(error))
-                else:
-                    _log.failure("A start-up hook failed")
-                if late:
-                    self._unmount(registry)
-                else:
-                    self.failed = True
-                    self._refusal = INTERNAL_ERROR, _FAILED
-        self._starting, self.ready = False, self._refusal is None
-        self._release()
+        reminder = Timer(self._reactor, remind)
+        running = self._run(hook)
+        reminder.set(waited)
+        return running.addBoth(ended)
 
-    def _unstarted(self) -> list[Registry]:
-        return [each for each in self._catalog.family() if each not in self._started]
+    def shutDown(self, hook: Handler) -> Deferred[None]:
+        """Never fails, so that no hook keeps another from its turn."""
 
-    async def _startOne(self, registry: Registry) -> None:
-        for hook in (*registry.startup, *registry.shutdown):
-            refuseUnbound(hook)
-        for hook in registry.startup:
-            self._current = self._run(hook)
-            await self._current
-        self._started[registry] = None
+        def ended(outcome: Any) -> None:
+            if isinstance(outcome, Failure):
+                late = TimeoutError(f"it was cancelled after {self._seconds:g} s")
+                cause = outcome if deadline.isSet else Failure(late)
+                _log.failure("{hook} failed", cause, hook=hook.label)
+            deadline.cancel()
+            self._deadlines.discard(deadline)
 
-    def _unmount(self, broken: Registry) -> None:
-        """Undo the mounts that brought in a toolset that cannot start."""
-        for parent in self._started:
-            for child, _ in list(parent.mounts):
-                if child not in self._started and broken in child.family():
-                    parent.unmount(child)
+        running = self._run(hook)
+        deadline = Timer(self._reactor, running.cancel)
+        deadline.set(self._seconds)
+        self._deadlines.add(deadline)
+        return running.addBoth(ended)
 
-    def _release(self) -> None:
-        # A request that is let go may mount a toolset, and then the rest wait on.
-        while self._waiting and (self.ready or self._refusal is not None):
-            self.whenReady().chainDeferred(self._waiting.popitem(last=False)[0])
+    def closeWithin(self, seconds: float) -> None:
+        """Give each shut-down hook `seconds` from now on. A later call can only hurry them."""
+        seconds = max(seconds, GRACE_SECONDS)
+        self._seconds = min(seconds, self._seconds) if self._isClosing else seconds
+        self._isClosing = True
+        for deadline in self._deadlines:
+            deadline.within(self._seconds)
+
+    def _run(self, hook: Handler) -> Deferred[Any]:
+        keywords = {"reactor": self._reactor} if hook.takesReactor else {}
+        return maybeDeferred(self._runner.run, hook, keywords, UNLIMITED)
+
+
+def logFailedStart(failure: Failure) -> None:
+    if failure.check(ToolError):
+        _log.critical("Cannot start: {reason}", reason=str(failure.value))
+    else:
+        _log.failure("A start-up hook failed", failure)

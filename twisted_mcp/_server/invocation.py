@@ -1,155 +1,156 @@
-"""A request that runs a tool, a prompt or a resource, and what each way of ending means."""
-
-from __future__ import annotations
+"""Running a tool, a prompt or a resource for a request."""
 
 from typing import Any
 
-from twisted.internet.defer import CancelledError, Deferred
+import attrs
+from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.python.failure import Failure
 
 from .._schema.shape import Mismatch
 from .._toolset.call import Call
-from .._toolset.caller import permits
 from .._toolset.entry import Entry
-from .._toolset.errors import CannotAsk, ToolError
+from .._toolset.errors import ToolError
+from .._toolset.handler import Handler
 from .._toolset.questions import QuestionLog
 from .._wire.codec import JSON
-from .._wire.errors import (
-    FORBIDDEN,
-    INTERNAL_ERROR,
-    INVALID_PARAMS,
-    ProtocolError,
-    missingCapability,
-)
-from .._wire.messages import TASKS
-from .exchange import Exchange, Outcome
-from .requeststate import RequestState
-from .runner import TimedOut
+from .._wire.errors import INVALID_PARAMS, ProtocolError
+from .callcontext import CallContext
+from .catalog import authorize
+from .exchange import Outcome
+from .execution import TimedOut
+from .extensions import Extensions
+from .request import ClientRequest
+from .requeststate import RequestState, RequestStates
+from .results import Results
+from .runner import Runner
+from .settings import CoreSettings
 
 
-def authorize(exchange: Exchange, entry: Entry) -> None:
-    if not permits(exchange.caller, entry.scopes):
-        scopes = sorted(entry.scopes)
-        message = f"{entry.handler.label} needs the scopes: {' '.join(scopes)}"
-        raise ProtocolError(FORBIDDEN, message, {"scopes": scopes})
+@attrs.frozen
+class _Conversation:
+    """A run of a handler that has a `Call`, and so may stop in order to be run again."""
+
+    request: ClientRequest
+    arguments: JSON
+    state: RequestState
+    questions: QuestionLog
+    context: CallContext
 
 
-def demandTasks(exchange: Exchange, what: str) -> None:
-    if not exchange.followsTasks():
-        reason = f"{what} needs a client with the extension {TASKS}"
-        raise missingCapability({"extensions": {TASKS: {}}}, reason)
+@attrs.frozen(eq=False)
+class Invocations:
+    """Checks scopes and arguments, runs the handler, and says what came of it."""
 
+    _runner: Runner
+    _results: Results
+    _states: RequestStates
+    _extensions: Extensions
+    _reactor: Any
+    _settings: CoreSettings
 
-class Invocation:
-    _interview: QuestionLog | None = None
-
-    def __init__(self, exchange: Exchange, entry: Entry, target: str) -> None:
-        self._exchange = exchange
-        self._entry = entry
-        self._target = target
-
-    def run(self, arguments: JSON, task: str | None = None) -> Outcome:
-        exchange, entry = self._exchange, self._entry
-        handler, core = entry.handler, exchange.core
+    def run(self, request: ClientRequest, entry: Entry, target: str, arguments: JSON) -> Outcome:
+        """`target` is the name or the URI that was asked for."""
+        handler = entry.handler
         if entry.scopes:
-            authorize(exchange, entry)
-        if task == "required":
-            demandTasks(exchange, handler.label)
-        self._arguments = arguments
-        call = None
-        if handler.callParameter is not None or "requestState" in exchange.params:
-            self._replay = RequestState(exchange, self._target, arguments)
-            self._interview = QuestionLog(self._replay.answers)
-        try:
+            authorize(request.caller, entry)
+        if entry.extensionOptions:
+            self._extensions.checkCall(request, entry)
+        talk, given = None, arguments
+        if handler.callParameter is not None or "requestState" in request.params:
+            talk = self._converse(request, entry, target, arguments)
             # A handler may change what it is given, and its next run must start from what was sent.
-            given = arguments if self._interview is None else _copied(arguments)
-            keywords = entry.prepare(given, core.settings.ignoreExtras)
+            given = _copied(arguments)
+        try:
+            keywords = entry.invoker.prepare(given, request.params, self._settings.ignoreExtras)
         except Mismatch as mismatch:
             problems = mismatch.explain("argument", "the input")
             return entry.refuse(INVALID_PARAMS, f"{handler.label}: {problems}")
         except RecursionError:
             return entry.refuse(INVALID_PARAMS, f"{handler.label}: the input is nested too deeply")
         except BaseException:
-            return self._failed(Failure())
-        if task is not None and exchange.detach():
-            return self._detached({})
-        if handler.callParameter is not None:
-            # Made here, since threads that raced to make it could each make one.
-            exchange.outbox()
-            call = keywords[handler.callParameter] = Call(exchange, self._interview)
+            return self._failed(Failure(), entry, talk)
+        if entry.extensionOptions:
+            taken = self._extensions.takeCall(request, entry, arguments)
+            if taken is not None:
+                return taken
+        onStop = None
+        if talk is not None and handler.callParameter is not None:
+            questions = talk.questions if entry.invoker.asksByReplay else None
+            keywords[handler.callParameter] = Call(talk.context, questions)
+            onStop = talk.context.cancel
         try:
-            outcome = core.runner.run(handler, keywords, exchange.session.gates, call)
+            value = self._runner.run(handler, keywords, request.share, entry.toolset, onStop)
         except BaseException:
-            return self._failed(Failure())
-        if type(outcome) is Deferred:
-            return outcome.addCallbacks(self._returned, self._failed)
-        return self._returned(outcome)
-
-    def _returned(self, value: Any) -> Outcome:
-        if self._interview is not None:
-            if self._interview.wasIgnored():
-                return self._ignored(self._interview)
-            if suspended := self._suspended():
-                return suspended
-        try:
-            return self._entry.present(value, self._target)
-        except Mismatch as mismatch:
-            label = self._entry.handler.label
-            reference = self._exchange.logUnexpected(Failure(mismatch), label)
-            problems = mismatch.explain("field", "the value")
-            return self._entry.refuse(
-                INTERNAL_ERROR, f"{label} gave a bad result: {problems}; {reference}"
+            return self._failed(Failure(), entry, talk)
+        if type(value) is Deferred:
+            return value.addCallbacks(
+                self._returned, self._failed, (entry, target, talk), {}, (entry, talk)
             )
-        except BaseException:
-            return self._failed(Failure())
+        if talk is None:
+            return self._results.ofValue(value, entry, target)
+        return self._returned(value, entry, target, talk)
 
-    def _failed(self, failure: Failure) -> Outcome:
+    async def consult(
+        self, request: ClientRequest, entry: Entry, handler: Handler, keywords: dict[str, Any]
+    ) -> Any:
+        """The value of an entry's completer or listing, which cannot ask questions."""
+        onStop = None
+        if handler.callParameter is not None:
+            context = CallContext(request, self._reactor, self._extensions)
+            keywords[handler.callParameter], onStop = Call(context, None), context.cancel
+        try:
+            return await maybeDeferred(
+                self._runner.run, handler, keywords, request.share, entry.toolset, onStop
+            )
+        except ToolError as error:
+            raise ProtocolError(INVALID_PARAMS, str(error)) from None
+
+    def _converse(
+        self, request: ClientRequest, entry: Entry, target: str, arguments: JSON
+    ) -> _Conversation:
+        if entry.invoker.asksByReplay:
+            state = self._states.read(request, target, arguments)
+        else:
+            state = RequestState([], 0, {})
+        context = CallContext(request, self._reactor, self._extensions)
+        return _Conversation(request, arguments, state, QuestionLog(state.answers), context)
+
+    def _returned(
+        self, value: Any, entry: Entry, target: str, talk: _Conversation | None
+    ) -> Outcome:
+        if talk is not None:
+            if talk.questions.wasIgnored():
+                # Asking now would make it look as if the answer counted.
+                talk.questions.close()
+                return self._results.ofIgnoredQuestion(entry)
+            if (suspended := self._suspended(entry, talk)) is not None:
+                return suspended
+        return self._results.ofValue(value, entry, target)
+
+    def _failed(self, failure: Failure, entry: Entry, talk: _Conversation | None) -> Outcome:
         failure = _firstCause(failure)
-        error, label = failure.value, self._entry.handler.label
-        if not isinstance(error, TimedOut) and (suspended := self._suspended()):
-            return suspended
-        if isinstance(error, ProtocolError):
-            raise error
-        if isinstance(error, CannotAsk):
-            raise missingCapability(error.capabilities, f"{label}: {error}")
-        if isinstance(error, ToolError):
-            code = INTERNAL_ERROR if isinstance(error, TimedOut) else INVALID_PARAMS
-            return self._entry.refuse(code, str(error))
-        if isinstance(error, CancelledError):
-            return self._entry.refuse(INTERNAL_ERROR, f"{label} was cancelled")
-        reference = self._exchange.logUnexpected(failure, label)
-        exposed = self._exchange.core.settings.exposeErrors
-        if exposed is True or (exposed and isinstance(error, tuple(exposed))):
-            label += f": {type(error).__name__}: {failure.getErrorMessage()}"
-            return self._entry.refuse(INTERNAL_ERROR, f"{label}; {reference}")
-        return self._entry.refuse(INTERNAL_ERROR, f"{label} failed; {reference}")
+        if talk is not None and not isinstance(failure.value, TimedOut):
+            suspended = self._suspended(entry, talk)
+            if suspended is not None:
+                return suspended
+        return self._results.ofFailure(failure, entry)
 
-    def _ignored(self, interview: QuestionLog) -> JSON:
-        """Asking now would make it look as if the answer counted."""
-        interview.close()
-        label = self._entry.handler.label
-        reason = f"{label} did not wait for its question; write `await call.ask(...)`"
-        reference = self._exchange.logUnexpected(Failure(RuntimeError(reason)), label)
-        return self._entry.refuse(INTERNAL_ERROR, f"{reason}; {reference}")
+    def _suspended(self, entry: Entry, talk: _Conversation) -> Outcome | None:
+        """The outcome for a handler that has asked a question, or to be detached.
 
-    def _suspended(self) -> Outcome | None:
-        """Judged by the record, not by how the handler ended, so that it cannot swallow one."""
-        if self._interview is None:
-            return None
-        self._interview.close()
-        if self._interview.open:
-            return self._replay.inputRequired(self._interview)
-        if self._exchange.detaching and not self._exchange.settled:
-            return self._detached(self._interview.taken)
+        That is judged by what it did and not by how it ended, so it cannot swallow either.
+        """
+        request, questions, continuer = talk.request, talk.questions, talk.context.continuer
+        questions.close()
+        if questions.open:
+            return self._states.inputRequired(request, talk.state, questions)
+        if continuer is not None and not request.exchange.settled:
+            return continuer.continueCall(request, entry, talk.arguments, questions.taken)
         return None
-
-    def _detached(self, answers: JSON) -> Outcome:
-        tasks = self._exchange.core.backing.tasks
-        return tasks.create(self._exchange, self._target, self._arguments, answers)
 
 
 def _copied(value: Any) -> Any:
-    """Several times quicker than `deepcopy`, which JSON has no need of."""
+    """Several times quicker than `deepcopy`, which does more than JSON needs."""
     if type(value) is dict:
         return {name: _copied(member) for name, member in value.items()}
     if type(value) is list:

@@ -1,118 +1,115 @@
-"""Starting a server, closing it in order, and who is told."""
+"""Starting a server, and closing it in order."""
 
-from __future__ import annotations
+from typing import Any
 
-from collections import defaultdict
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
-
-from twisted.internet.defer import Deferred, DeferredList, maybeDeferred, succeed
-from twisted.logger import Logger
+from twisted.internet.defer import Deferred, DeferredList, fail, succeed
+from twisted.python.failure import Failure
 
 from .._async.once import Once
+from .._toolset.errors import ToolError
 from .._toolset.handler import Handler
-from .hooks import Hooks
-from .throttle import Throttle
+from .._wire.errors import INTERNAL_ERROR, ProtocolError, shuttingDown
+from .hooks import HookRunner, logFailedStart
+from .parts import Part
+from .toolsets import Toolsets
 
-if TYPE_CHECKING:
-    from .dispatcher import Core
-
-_log = Logger("twisted_mcp")
-
-# What flushing and shut-down hooks get when there is no time to drain.
-GRACE_SECONDS = 2.0
-
-
-class Closable(Protocol):
-    def close(self, drain: float) -> Deferred[None]:
-        """Finish within `drain` seconds. A later call with less time hurries an earlier one."""
+_FAILED = "the server failed to start; the cause is in the server's log"
 
 
 class Lifecycle:
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self.hooks = Hooks(core.catalog, self._runHook)
-        # What has to end before the shut-down hooks run: connections, and lasting parts.
-        self.attached: set[Closable] = set()
-        self.parts: set[Closable] = set()
-        self.observers: defaultdict[str, list[Callable[..., object]]] = defaultdict(list)
-        self.closed = False
-        self._started = False
-        self._services = 0
-        self._trigger: Any = None
-        self._closing: Once[None] | None = None
+    """One life of a server.
+
+    It starts the toolsets and then the parts, while requests wait. It closes by draining every
+    part at once, and then stopping the parts and the toolsets, last first.
+    """
+
+    def __init__(self, toolsets: Toolsets, hooks: HookRunner) -> None:
+        self._toolsets = toolsets
+        self._hooks = hooks
+        self._parts: list[Part] = []
+        self._startedParts: list[Part] = []
+        self._startingPart: Deferred[Any] = succeed(None)
+        # Fires when the start has succeeded, failed or been given up.
+        self._decided: Once[None] = Once()
+        self.begun: Once[None] = Once()
+        self.ready = False
+        self.failed = False
+        self.closing: Once[None] = Once()
+        self.closed: Once[None] = Once()
+
+    def add(self, part: Part) -> None:
+        """A part that comes once the server is ready is started at once."""
+        self._parts.append(part)
+        if self.ready:
+            self._startPart(part).addErrback(logFailedStart)
 
     def start(self) -> Deferred[None]:
-        """Fires when requests can be served."""
-        if not self._started and not self.closed:
-            core = self._core
-            self._started = True
-            core.notices = Throttle(core.reactor, core.announce, lambda: False)
-            if not self._services and hasattr(core.reactor, "addSystemEventTrigger"):
-                # No service owns it, as in someone else's Site, so the reactor does.
-                self._trigger = core.reactor.addSystemEventTrigger(
-                    "before", "shutdown", self._reactorStopping
-                )
-            self.tell("starting")
-            self.hooks.start()
-        return self.hooks.whenReady()
+        """Start, unless that has begun. Gives `whenReady`."""
+        if not self.begun.happened and not self.closing.happened:
+            self.begun.fire(None)
+            Deferred.fromCoroutine(self._start()).addErrback(self._startFailed)
+        return self.whenReady()
 
-    def mounted(self) -> None:
-        if self._started and not self.closed:
-            self.hooks.start()
+    def whenReady(self) -> Deferred[None]:
+        """Fires when requests can be served, or fails with what they are to be told."""
+        if self.ready:
+            return succeed(None)
+        if not self._decided.happened:
+            return self._decided.wait().addCallback(lambda _: self.whenReady())
+        return fail(ProtocolError(INTERNAL_ERROR, _FAILED) if self.failed else shuttingDown())
 
-    def retain(self) -> Deferred[None]:
-        """A service has started. The server lives until the last one stops."""
-        if self.closed and self._closing is None:
-            self.closed = self._started = False
-            self.hooks = Hooks(self._core.catalog, self._runHook)
-        self._services += 1
-        self._removeTrigger()
-        return self.start()
-
-    def release(self, drain: float) -> Deferred[None]:
-        self._services -= 1
-        return succeed(None) if self._services else self.close(drain)
+    def isBusy(self) -> bool:
+        return any(part.isBusy() for part in self._parts)
 
     def close(self, drain: float) -> Deferred[None]:
-        first, self.closed = not self.closed, True
-        if first:
-            self._closing = Once()
-        closing = self._closing
-        if closing is None:
-            return succeed(None)
-        closed = closing.wait()
-        self._removeTrigger()
-        detached = DeferredList([each.close(drain) for each in [*self.attached, *self.parts]])
-        if first:
-            Deferred.fromCoroutine(self._finish(detached, drain, closing))
-        return closed
+        """Give open work `drain` seconds. A later call with less time hurries an earlier one."""
+        if not self.closed.happened:
+            isFirst = not self.closing.happened
+            self.closing.fire(None)
+            self._hooks.closeWithin(drain)
+            drained = DeferredList([part.drain(drain) for part in list(self._parts)])
+            if isFirst:
+                Deferred.fromCoroutine(self._stop(drained))
+        return self.closed.wait()
 
-    def tell(self, event: str, *arguments: Any) -> None:
-        for observer in list(self.observers[event]):
-            with _log.failuresHandled("An observer of {event} failed", event=event):
-                observer(*arguments)
+    async def _start(self) -> None:
+        await self._toolsets.startAll()
+        for part in self._parts:
+            if not self._decided.happened:
+                self._startingPart = self._startPart(part)
+                await self._startingPart
+        self.ready = not self._decided.happened
+        self._decided.fire(None)
 
-    async def _finish(self, detached: Deferred[Any], drain: float, closing: Once[None]) -> None:
-        core = self._core
-        await detached
-        await self.hooks.stop(core.reactor, max(drain, GRACE_SECONDS))
-        notices, core.notices = core.notices, None
-        if notices is not None:
-            notices.close(flush=False)
-        core.runner.threads.stop()
-        self.tell("closed")
-        self._closing = None
-        closing.fire(None)
+    def _startPart(self, part: Part) -> Deferred[Any]:
+        def plainly(failure: Failure) -> None:
+            failure.trap(ValueError)
+            raise ToolError(str(failure.value)) from failure.value
 
-    def _runHook(self, hook: Handler) -> Deferred[Any]:
-        return maybeDeferred(self._core.runner.run, hook, {}, (), None)
+        self._startedParts.append(part)
+        starting = self._hooks.startUp(Handler(part.start, f"the start of {part.label}"))
+        return starting.addErrback(plainly)
 
-    def _reactorStopping(self) -> Deferred[None]:
-        self._trigger = None
-        return self.close(self._core.settings.drainTimeout)
+    def _startFailed(self, failure: Failure) -> None:
+        # Otherwise closing has cancelled the start, and stops the parts itself.
+        if not self._decided.happened:
+            logFailedStart(failure)
+            self.failed = True
+            Deferred.fromCoroutine(self._stopParts()).addBoth(self._decided.fire)
 
-    def _removeTrigger(self) -> None:
-        trigger, self._trigger = self._trigger, None
-        if trigger is not None:
-            self._core.reactor.removeSystemEventTrigger(trigger)
+    async def _stop(self, drained: Deferred[Any]) -> None:
+        await drained
+        if self.failed:
+            await self._decided.wait()
+        self.ready = False
+        self._decided.fire(None)
+        self._toolsets.cancelStarts()
+        self._startingPart.cancel()
+        await self._stopParts()
+        await self._toolsets.stopAll()
+        self.closed.fire(None)
+
+    async def _stopParts(self) -> None:
+        while self._startedParts:
+            part = self._startedParts.pop()
+            await self._hooks.shutDown(Handler(part.stop, f"the stop of {part.label}"))

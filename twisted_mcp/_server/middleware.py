@@ -1,24 +1,30 @@
-"""Wrapping requests, and the rate limiter that does."""
+"""The user's middleware, and what it sees of a request."""
 
-from __future__ import annotations
-
-from collections import OrderedDict
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import attrs
 from twisted.internet.defer import CancelledError, Deferred, fail, maybeDeferred
-from zope.interface import implementer
+from zope.interface import Interface
 
 from .._toolset.caller import Caller
 from .._wire.codec import JSON, decode, encode
-from .._wire.errors import RATE_LIMITED, ProtocolError
-from .._wire.messages import TARGETS, optional
-from ..interfaces import IMiddleware
-from .exchange import Exchange, Outcome, eventually
+from .._wire.messages import optional
+from .catalog import Catalog
+from .exchange import eventually
+from .methods import MethodTable
+from .request import ClientRequest, Handle
 
-MAX_CLIENTS = 100_000
+
+@attrs.define(eq=False)
+class Background:
+    """What the library's own middleware needs besides the public face of a `Request`."""
+
+    received: ClientRequest
+    methods: MethodTable
+    catalog: Catalog
+    seconds: Callable[[], float]
 
 
 @attrs.define(eq=False)
@@ -27,73 +33,98 @@ class Request:
 
     params: JSON
     caller: Caller | None
-    _exchange: Exchange = attrs.field(repr=False)
+    _background: Background = attrs.field(repr=False)
 
     @property
     def method(self) -> str:
         """Such as `tools/call`."""
-        return self._exchange.method
+        return self._background.received.method
 
     @property
     def id(self) -> int | str:
         """The JSON-RPC id."""
-        return self._exchange.id
+        return self._background.received.exchange.id
 
     @property
     def target(self) -> str | None:
-        """The name of the tool or prompt, the URI of the resource, or the id of the task."""
-        target = self.params.get(TARGETS.get(self.method, ""))
+        """What it acts on, such as the name of the tool or the URI of the resource."""
+        member = self._background.methods.targetOf(self.method)
+        target = None if member is None else self.params.get(member)
         return target if isinstance(target, str) else None
 
     @property
     def revision(self) -> str:
         """The revision of MCP that the client speaks."""
-        return self._exchange.peer.revision.name
+        return self._background.received.peer.revision.name
+
+
+def backgroundOf(request: Request) -> Background:
+    return request._background
 
 
 Proceed = Callable[[Request], Deferred[JSON]]
 Middleware = Callable[[Request, Proceed], Any]
 
 
-def throughMiddleware(
-    layers: Sequence[Middleware | IMiddleware],
-    exchange: Exchange,
-    innermost: Callable[[Exchange], Outcome],
-) -> Deferred[JSON]:
-    unfinished: set[Deferred[JSON]] = set()
+class IMiddleware(Interface):
+    """Wraps every request. A plain function of the same signature will do."""
 
-    def proceed(depth: int, request: Request) -> Deferred[JSON]:
-        if depth < len(layers):
-            return maybeDeferred(layers[depth], request, partial(proceed, depth + 1)).addCallback(
-                _checked
+    def __call__(request: Request, proceed: Proceed) -> Any:
+        """Give the request's result, usually that of `proceed(request)`.
+
+        Change the request first, change the result after, or raise `ProtocolError` to refuse.
+        """
+
+
+class MiddlewareChain:
+    """Runs a request through middleware, and guards the server against what that may do."""
+
+    def __init__(self, methods: MethodTable, catalog: Catalog, reactor: Any) -> None:
+        self._methods = methods
+        self._catalog = catalog
+        self._seconds = reactor.seconds
+
+    def run(
+        self, middleware: Sequence[Middleware], received: ClientRequest, handle: Handle
+    ) -> Deferred[JSON]:
+        exchange, layers = received.exchange, list(middleware)
+        unfinished: set[Deferred[JSON]] = set()
+
+        def proceed(depth: int, request: Request) -> Deferred[JSON]:
+            if depth < len(layers):
+                result = maybeDeferred(layers[depth], request, partial(proceed, depth + 1))
+                return result.addCallback(_checked)
+            if exchange.settled:
+                # A layer swallowed the cancellation; the work must not start all the same.
+                return fail(CancelledError())
+            params, caller = request.params, request.caller
+            exchange.rewritten(params, caller)
+            meta = optional(params, "_meta", dict)
+            work = eventually(
+                handle, attrs.evolve(received, params=params, meta=meta, caller=caller)
             )
-        if exchange.settled:
-            # A layer swallowed the cancellation; the work must not start all the same.
-            return fail(CancelledError())
-        exchange.params, exchange.caller = request.params, request.caller
-        exchange.meta = optional(request.params, "_meta", dict)
-        work = eventually(innermost, exchange)
-        unfinished.add(work)
-        return work.addBoth(finished, work)
+            unfinished.add(work)
+            return work.addBoth(finished, work)
 
-    def finished(outcome: Any, work: Deferred[JSON]) -> Any:
-        unfinished.discard(work)
-        if isinstance(outcome, dict) and exchange.method not in TARGETS:
-            # Lists hold the server's own definitions, which a layer must not be able to change.
-            return decode(encode(outcome))
-        return outcome
+        def finished(outcome: Any, work: Deferred[JSON]) -> Any:
+            unfinished.discard(work)
+            if isinstance(outcome, dict) and self._methods.targetOf(received.method) is None:
+                # Lists hold the server's own definitions, which a layer must not be able to change.
+                return decode(encode(outcome))
+            return outcome
 
-    def stopAbandoned(outcome: Any) -> Any:
-        for work in list(unfinished):
-            work.addErrback(lambda failure: None).cancel()
-        return outcome
+        def stopAbandoned(outcome: Any) -> Any:
+            for work in list(unfinished):
+                work.addErrback(lambda failure: None).cancel()
+            return outcome
 
-    # Copied, so that a request that is run again for its questions starts from what was sent.
-    params = {
-        name: value.copy() if type(value) is dict else value
-        for name, value in exchange.params.items()
-    }
-    return proceed(0, Request(params, exchange.caller, exchange)).addBoth(stopAbandoned)
+        # Copied, so that a request that is run again for its questions starts from what was sent.
+        params = {
+            name: value.copy() if type(value) is dict else value
+            for name, value in received.params.items()
+        }
+        background = Background(received, self._methods, self._catalog, self._seconds)
+        return proceed(0, Request(params, received.caller, background)).addBoth(stopAbandoned)
 
 
 def _checked(result: Any) -> JSON:
@@ -102,42 +133,3 @@ def _checked(result: Any) -> JSON:
             f"middleware must give a result, such as that of proceed(request), not {result!r}"
         )
     return result
-
-
-@implementer(IMiddleware)
-@attrs.define(eq=False)
-class RateLimit:
-    """Middleware that allows each client `calls` requests in `per` seconds, in bursts of as many.
-
-    A client is a caller where there is authentication, and otherwise a connection or, over HTTP,
-    an address. `key` can tell them apart in another way.
-    """
-
-    calls: int = attrs.field(validator=attrs.validators.gt(0))
-    per: float = attrs.field(default=1.0, validator=attrs.validators.gt(0))
-    methods: Collection[str] = attrs.field(
-        default=("tools/call", "prompts/get", "resources/read", "completion/complete"), kw_only=True
-    )
-    key: Callable[[Request], Hashable] | None = attrs.field(default=None, kw_only=True)
-    # When each client will have its whole allowance back, least recently seen first.
-    _refilled: OrderedDict[Hashable, float] = attrs.field(factory=OrderedDict, init=False)
-
-    def __call__(self, request: Request, proceed: Proceed) -> Deferred[JSON]:
-        if request.method in self.methods:
-            exchange = request._exchange
-            client = request.caller.name if request.caller else exchange.session.origin
-            self._spend(self.key(request) if self.key else client, exchange.core.reactor.seconds())
-        return proceed(request)
-
-    def _spend(self, client: Hashable, now: float) -> None:
-        while self._refilled and (
-            next(iter(self._refilled.values())) <= now or len(self._refilled) > MAX_CLIENTS
-        ):
-            self._refilled.popitem(last=False)
-        refilled = max(self._refilled.get(client, now), now) + self.per / self.calls
-        wait = round(refilled - now - self.per, 3)
-        if wait > 0:
-            message = f"more than {self.calls} requests in {self.per:g} s; try again in {wait:g} s"
-            raise ProtocolError(RATE_LIMITED, message, {"retryAfter": wait})
-        self._refilled[client] = refilled
-        self._refilled.move_to_end(client)

@@ -2,44 +2,61 @@
 
 from typing import Any
 
+import attrs
+
 from .._toolset.questions import QuestionLog
 from .._wire.codec import JSON
 from .._wire.errors import INTERNAL_ERROR, INVALID_PARAMS, ProtocolError
 from .._wire.messages import optional, required
-from .exchange import Exchange
-from .sealing import BadSeal
+from .request import ClientRequest
+from .sealing import BadSeal, Sealer
+from .settings import CoreSettings
 
 
+@attrs.frozen
 class RequestState:
-    def __init__(self, exchange: Exchange, target: str, arguments: JSON) -> None:
-        self._core = exchange.core
-        caller = exchange.caller and exchange.caller.name
-        self._binding: list[Any] = ["requestState", caller, exchange.method, target, arguments]
-        self._rounds = 0
-        self._heldByClient = exchange.peer.revision.stateless
-        self.answers: JSON = optional(exchange.params, "inputResponses", dict)
-        if exchange.params.get("requestState") is not None:
-            sealed = required(exchange.params, "requestState", str)
-            try:
-                self._rounds, earlier = self._core.sealer.open(sealed, self._binding, self._now())
-            except BadSeal as error:
-                raise ProtocolError(INVALID_PARAMS, f"requestState is refused: {error}") from None
-            self.answers = self.answers | earlier
+    """How far the questions of a request have come."""
 
-    def inputRequired(self, interview: QuestionLog) -> JSON:
-        if self._rounds >= self._core.settings.maxRounds:
-            reason = f"there are still questions after {self._rounds} rounds (maxRounds)"
+    # What the state belongs to, so that it cannot be used for another caller or another call.
+    binding: list[Any]
+    rounds: int
+    answers: JSON
+
+
+class RequestStates:
+    """Reads the state that a request brings, and writes that which its retry must bring."""
+
+    def __init__(self, sealer: Sealer, reactor: Any, settings: CoreSettings) -> None:
+        self._sealer = sealer
+        self._now = reactor.seconds
+        self._settings = settings
+
+    def read(self, request: ClientRequest, target: str, arguments: JSON) -> RequestState:
+        caller = request.caller and request.caller.name
+        binding = ["requestState", caller, request.method, target, arguments]
+        answers = optional(request.params, "inputResponses", dict)
+        if request.params.get("requestState") is None:
+            return RequestState(binding, 0, answers)
+        sealed = required(request.params, "requestState", str)
+        try:
+            rounds, earlier = self._sealer.open(sealed, binding, self._now())
+        except BadSeal as error:
+            raise ProtocolError(INVALID_PARAMS, f"requestState is refused: {error}") from None
+        return RequestState(binding, rounds, answers | earlier)
+
+    def inputRequired(
+        self, request: ClientRequest, state: RequestState, questions: QuestionLog
+    ) -> JSON:
+        """The result that asks the open questions."""
+        if state.rounds >= self._settings.maxRounds:
+            reason = f"there are still questions after {state.rounds} rounds (maxRounds)"
             raise ProtocolError(INTERNAL_ERROR, f"{reason}; one whose text varies needs a key=")
-        state = [self._rounds + 1, interview.taken]
-        # State that the adapter holds must outlive the adapter's own wait for the answers.
-        expires = self._now() + self._core.settings.questionTimeout * (
-            1 if self._heldByClient else 2
-        )
+        # For an earlier revision we hold the state ourselves while we wait for the answers, and
+        # it must outlive that wait.
+        lifetime = self._settings.questionTimeout * (1 if request.peer.revision.stateless else 2)
+        content = [state.rounds + 1, questions.taken]
         return {
             "resultType": "input_required",
-            "inputRequests": dict(interview.open),
-            "requestState": self._core.sealer.seal(state, self._binding, expires),
+            "inputRequests": dict(questions.open),
+            "requestState": self._sealer.seal(content, state.binding, self._now() + lifetime),
         }
-
-    def _now(self) -> float:
-        return float(self._core.reactor.seconds())

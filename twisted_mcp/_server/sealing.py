@@ -15,7 +15,7 @@ _PROCESS_KEY = os.urandom(32)
 
 
 class BadSeal(ValueError):
-    pass
+    """A sealed value was changed, has expired, or belongs to something else."""
 
 
 def configuredSecrets() -> list[str]:

@@ -1,33 +1,22 @@
 """Who wants to hear of which change."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
 
 import attrs
-from twisted.internet.defer import Deferred
 
 from .._toolset.caller import Caller, permits
 from .._toolset.notices import Notice
 from .._wire.codec import JSON
-from .._wire.errors import INVALID_PARAMS, ProtocolError
+from .._wire.errors import INVALID_PARAMS, ProtocolError, busy
 from .._wire.messages import (
     LIST_FILTERS,
-    RESOURCE_UPDATED,
-    SUBSCRIPTION_ID,
     notification,
-    optional,
     present,
-    required,
 )
 from .catalog import MAX_URI_LENGTH, Catalog
-from .limiter import busy
+from .limiter import Share
 from .throttle import Throttle
-
-if TYPE_CHECKING:
-    from .exchange import Exchange
 
 # A notification's method, and the URI that it is about, if any.
 Topic = tuple[str, str | None]
@@ -38,12 +27,16 @@ _URIS_PER_SUBSCRIPTION = 10
 
 @attrs.define(eq=False)
 class Subscriber:
+    """One stream that notices go to, with the `_meta` that each is to carry."""
+
     caller: Caller | None
-    outbox: Throttle[JSON]
-    # `None` for one that has the server to itself.
-    client: Hashable
+    throttle: Throttle[JSON]
+    share: Share
     meta: JSON | None = None
-    topics: set[Topic] = attrs.Factory(set)
+
+    def renew(self, caller: Caller | None) -> None:
+        """Its client has come again, perhaps with other scopes."""
+        self.caller = caller
 
 
 @attrs.define
@@ -55,20 +48,20 @@ class Allowance:
     total: int = 0
     _byClient: Counter[Hashable] = attrs.Factory(Counter)
 
-    def take(self, client: Hashable) -> None:
-        own = self._byClient[client]
+    def take(self, share: Share) -> None:
+        own = self._byClient[share.client]
         if self.total >= self._limit:
             raise busy(f"{self.total} {self._what} (maxSubscriptions)")
-        if client is not None and own >= self._limit - self._limit // 4:
+        if share.hasRivals and own >= self._limit - self._limit // 4:
             raise busy(f"{own} {self._what} for this client alone (maxSubscriptions)")
         self.total += 1
-        self._byClient[client] += 1
+        self._byClient[share.client] += 1
 
-    def giveBack(self, client: Hashable) -> None:
+    def giveBack(self, share: Share) -> None:
         self.total -= 1
-        self._byClient[client] -= 1
-        if not self._byClient[client]:
-            del self._byClient[client]
+        self._byClient[share.client] -= 1
+        if not self._byClient[share.client]:
+            del self._byClient[share.client]
 
 
 class Subscriptions:
@@ -79,42 +72,46 @@ class Subscriptions:
         self._subscribers = Allowance(limit, "subscriptions are open")
         self._uris = Allowance(limit * _URIS_PER_SUBSCRIPTION, "resources are watched")
         self._byTopic: dict[Topic, dict[Subscriber, None]] = {}
+        self._topics: dict[Subscriber, set[Topic]] = {}
 
     def isEmpty(self) -> bool:
         return not self._subscribers.total
 
     def join(self, subscriber: Subscriber) -> None:
-        self._subscribers.take(subscriber.client)
+        self._subscribers.take(subscriber.share)
+        self._topics[subscriber] = set()
 
     def leave(self, subscriber: Subscriber) -> None:
-        for topic in list(subscriber.topics):
+        for topic in list(self._topics[subscriber]):
             self.unsubscribe(subscriber, topic)
-        self._subscribers.giveBack(subscriber.client)
+        del self._topics[subscriber]
+        self._subscribers.giveBack(subscriber.share)
 
     def subscribe(self, subscriber: Subscriber, topic: Topic) -> None:
         uri = topic[1]
-        if topic in subscriber.topics:
+        if topic in self._topics[subscriber]:
             return
         if uri is not None:
-            if len(uri) > MAX_URI_LENGTH or len(subscriber.topics) >= MAX_URIS + len(LIST_FILTERS):
-                raise _tooMany()
-            self._uris.take(subscriber.client)
-        subscriber.topics.add(topic)
+            if len(uri) > MAX_URI_LENGTH or len(self._topics[subscriber]) >= MAX_URIS + len(
+                LIST_FILTERS
+            ):
+                raise tooManyURIs()
+            self._uris.take(subscriber.share)
+        self._topics[subscriber].add(topic)
         self._byTopic.setdefault(topic, {})[subscriber] = None
 
     def unsubscribe(self, subscriber: Subscriber, topic: Topic) -> None:
-        if topic in subscriber.topics:
-            subscriber.topics.remove(topic)
+        if topic in self._topics[subscriber]:
+            self._topics[subscriber].remove(topic)
             if topic[1] is not None:
-                self._uris.giveBack(subscriber.client)
+                self._uris.giveBack(subscriber.share)
             del self._byTopic[topic][subscriber]
             if not self._byTopic[topic]:
                 del self._byTopic[topic]
 
-    def deliverEverything(self) -> None:
-        """For when notices may have been lost, and there is no telling what has changed."""
-        for method, uri in list(self._byTopic):
-            self.deliver(Notice(method, uri))
+    def topics(self, subscriber: Subscriber | None = None) -> list[Topic]:
+        """What one subscriber listens to, or anyone."""
+        return list(self._byTopic if subscriber is None else self._topics[subscriber])
 
     def scopesOf(self, uri: str) -> frozenset[str]:
         found = self._catalog.resourceAt(uri)
@@ -128,50 +125,12 @@ class Subscriptions:
         for subscriber in list(self._byTopic[topic]):
             if permits(subscriber.caller, scopes):
                 params = present(_meta=subscriber.meta, uri=notice.uri)
-                subscriber.outbox.post(notification(notice.method, params), topic)
+                subscriber.throttle.post(notification(notice.method, params), topic)
 
 
-def _tooMany() -> ProtocolError:
+def tooManyURIs() -> ProtocolError:
     return ProtocolError(
         INVALID_PARAMS,
         f"a subscription takes at most {MAX_URIS} URIs, "
         f"each a string of at most {MAX_URI_LENGTH} characters",
     )
-
-
-def listen(exchange: Exchange) -> Deferred[JSON]:
-    """`subscriptions/listen`, whose answer comes only when the subscription is ended."""
-    hub = exchange.core.hub
-    wanted = required(exchange.params, "notifications", dict)
-    granted: JSON = {flag: True for flag in LIST_FILTERS if optional(wanted, flag, bool)}
-    topics: list[Topic] = [(LIST_FILTERS[flag], None) for flag in granted]
-    uris = optional(wanted, "resourceSubscriptions", list)
-    if len(uris) > MAX_URIS or not all(type(uri) is str for uri in uris):
-        raise _tooMany()
-    if uris:
-        allowed = [uri for uri in uris if permits(exchange.caller, hub.scopesOf(uri))]
-        granted["resourceSubscriptions"] = allowed
-        topics += [(RESOURCE_UPDATED, uri) for uri in allowed]
-
-    meta = {SUBSCRIPTION_ID: exchange.id}
-    subscriber = Subscriber(exchange.caller, exchange.outbox(), exchange.session.rival, meta)
-    hub.join(subscriber)
-    try:
-        for topic in topics:
-            hub.subscribe(subscriber, topic)
-    except ProtocolError:
-        hub.leave(subscriber)
-        raise
-    acknowledgement = {"_meta": meta, "notifications": granted}
-    exchange.channel.send(notification("notifications/subscriptions/acknowledged", acknowledgement))
-
-    def conclude() -> None:
-        exchange.conclude = None
-        hub.leave(subscriber)
-        ended.callback({"_meta": meta})
-
-    ended: Deferred[JSON] = Deferred(lambda _: conclude())
-    exchange.conclude = conclude
-    if exchange.session.draining:
-        conclude()
-    return ended

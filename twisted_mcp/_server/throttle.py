@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 from twisted.logger import Logger
 
 from .._async.threads import onReactorThread
+from .._async.timers import Timer
 
 _log = Logger("twisted_mcp")
 
@@ -19,6 +20,8 @@ MAX_HELD = 1000
 
 
 class Throttle(Generic[T]):
+    """Passes items to `deliver` on the reactor's thread, but not while it is `congested`."""
+
     def __init__(
         self, reactor: Any, deliver: Callable[[T], object], congested: Callable[[], bool]
     ) -> None:
@@ -30,7 +33,7 @@ class Throttle(Generic[T]):
         self._credit = 0
         self._refill = 0.0
         self._waking = False
-        self._timer: Any = None
+        self._timer = Timer(reactor, self._expire)
         self._closed = False
         self.dropped = 0
 
@@ -56,9 +59,7 @@ class Throttle(Generic[T]):
         with self._lock:
             self._closed = True
             held, self._held = self._held, {}
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
+        self._timer.cancel()
         if flush:
             self._send(held)
 
@@ -87,9 +88,8 @@ class Throttle(Generic[T]):
             with self._lock:
                 held, self._held = self._held, {}
             self._send(held)
-        elif self._timer is None and self._held:
-            self._timer = self._reactor.callLater(INTERVAL, self._expire)
+        elif self._held and not self._timer.isSet:
+            self._timer.set(INTERVAL)
 
     def _expire(self) -> None:
-        self._timer = None
         self._schedule(True)

@@ -11,10 +11,11 @@ class StandardStreams:
     """While it holds them, descriptor 0 is the null device and descriptor 1 leads to stderr."""
 
     def __init__(self) -> None:
-        # A closed 0, 1 or 2 would be the next file that anyone opens.
+        # Fill any of 0, 1 and 2 that is closed, or the next file to be opened would take its place.
         while (null := os.open(os.devnull, os.O_RDWR)) <= 2:
             os.set_inheritable(null, True)
-        # Or it is by now the reactor's own descriptor, and must be left alone.
+        # Python has no stream for a descriptor that was closed at launch. The reactor may since
+        # have been given that number for a file of its own, so it must be left alone.
         given = [each is not None for each in (sys.__stdin__, sys.__stdout__, sys.__stderr__)]
         self._wire = (
             _duplicate(0 if given[0] else null, os.O_RDONLY),

@@ -1,9 +1,8 @@
 """A server's end of a stream of lines."""
 
 import re
-from typing import Any
+from typing import Any, Protocol
 
-from twisted.internet.defer import Deferred
 from twisted.internet.error import ConnectionDone
 from twisted.internet.interfaces import IHalfCloseableProtocol
 from twisted.internet.protocol import connectionDone
@@ -11,17 +10,19 @@ from twisted.logger import Logger
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
+from .._async.closing import TimedClose
 from .._async.once import Once
+from .._async.timers import Timer
+from .._handshake.factory import SessionFactory
 from .._lines.backlog import Backlog
-from .._lines.protocol import MessageProtocol
-from .._server.dispatcher import Core
-from .._server.lifecycle import GRACE_SECONDS
-from .._server.limiter import busy
-from .._server.session import Session, shuttingDown
+from .._lines.protocol import MessageProtocol, Observer
+from .._server.limiter import Share
+from .._server.parts import GRACE_SECONDS
 from .._toolset.caller import Caller
 from .._wire.codec import JSON, encode
 from .._wire.errors import INVALID_REQUEST, ProtocolError
 from .._wire.messages import errorReply
+from .connections import Connection, Connections
 
 _log = Logger("twisted_mcp")
 
@@ -35,78 +36,76 @@ _WRITE_BYTES = 2**16
 _HTTP = re.compile(rb"[A-Z]+ \S+ HTTP/\d|(?i:host): ")
 
 
-class Connection:
-    """One client on a stream."""
+class StreamSettings(Protocol):
+    """The settings of a `Server` that a stream reads."""
 
-    def __init__(self, protocol: "ServerProtocol") -> None:
-        self._protocol = protocol
-        self._closed: Once[None] = Once()
-
-    @property
-    def address(self) -> Any:
-        """The peer's address, as its transport gives it."""
-        return self._protocol.address
-
-    def close(self, drain: float = 0) -> Deferred[None]:
-        """Close it, giving open requests `drain` seconds to finish. Fires when it is closed."""
-        closed = self.whenClosed()
-        if not self._closed.happened:
-            self._protocol.drain(drain)
-        return closed
-
-    def whenClosed(self) -> Deferred[None]:
-        """Fires when it has closed, for whatever reason."""
-        return self._closed.wait()
+    maxLineBytes: int
+    trace: Observer | None
+    drainTimeout: float
 
 
 @implementer(IHalfCloseableProtocol)
 class ServerProtocol(MessageProtocol):
-    """Joins a session to a transport, and is the channel of all its requests."""
+    """Joins a session to a transport, and is the channel of all its requests.
+
+    A stream has no authentication, so `caller` is only for one who is known by other means.
+    """
 
     address: Any = None
-    caller: Caller | None = None
 
-    def __init__(self, core: Core, shared: bool = True) -> None:
-        super().__init__(core.settings.maxLineBytes, core.settings.trace)
-        self.core = core
+    def __init__(
+        self,
+        sessions: SessionFactory,
+        share: Share,
+        connections: Connections,
+        reactor: Any,
+        settings: StreamSettings,
+        caller: Caller | None = None,
+    ) -> None:
+        super().__init__(settings.maxLineBytes, settings.trace)
+        self.share = share
+        self.closed: Once[None] = Once()
         self.connection = Connection(self)
-        origin = object()
-        self.session = Session(core, origin, core.shareOf(origin) if shared else None, self)
-        self._seconds = core.reactor.seconds
+        self._session = sessions.ofBothEras(share, self)
+        self._connections = connections
+        self._reactor = reactor
+        self._settings = settings
+        self.caller = caller
+        self._seconds = reactor.seconds
         self._backlog = Backlog(self._resume)
         self._output: list[bytes] = []
         self._outputBytes = 0
         self._lineBytes = 0
         self._turnEnds = 0.0
-        self._nextTurn: Any = None
-        self._deadline: Any = None
-        self._accepted = False
+        self._nextTurn = Timer(reactor, self._resume)
+        self._closing = TimedClose(reactor, self.abort)
         self._peerLeft = False
 
+    @property
+    def draining(self) -> bool:
+        return self._session.requests.draining
+
     def connectionMade(self) -> None:
-        lifecycle, limit = self.core.lifecycle, self.core.settings.maxConnections
         self.address = self.transport.getPeer()
-        if lifecycle.closed:
-            return self._turnAway(shuttingDown())
-        if len(lifecycle.attached) >= limit:
-            return self._turnAway(busy(f"{limit} connections are open (maxConnections)"))
+        self.transport.registerProducer(self._backlog, True)
+        try:
+            self._connections.checkRoom()
+        except ProtocolError as error:
+            self._turnAway(error)
+            return
         if hasattr(self.transport, "setTcpNoDelay") and hasattr(self.address, "port"):
             self.transport.setTcpNoDelay(True)
-        self.transport.registerProducer(self._backlog, True)
-        self._accepted = True
-        lifecycle.attached.add(self.connection)
-        lifecycle.tell("connected", self.connection)
-        return None
+        self._connections.add(self.connection)
 
     def lineReceived(self, line: bytes) -> None:
         self._lineBytes = len(line)
         super().lineReceived(line)
         if self._lines and self._seconds() > self._turnEnds and not self.paused:
             self.pauseProducing()
-            self._nextTurn = self.core.reactor.callLater(0, self._resume)
+            self._nextTurn.set(0)
 
     def messageReceived(self, message: Any) -> None:
-        self.session.receive(message, self, self._lineBytes, self.caller)
+        self._session.receive(message, self, self._lineBytes, self.caller)
 
     def badLineReceived(self, line: bytes, error: ProtocolError) -> None:
         if _HTTP.match(line):
@@ -141,9 +140,13 @@ class ServerProtocol(MessageProtocol):
     def reconnect(self, delay: float) -> None:
         pass
 
-    def drain(self, timeout: float) -> None:
+    def refuseMore(self) -> None:
+        self._session.requests.refuseMore()
+
+    def drain(self, seconds: float) -> None:
         """Answer what is open, flush, and close."""
-        self.session.drain(timeout).addCallback(lambda _: self._hangUp(max(timeout, GRACE_SECONDS)))
+        drained = self._session.requests.drain(seconds)
+        drained.addCallback(lambda _: self._hangUp(max(seconds, GRACE_SECONDS)))
 
     def abort(self) -> None:
         self.transport.abortConnection()
@@ -153,7 +156,7 @@ class ServerProtocol(MessageProtocol):
         self._peerLeft = True
         # The last line may have no newline.
         self.dataReceived(b"\n")
-        self.session.close()
+        self._session.close()
         self._hangUp(GRACE_SECONDS)
 
     def writeConnectionLost(self) -> None:
@@ -162,17 +165,13 @@ class ServerProtocol(MessageProtocol):
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self.connected = False
         self._ignoreInput()
-        for call in (self._nextTurn, self._deadline):
-            if call is not None and call.active():
-                call.cancel()
-        lifecycle = self.core.lifecycle
-        if self._accepted and not self._peerLeft and not reason.check(ConnectionDone):
-            lifecycle.tell("failed", self.connection, reason)
-        self.session.close()
-        lifecycle.attached.discard(self.connection)
-        if self._accepted:
-            lifecycle.tell("disconnected", self.connection)
-        self.connection._closed.fire(None)
+        self._nextTurn.cancel()
+        self._closing.closed()
+        if not self._peerLeft and not reason.check(ConnectionDone):
+            self._connections.failed(self.connection, reason)
+        self._session.close()
+        self._connections.remove(self.connection)
+        self.closed.fire(None)
 
     def _deliver(self) -> None:
         self._turnEnds = self._seconds() + TURN_SECONDS
@@ -184,10 +183,9 @@ class ServerProtocol(MessageProtocol):
             data = b"".join(self._output)
             self._output, self._outputBytes = [], 0
             self.transport.write(data)
-            if self._backlog.full:
-                self._backlog.bytes += len(data)
-                if self._backlog.bytes > STALLED_BYTES and not self.paused:
-                    self.pauseProducing()
+            self._backlog.wrote(len(data))
+            if self._backlog.bytes > STALLED_BYTES and not self.paused:
+                self.pauseProducing()
 
     def _resume(self) -> None:
         if self.paused and self.connected and self._backlog.bytes <= STALLED_BYTES:
@@ -204,15 +202,8 @@ class ServerProtocol(MessageProtocol):
         self.dataReceived = lambda data: None  # type: ignore[method-assign]
 
     def _hangUp(self, patience: float) -> None:
-        if self._deadline is not None and self._deadline.active():
-            if self._deadline.getTime() > self._seconds() + patience:
-                self._deadline.reset(patience)
-        elif self.connected:
+        if self.connected:
             self._flush()
             self.connected = False
             self._ignoreInput()
-            self._deadline = self.core.reactor.callLater(patience, self.abort)
-            if self._accepted:
-                # A transport does not close while it has a producer.
-                self.transport.unregisterProducer()
-            self.transport.loseConnection()
+        self._closing.begin(self.transport, patience)

@@ -6,11 +6,13 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-# Flushing and the shut-down hooks get two seconds each.
+# Enough for a flush or a shut-down hook to use up its two seconds twice, and for the rest to run.
 EXIT_SECONDS = 4.5
 
 
 class Watchdog:
+    """A deadline for the whole process, on a thread of its own."""
+
     def __init__(self) -> None:
         self._timer: threading.Timer | None = None
 

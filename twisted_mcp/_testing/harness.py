@@ -1,17 +1,18 @@
 """What the kit adds to a server under test."""
 
 import re
-from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any
 
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
+from .._app.assembly import Assembly
+from .._async.cancellation import abandonable
 from .._client.errors import ToolFailed
-from .._server.dispatcher import Core
-from .._server.exchange import Exchange, Outcome
-from .._server.methods import Method
+from .._server.exchange import Outcome
+from .._server.notices import Deliver
+from .._server.request import ClientRequest, Handle
 from .._toolset.notices import Notice
 from .._wire.codec import JSON
 from .._wire.errors import ProtocolError
@@ -27,17 +28,11 @@ class Harness:
     That is what lets a test fire a tool's Deferred and find the next call answered too.
     """
 
-    def __init__(self, core: Core) -> None:
-        self.pump = Pump(core.reactor)
+    def __init__(self, assembly: Assembly) -> None:
+        self.pump = Pump(assembly.reactor)
         self._failures: dict[str, Failure] = {}
-        self._dispatch, self._deliver = core.dispatch, core.hub.deliver
-        core.dispatch = self._dispatchHeld  # type: ignore[method-assign]
-        core.hub.deliver = self._deliverHeld  # type: ignore[method-assign]
-
-    @classmethod
-    def of(cls, core: Core) -> "Harness":
-        installed = getattr(core.dispatch, "__self__", None)
-        return installed if isinstance(installed, cls) else cls(core)
+        assembly.dispatcher.wrap(self._dispatchHeld)
+        assembly.notices.wrap(self._deliverHeld)
 
     def keep(self, failure: Failure, reference: str) -> None:
         if len(self._failures) >= _MAX_FAILURES:
@@ -52,22 +47,20 @@ class Harness:
                     return self._failures.pop(reference)
         return failure
 
-    def _deliverHeld(self, notice: Notice) -> None:
+    def _deliverHeld(self, deliver: Deliver, notice: Notice) -> None:
         with self.pump.holding():
-            self._deliver(notice)
+            deliver(notice)
 
-    def _dispatchHeld(self, exchange: Exchange, methods: Mapping[str, Method]) -> Outcome:
-        work = self._dispatch(exchange, methods)
+    def _dispatchHeld(self, request: ClientRequest, proceed: Handle) -> Outcome:
+        work = proceed(request)
         if isinstance(work, dict):
             return work
-        held: Deferred[JSON] = Deferred(lambda _: work.cancel())
+        held: Deferred[JSON] = Deferred()
 
         def finish(outcome: Any) -> None:
-            if held.called:
-                return
-            # One that is settled was cancelled, by a server that is still on the stack.
-            with nullcontext() if exchange.settled else self.pump.holding():
+            # An exchange that is settled is being cancelled, so the server is on the stack.
+            with nullcontext() if request.exchange.settled else self.pump.holding():
                 held.callback(outcome)
 
         work.addBoth(finish)
-        return held
+        return abandonable(held, work.cancel)

@@ -8,7 +8,7 @@ from twisted.internet.defer import Deferred, succeed
 from twisted.internet.task import Clock, deferLater
 from twisted.python.failure import Failure
 
-from .._app.server import Server
+from .._app.server import Server, assemblerOf
 from .._async.once import Once
 from .._client.client import Client
 from .._client.opening import negotiate
@@ -18,7 +18,6 @@ from .._client.stream import StreamTransport
 from .._client.subscriptions import Subscription
 from .._client.values import Log, Notice, Progress, Question
 from .._client.waiting import Operation
-from .._streams.protocol import ServerProtocol
 from .._toolset.caller import Caller
 from .._toolset.toolset import Toolset
 from .._wire.codec import JSON
@@ -32,6 +31,8 @@ Script = Iterable[Any] | Callable[[Any], object] | None
 
 
 class _PromptSession(Session):
+    """Polls a task without the pauses that would need a test to advance its clock."""
+
     def pause(self, seconds: float, expectingNews: bool) -> Deferred[None]:
         if expectingNews:
             return succeed(None)
@@ -49,14 +50,16 @@ class MemoryClient(Client):
         self, server: Server, ownsServer: bool, answers: Script, samples: Script, **options: Any
     ) -> None:
         self.server = server
-        self.clock: Any = server._core.reactor
+        assembler = assemblerOf(server)
+        assembler.include(Harness)
+        self.clock: Any = assembler.reactor
         self.progress: list[Progress] = []
         self.logs: list[Log] = []
         self.notices: list[Notice] = []
         self.questions: list[Question] = []
         self.samplings: list[JSON] = []
         self._ownsServer = ownsServer
-        self._harness = Harness.of(server._core)
+        self._harness = assembler.part(Harness)
         self._opened: Once[None] = Once()
         self._unscripted: Failure | None = None
         settings = Settings(
@@ -83,8 +86,7 @@ class MemoryClient(Client):
             lists = ("tools", "prompts", "resources")
             await self._subscriptions.open(Subscription(self.notices.append, lists, [*watch]))
 
-        protocol = ServerProtocol(self.server._core)
-        protocol.caller = caller
+        protocol = assemblerOf(self.server).current().socketProtocol(caller)
         join(self._harness.pump, StreamTransport(session), protocol)
         Deferred.fromCoroutine(opening()).addBoth(self._opened.fire)
 
@@ -154,7 +156,7 @@ def connect(
     server = _serverFor(served, clock, settings)
     options = {"revision": revision, "roots": roots, "tasks": tasks, "timeout": timeout}
     client = MemoryClient(server, server is not served, answers, samples, **options)
-    server._core.onUnexpected = client._harness.keep if unmask else None
+    assemblerOf(server).current().faults.divert(client._harness.keep if unmask else None)
     client._open(
         Caller(caller) if isinstance(caller, str) else caller,
         [watch] if isinstance(watch, str) else watch,
@@ -171,6 +173,6 @@ def _serverFor(served: Any, reactor: Any, settings: dict[str, Any]) -> Server:
         raise TypeError(f"{', '.join(settings)} cannot be set on a Server that is already made")
     if served.reactor is None:
         served.reactor = reactor or Clock()
-    if reactor is not None and reactor is not served._core.reactor:
+    if reactor is not None and reactor is not assemblerOf(served).reactor:
         raise ValueError("this Server already has another clock; use client.clock, or a new Server")
     return served

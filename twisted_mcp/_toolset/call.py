@@ -25,6 +25,7 @@ class Context(Protocol):
     caller: Caller | None
     peer: Peer
     meta: JSON
+    cancelled: bool
 
     def progress(self, report: JSON) -> None: ...
     def log(self, entry: JSON) -> None: ...
@@ -39,15 +40,14 @@ class Call:
     and then the handler runs again from its start: ask first, and act afterwards.
     """
 
-    def __init__(self, context: Context, interview: QuestionLog | None) -> None:
+    def __init__(self, context: Context, questions: QuestionLog | None) -> None:
         self._context = context
-        self._interview = interview
-        self._cancelled = False
+        self._log = questions
 
     @property
     def cancelled(self) -> bool:
         """Whether the call was cancelled or has timed out. A thread should look, and stop."""
-        return self._cancelled
+        return self._context.cancelled
 
     @property
     def caller(self) -> Caller | None:
@@ -74,7 +74,7 @@ class Call:
         """Report progress, if the client asked for it. Reports that do not advance are dropped."""
         if not isfinite(done) or not isfinite(total or 0):
             raise ValueError("progress must be a finite number")
-        if not self._cancelled:
+        if not self._context.cancelled:
             report = present(progress=done, total=total, message=message and str(message))
             self._context.progress(ANYTHING.dump(report))
 
@@ -83,7 +83,11 @@ class Call:
         if level not in LOG_LEVELS:
             raise ValueError(f"level must be one of: {', '.join(LOG_LEVELS)}")
         wanted = self._context.peer.logLevel
-        if wanted and LOG_LEVELS.index(level) >= LOG_LEVELS.index(wanted) and not self._cancelled:
+        if (
+            wanted
+            and LOG_LEVELS.index(level) >= LOG_LEVELS.index(wanted)
+            and not self._context.cancelled
+        ):
             self._context.log(present(level=level, logger=logger) | {"data": ANYTHING.dump(data)})
 
     def reconnect(self, delay: float = 1.0) -> None:
@@ -164,9 +168,9 @@ class Call:
 
     @property
     def _questions(self) -> QuestionLog:
-        if self._interview is None:
+        if self._log is None:
             raise TypeError("only a tool, a prompt or the reading of a resource can ask questions")
-        return self._interview
+        return self._log
 
     def _cannot(self, action: str, capabilities: JSON) -> Deferred[Any]:
         error = CannotAsk(capabilities, f"this needs a client that can {action}")

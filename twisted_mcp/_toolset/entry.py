@@ -1,7 +1,7 @@
 """What tools, prompts and resources have in common."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Self, TypedDict
 
 import attrs
@@ -14,6 +14,7 @@ from .._wire.errors import ProtocolError
 from .._wire.messages import present
 from .caller import scopeSet
 from .handler import Function, Handler, Signature
+from .invoker import Invoker
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 _CHECKED_WHERE_USED = {
@@ -23,6 +24,8 @@ _CHECKED_WHERE_USED = {
 
 
 class CommonOptions(TypedDict, total=False):
+    """The options of a tool, a prompt and a resource alike."""
+
     name: str
     title: str
     description: str
@@ -44,6 +47,8 @@ class Completer:
 
 @attrs.frozen(kw_only=True, eq=False)
 class Entry:
+    """One thing that a server offers. It never changes: a mount or a binding makes a copy."""
+
     # The member of a list result that holds entries of this kind.
     kind: ClassVar[str]
     changeNotice: ClassVar[str]
@@ -52,17 +57,13 @@ class Entry:
     key: str
     definition: JSON
     handler: Handler
+    invoker: Invoker
     scopes: frozenset[str] = frozenset()
-    parameters: Record = Record([])
     completers: Mapping[str, Completer] = {}
-
-    def prepare(self, arguments: JSON, ignoreExtras: bool) -> dict[str, Any]:
-        """The handler's keyword arguments. Raises `Mismatch`."""
-        raise NotImplementedError
-
-    def present(self, value: Any, target: str) -> JSON:
-        """The result of a request for `target`, from what the handler gave. Raises `Mismatch`."""
-        raise NotImplementedError
+    # The options that only an extension understands, by name.
+    extensionOptions: Mapping[str, Any] = {}
+    # The registry that it was declared in, whose hooks must have run before it is used.
+    toolset: Hashable = None
 
     def refuse(self, code: int, message: str) -> JSON:
         """Tell the client of a failure, as a result or by raising."""

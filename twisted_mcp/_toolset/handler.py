@@ -25,6 +25,8 @@ Function = Callable[..., Any]
 
 @attrs.frozen
 class Handler:
+    """A function of an author's, with how it is to be called and where it is to run."""
+
     function: Function
     # How errors and logs name it, such as `tool "search"`.
     label: str
@@ -35,6 +37,8 @@ class Handler:
     blocking: bool = False
     asyncio: bool = False
     timeout: float | None = None
+    # A hook of the library's own, which is given the server's reactor as `reactor`.
+    takesReactor: bool = False
 
     def __attrs_post_init__(self) -> None:
         if self.blocking and self.asyncio:

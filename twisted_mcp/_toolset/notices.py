@@ -7,6 +7,8 @@ from .._wire.messages import PROMPTS_CHANGED, RESOURCE_UPDATED, RESOURCES_CHANGE
 
 @attrs.frozen
 class Notice:
+    """Word that a list has changed or, with `uri`, that a resource has."""
+
     method: str
     uri: str | None = None
     # What a caller needs in order to hear of it.

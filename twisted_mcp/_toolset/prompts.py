@@ -13,18 +13,30 @@ from .._wire.content import turns
 from .._wire.messages import PROMPTS_CHANGED, present
 from .entry import CommonOptions, Entry, checkedName, checkOptions, commonFields, completersOf
 from .handler import Function, Signature, nameOf
+from .invoker import FunctionInvoker
 
 
 class PromptOptions(CommonOptions, total=False):
+    """The keywords of `Toolset.prompt`."""
+
     complete: Mapping[str, Function]
 
 
 @attrs.frozen(kw_only=True, eq=False)
 class Prompt(Entry):
+    """An entry that a user picks, and that gives messages to begin a conversation with."""
+
     kind = "prompts"
     changeNotice = PROMPTS_CHANGED
 
-    def prepare(self, arguments: JSON, ignoreExtras: bool) -> dict[str, Any]:
+
+@attrs.frozen(eq=False)
+class PromptInvoker(FunctionInvoker):
+    """Gives a function the text of a host's form, and makes messages of what it returns."""
+
+    description: str | None
+
+    def prepare(self, arguments: JSON, params: JSON, ignoreExtras: bool) -> dict[str, Any]:
         # Hosts send an empty string for a field of their form that was left blank.
         fields = self.parameters.fields
         given = {
@@ -39,7 +51,7 @@ class Prompt(Entry):
             messages = ANYTHING.dump(turns(value))
         except TypeError as error:
             raise Mismatch.of(f"must be one message or a list of them: {error}") from None
-        return present(description=self.definition.get("description"), messages=messages)
+        return present(description=self.description, messages=messages)
 
 
 def declarePrompt(function: Function, options: PromptOptions) -> Prompt:
@@ -52,7 +64,8 @@ def declarePrompt(function: Function, options: PromptOptions) -> Prompt:
     arguments = [_describe(field) for field in parameters.fields.values()]
     common = commonFields(signature, name, options, arguments=arguments)
     completers = completersOf(options.get("complete", {}), parameters, common["handler"])
-    return Prompt(key=name, parameters=parameters, completers=completers, **common)
+    invoker = PromptInvoker(parameters, common["definition"].get("description"))
+    return Prompt(key=name, invoker=invoker, completers=completers, **common)
 
 
 def _describe(field: Field) -> JSON:

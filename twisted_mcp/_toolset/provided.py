@@ -8,28 +8,28 @@ from weakref import WeakValueDictionary
 import attrs
 from twisted.internet.defer import CancelledError, Deferred, DeferredLock, maybeDeferred
 from twisted.logger import Logger
-from twisted.python import threadable
 from twisted.python.failure import Failure
 
+from .._async.threads import onReactorThread
 from .._schema.compiler import ANYTHING
 from .._schema.records import Field, Record
 from .._schema.scalars import SCALARS
 from .._schema.templates import Template
 from .._wire.codec import JSON
 from .._wire.messages import RESOURCE_UPDATED
-from ..interfaces import IToolset
 from .call import Call
 from .entry import Entry
 from .handler import Handler
+from .interface import IToolset
 from .notices import Notice, Notifier
-from .prompts import Prompt
+from .prompts import Prompt, PromptInvoker
 from .registry import KINDS, Registry
-from .resources import Resource, ResourceTemplate
+from .resources import Resource, ResourceInvoker, ResourceTemplate
 from .tools import ToolOptions, declareTool
 
 _log = Logger("twisted_mcp")
 _KEYS = dict(zip(KINDS, ("name", "name", "uri", "uriTemplate"), strict=True))
-# No argument of a prompt or variable of a template can have this name.
+# The keyword for a handler's `Call`, which no argument of a prompt or a template can clash with.
 _CALL = "\0call"
 # By the id of its provider, so that one that is mounted twice is started once.
 _registries: WeakValueDictionary[int, Registry] = WeakValueDictionary()
@@ -51,39 +51,40 @@ class Mirror(Notifier):
         self._provider = provider
         self._loading = DeferredLock()
         self._reloads: list[Deferred[None]] = []
-        # How many servers have started it, and not stopped it.
-        self._servers = 0
+        # The reactor of each server that has started it, and not stopped it.
+        self._reactors: list[Any] = []
+        name = type(provider).__name__
         self.registry = Registry(
-            startup=[Handler(self._start, f"start-up of {type(provider).__name__}")],
-            shutdown=[Handler(self._stop, f"shut-down of {type(provider).__name__}")],
+            startup=[Handler(self._start, f"start-up of {name}", takesReactor=True)],
+            shutdown=[Handler(self._stop, f"shut-down of {name}", takesReactor=True)],
             owner=provider,
+            loadsEntries=True,
         )
 
-    async def _start(self) -> None:
-        await maybeDeferred(self._provider.start, self)
-        self._servers += 1
-        try:
-            await self._loading.run(self._load)
-        except BaseException:
+    async def _start(self, reactor: Any) -> None:
+        def failed(failure: Failure) -> Deferred[Failure]:
             # No shut-down hook follows a start-up that failed.
-            await self._stop()
-            raise
+            return Deferred.fromCoroutine(self._stop(reactor)).addCallback(lambda _: failure)
 
-    async def _stop(self) -> None:
-        self._servers -= 1
-        if not self._servers:
+        await maybeDeferred(self._provider.start, self)
+        self._reactors.append(reactor)
+        await self._loading.run(self._load).addErrback(failed)
+
+    async def _stop(self, reactor: Any) -> None:
+        self._reactors.remove(reactor)
+        if not self._reactors:
             for reload in self._reloads[::-1]:
                 reload.cancel()
         await maybeDeferred(self._provider.stop)
 
     def _notify(self, notice: Notice) -> None:
+        # A copy, since this may be another thread than the one that changes the list.
+        reactors = self._reactors[:1]
         if notice.method == RESOURCE_UPDATED:
             self.registry.notify(notice)
-        elif threadable.ioThread is not None and not threadable.isInIOThread():
-            from twisted.internet import reactor
-
-            reactor.callFromThread(self._notify, notice)
-        elif self._servers and not self._loading.waiting:
+        elif reactors and not onReactorThread(reactors[0]):
+            reactors[0].callFromThread(self._notify, notice)
+        elif reactors and not self._loading.waiting:
             reload: Deferred[None] = self._loading.run(self._load)
             self._reloads.append(reload)
             reload.addBoth(self._reloaded, reload)
@@ -103,16 +104,12 @@ class Mirror(Notifier):
         }
         own = self.registry.own
         stale = dict.fromkeys(place for place in own if own[place].definition != wanted.get(place))
-        # Made before anything is removed, so that a bad definition changes nothing.
         fresh = [
             self._entry(place[0], definition)
             for place, definition in wanted.items()
             if place in stale or place not in own
         ]
-        for place in stale:
-            self.registry.remove(*place)
-        for entry in fresh:
-            self.registry.add(entry)
+        self.registry.change(fresh, stale)
 
     def _entry(self, kind: str, definition: JSON) -> Entry:
         if kind == "tools":
@@ -120,13 +117,17 @@ class Mirror(Notifier):
         if kind == "prompts":
             arguments = definition.get("arguments", ())
             optional = {each["name"]: not each.get("required") for each in arguments}
-            return Prompt(**self._fields("prompts/get", definition, definition["name"], optional))
+            invoker = PromptInvoker(_strings(optional), definition.get("description"))
+            return Prompt(invoker=invoker, **self._fields("prompts/get", definition, kind))
+        fields = self._fields("resources/read", definition, kind)
+        mimeType = definition.get("mimeType")
         if kind == "resources":
-            return Resource(**self._fields("resources/read", definition, definition["uri"], {}))
+            return Resource(invoker=ResourceInvoker(_strings({}), mimeType), **fields)
         template = Template(definition["uriTemplate"])
-        optional = {name: name in template.query for name in template.variables}
-        fields = self._fields("resources/read", definition, definition["uriTemplate"], optional)
-        return ResourceTemplate(template=template, **fields)
+        variables = _strings({name: name in template.query for name in template.variables})
+        return ResourceTemplate(
+            template=template, invoker=ResourceInvoker(variables, mimeType), **fields
+        )
 
     def _tool(self, definition: JSON) -> Entry:
         def handle(arguments: JSON, call: Call) -> Any:
@@ -140,18 +141,16 @@ class Mirror(Notifier):
             options["outputSchema"] = definition["outputSchema"]
         return attrs.evolve(declareTool(handle, options), definition=definition)
 
-    def _fields(
-        self, method: str, definition: JSON, key: str, optional: dict[str, bool]
-    ) -> dict[str, Any]:
+    def _fields(self, method: str, definition: JSON, kind: str) -> dict[str, Any]:
         def handle(**arguments: Any) -> Any:
             call = arguments.pop(_CALL)
             return self._provider.handle(method, key, arguments, call)
 
-        fields = [Field(name, SCALARS[str], name, optional[name]) for name in optional]
+        key = definition[_KEYS[kind]]
         label = f'{method.partition("s/")[0]} "{key}"'
-        return {
-            "key": key,
-            "definition": definition,
-            "handler": Handler(handle, label, _CALL),
-            "parameters": Record(fields),
-        }
+        return {"key": key, "definition": definition, "handler": Handler(handle, label, _CALL)}
+
+
+def _strings(optional: dict[str, bool]) -> Record:
+    """Parameters that all take text, from whether each may be left out."""
+    return Record([Field(name, SCALARS[str], name, optional[name]) for name in optional])

@@ -12,6 +12,7 @@ from .._schema.shape import Mismatch
 from .._wire.codec import JSON, canonical, quoted
 from .._wire.errors import INVALID_PARAMS, ProtocolError
 from .errors import Suspended, Unanswered
+from .failedquestion import FailedQuestion
 
 T = TypeVar("T")
 
@@ -20,28 +21,16 @@ MAX_OPEN_QUESTIONS = 64
 NO_ANSWER = "unanswered"
 
 
-class _Refusal(Deferred[Any]):
-    """A question that has failed, and knows whether anybody has looked."""
-
-    _gathered = False
-
-    def addCallbacks(self, *arguments: Any, **keywords: Any) -> Deferred[Any]:
-        # `gatherResults` looks in this way, and leaves the failure where it is.
-        self._gathered = True
-        return super().addCallbacks(*arguments, **keywords)
-
-    @property
-    def unseen(self) -> bool:
-        return not self._gathered and getattr(self._debugInfo, "failResult", None) is not None
-
-
 class QuestionLog:
-    """The questions of one run of a handler."""
+    """The questions of one run of a handler: those that had an answer, and those still open.
+
+    `offered` has the answers that the request brought, by key.
+    """
 
     def __init__(self, offered: JSON) -> None:
         self._offered = offered
         self._occurrences: Counter[str] = Counter()
-        self._failed: list[_Refusal] = []
+        self._failed: list[FailedQuestion] = []
         # The answers that the handler took, which its next run will need again.
         self.taken: JSON = {}
         self.open: JSON = {}
@@ -52,7 +41,7 @@ class QuestionLog:
         question = {"method": method, "params": params}
         if key is None:
             key = sha256(canonical(question)).hexdigest()[:20]
-        # A chosen key counts too, or one "yes" would pass for every turn of a loop.
+        # A question that is asked again gets a new key, or one "yes" would do for a whole loop.
         self._occurrences[key] += 1
         if self._occurrences[key] > 1:
             key = f"{key}#{self._occurrences[key]}"
@@ -79,23 +68,18 @@ class QuestionLog:
         return self.refuse(Suspended())
 
     def refuse(self, error: BaseException) -> Deferred[Any]:
-        failed = _Refusal()
-        failed.errback(error)
+        failed = FailedQuestion(error)
         self._failed.append(failed)
         return failed
 
     def wasIgnored(self) -> bool:
         """Whether a handler that has returned went past a question without waiting for it."""
-        # Once it has been given answers, it may have had no more need of a refusal.
-        couldNotKnow = bool(self.open) or not self.taken
-        return couldNotKnow and bool(self._failed) and all(each.unseen for each in self._failed)
+        # A handler that has taken answers, and has none open, may not need a question that failed.
+        neededOne = bool(self.open) or not self.taken
+        return neededOne and bool(self._failed) and all(each.unseen for each in self._failed)
 
     def close(self) -> None:
-        """Keep the failures that nobody collected, as `gatherResults` leaves them, out of the log.
-
-        An errback would turn them into `None`, which code that is still running takes for a yes.
-        """
+        """The run is over. Keep the failures that nobody collected out of the log."""
         failed, self._failed = self._failed, []
-        for deferred in failed:
-            if deferred._debugInfo is not None:
-                deferred._debugInfo.failResult = None
+        for question in failed:
+            question.silence()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from threading import RLock
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -21,97 +21,127 @@ LOCK = RLock()
 
 @attrs.define(eq=False)
 class Registry:
+    """The inside of a toolset: its entries, its hooks, and what is mounted in it.
+
+    The methods that do nothing here, or only pass things up, are for a server's catalog, which is
+    the registry at the top.
+    """
+
     name: str | None = None
     instructions: str | None = None
     cacheHints: JSON | None = None
+    startup: list[Handler] = attrs.Factory(list)
+    shutdown: list[Handler] = attrs.Factory(list)
+    # The `Toolset` or the `IToolset` that this is the inside of.
+    owner: Any = None
+    # Whether its entries are known only once it has started.
+    loadsEntries: bool = False
     # Those of mounted toolsets too, so that a lookup never depends on how many there are.
     entries: dict[str, dict[str, Entry]] = attrs.Factory(lambda: {kind: {} for kind in KINDS})
     own: dict[tuple[str, str], Entry] = attrs.Factory(dict)
-    mounts: list[tuple[Registry, str | None]] = attrs.Factory(list)
-    startup: list[Handler] = attrs.Factory(list)
-    shutdown: list[Handler] = attrs.Factory(list)
-    # The toolset that this is the inside of.
-    owner: Any = None
+    # Each with the prefixes that it is mounted under.
+    mounts: dict[Registry, list[str | None]] = attrs.Factory(dict)
     # Weak, so that a toolset in a module does not keep every server that ever served it.
     _parents: WeakKeyDictionary[Registry, list[str | None]] = attrs.Factory(WeakKeyDictionary)
 
-    def add(self, entry: Entry) -> None:
+    def change(self, add: Iterable[Entry] = (), remove: Iterable[tuple[str, str]] = ()) -> None:
+        """Add entries, and remove others by kind and key, all at once or not at all.
+
+        An entry that takes the key of one that is removed also takes its place in the lists.
+        """
+        added = [attrs.evolve(entry, toolset=self) for entry in add]
         with LOCK:
-            places = self._insert([entry])
-            self.own[entry.kind, entry.key] = entry
+            removed = [self.own[place] for place in dict.fromkeys(remove)]
+            places = self._apply(added, removed)
+            for entry in removed:
+                del self.own[entry.kind, entry.key]
+            self.own.update({(entry.kind, entry.key): entry for entry in added})
         _announce(places)
 
-    def remove(self, kind: str, key: str) -> None:
-        with LOCK:
-            places = self._delete([self.own.pop((kind, key))])
-        _announce(places)
+    def addHook(self, hook: Handler, *, atStart: bool) -> None:
+        (self.startup if atStart else self.shutdown).append(hook)
 
     def mount(self, child: Registry, prefix: str | None) -> None:
         with LOCK:
-            if self in child.family():
+            if self.isWithin(child):
                 raise ValueError("a toolset cannot be mounted in itself")
-            places = self._insert(child._everything(prefix))
-            self.mounts.append((child, prefix))
+            places = self._apply(child._everything(prefix), [])
+            self.mounts.setdefault(child, []).append(prefix)
             child._parents.setdefault(self, []).append(prefix)
-        self.mounted()
+        self.mounted(self, child, f"{prefix}_" if prefix else "")
         _announce(places)
 
     def unmount(self, child: Registry) -> None:
-        places = []
+        """Undo every mount of `child` here."""
         with LOCK:
-            for prefix in child._parents.pop(self, ()):
-                self.mounts.remove((child, prefix))
-                places += self._delete(child._everything(prefix))
+            prefixes = self.mounts.pop(child)
+            del child._parents[self]
+            places = self._apply([], [e for each in prefixes for e in child._everything(each)])
         _announce(places)
+        self.unmounted(child)
 
     def family(self) -> list[Registry]:
         """This and all that is mounted in it, each once, innermost first."""
-        below = [member for child, _ in self.mounts for member in child.family()]
+        below = [member for child in list(self.mounts) for member in child.family()]
         return list(dict.fromkeys([*below, self]))
+
+    def isWithin(self, other: Registry) -> bool:
+        """Whether this is in the family of `other`. It looks upwards, where there are few."""
+        return self is other or any(parent.isWithin(other) for parent in list(self._parents))
 
     def notify(self, notice: Notice) -> None:
         for parent in self._parents.keyrefs():
             if (registry := parent()) is not None:
                 registry.notify(notice)
 
-    def mounted(self) -> None:
-        for parent in list(self._parents):
-            parent.mounted()
+    def mounted(self, parent: Registry, child: Registry, namesBegin: str) -> None:
+        """`child` is now in `parent`, at or below this, where its names have that beginning."""
+        for above, prefixes in list(self._parents.items()):
+            for prefix in prefixes:
+                above.mounted(parent, child, f"{prefix}_{namesBegin}" if prefix else namesBegin)
+
+    def unmounted(self, child: Registry) -> None:
+        for above in list(self._parents):
+            above.unmounted(child)
 
     def check(self, entry: Entry) -> None:
-        if entry.key in self.entries[entry.kind]:
-            raise _duplicate(entry)
-
-    def changed(self, entry: Entry) -> None:
-        """Called under the lock, when `entry` has come or gone."""
+        """Raise for an entry that cannot come here."""
 
     def announce(self, notice: Notice) -> None:
         """Called once a change to this registry is complete."""
+
+    def _put(self, entry: Entry) -> None:
+        self.entries[entry.kind][entry.key] = entry
+
+    def _delete(self, entry: Entry) -> None:
+        del self.entries[entry.kind][entry.key]
 
     def _everything(self, prefix: str | None) -> list[Entry]:
         entries = [entry for kind in KINDS for entry in self.entries[kind].values()]
         return [entry.prefixed(prefix) for entry in entries] if prefix else entries
 
-    def _insert(self, entries: list[Entry]) -> list[Place]:
+    def _apply(self, added: list[Entry], removed: list[Entry]) -> list[Place]:
         """All or nothing: a clash anywhere above leaves every toolset as it was."""
-        places = [place for entry in entries for place in self._places(entry)]
-        planned = set()
-        for registry, entry in places:
-            registry.check(entry)
-            if (registry, entry.kind, entry.key) in planned:
-                raise _duplicate(entry)
-            planned.add((registry, entry.kind, entry.key))
-        for registry, entry in places:
-            registry.entries[entry.kind][entry.key] = entry
-            registry.changed(entry)
-        return places
-
-    def _delete(self, entries: list[Entry]) -> list[Place]:
-        places = [place for entry in entries for place in self._places(entry)]
-        for registry, entry in places:
-            del registry.entries[entry.kind][entry.key]
-            registry.changed(entry)
-        return places
+        leaving = {
+            (registry, entry.kind, entry.key): entry
+            for each in removed
+            for registry, entry in self._places(each)
+        }
+        coming: dict[tuple[Registry, str, str], Entry] = {}
+        for each in added:
+            for registry, entry in self._places(each):
+                place = registry, entry.kind, entry.key
+                isTaken = entry.key in registry.entries[entry.kind] and place not in leaving
+                if isTaken or place in coming:
+                    raise _duplicate(entry)
+                registry.check(entry)
+                coming[place] = entry
+        for place, entry in leaving.items():
+            if place not in coming:
+                place[0]._delete(entry)
+        for place, entry in coming.items():
+            place[0]._put(entry)
+        return [(place[0], entry) for place, entry in (*leaving.items(), *coming.items())]
 
     def _places(self, entry: Entry) -> Iterator[Place]:
         """Each registry that holds `entry`, with the entry as it is named there."""

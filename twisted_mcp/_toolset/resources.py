@@ -14,12 +14,15 @@ from .._wire.errors import ResourceNotFound
 from .._wire.messages import RESOURCES_CHANGED, present
 from .entry import CommonOptions, Entry, checkOptions, commonFields, companion, completersOf
 from .handler import Function, Handler, Signature, nameOf
+from .invoker import FunctionInvoker
 from .outputs import mentionsContent
 
 CacheScope = Literal["private", "public"]
 
 
 class ResourceOptions(CommonOptions, total=False):
+    """The keywords of `Toolset.resource`."""
+
     mimeType: str
     size: int
     annotations: JSON
@@ -37,15 +40,20 @@ def cacheHints(ttl: float, cacheScope: CacheScope) -> JSON:
     return {"ttlMs": round(ttl * 1000), "cacheScope": cacheScope}
 
 
-@attrs.frozen(kw_only=True, eq=False)
-class Resource(Entry):
-    kind = "resources"
-    changeNotice = RESOURCES_CHANGED
+@attrs.frozen(eq=False)
+class ResourceInvoker(FunctionInvoker):
+    """Gives a function the variables of a URI, and makes contents of what it returns."""
 
+    mimeType: str | None
     shape: Shape = ANYTHING
     cacheHints: JSON = cacheHints(0, "private")
+    # The variables that may hold a path that leads out of a folder.
+    unchecked: frozenset[str] = frozenset()
 
-    def prepare(self, arguments: JSON, ignoreExtras: bool) -> dict[str, Any]:
+    def prepare(self, arguments: JSON, params: JSON, ignoreExtras: bool) -> dict[str, Any]:
+        for name, value in arguments.items():
+            if name not in self.unchecked and escapesFolder(value):
+                raise Mismatch([((name,), 'must not hold "..", a NUL or an absolute path')])
         return self.parameters.loadMembers(arguments)
 
     def present(self, value: Any, target: str) -> JSON:
@@ -55,16 +63,12 @@ class Resource(Entry):
         contents = [self._contents(item, target) for item in (value if several else [value])]
         return {"contents": contents, **self.cacheHints}
 
-    def prefixed(self, prefix: str) -> Self:
-        # A URI is already a name in a space of its own, and results link to it.
-        return self
-
     def _contents(self, value: Any, uri: str) -> JSON:
         meta = value.meta if isinstance(value, Content) else None
         return self._embed(value, uri)._contents() | present(_meta=ANYTHING.dump(meta))
 
     def _embed(self, value: Any, uri: str) -> Embedded:
-        declared = self.definition.get("mimeType")
+        declared = self.mimeType
         if isinstance(value, Embedded):
             return value
         if isinstance(value, Image | Audio):
@@ -86,18 +90,25 @@ class Resource(Entry):
 
 
 @attrs.frozen(kw_only=True, eq=False)
+class Resource(Entry):
+    """An entry that is read at one URI."""
+
+    kind = "resources"
+    changeNotice = RESOURCES_CHANGED
+
+    def prefixed(self, prefix: str) -> Self:
+        # Results link to a resource by its URI, so a mount must not change that.
+        return self
+
+
+@attrs.frozen(kw_only=True, eq=False)
 class ResourceTemplate(Resource):
+    """An entry that is read at any URI that matches, and may have a `listing` of those URIs."""
+
     kind = "resourceTemplates"
 
     template: Template
     listing: Handler | None = None
-    unchecked: frozenset[str] = frozenset()
-
-    def prepare(self, arguments: JSON, ignoreExtras: bool) -> dict[str, Any]:
-        for name, value in arguments.items():
-            if name not in self.unchecked and escapesFolder(value):
-                raise Mismatch([((name,), 'must not hold "..", a NUL or an absolute path')])
-        return self.parameters.loadMembers(arguments)
 
     def handlers(self) -> list[Handler]:
         return super().handlers() + ([self.listing] if self.listing else [])
@@ -138,7 +149,12 @@ def declareResource(uri: str, function: Function, options: ResourceOptions) -> R
     )
     if common["scopes"]:
         hints["cacheScope"] = "private"
-    common |= {"key": uri, "parameters": parameters, "shape": shape, "cacheHints": hints}
+    unchecked = frozenset(options.get("unchecked", ()))
+    mimeType = common["definition"].get("mimeType")
+    common |= {
+        "key": uri,
+        "invoker": ResourceInvoker(parameters, mimeType, shape, hints, unchecked),
+    }
     main = common["handler"]
     completers = completersOf(options.get("complete", {}), parameters, main)
     if not template.variables:
@@ -150,12 +166,9 @@ def declareResource(uri: str, function: Function, options: ResourceOptions) -> R
         listing, names = companion(options["listing"], f"listing of {label}", main)
         if names:
             raise TypeError(f"{listing.label}: it may take a Call, and nothing else")
-    unchecked = frozenset(options.get("unchecked", ()))
     if not unchecked <= set(template.variables):
         raise ValueError(f"{label}: unchecked must be a list of the template's variables")
-    return ResourceTemplate(
-        template=template, listing=listing, completers=completers, unchecked=unchecked, **common
-    )
+    return ResourceTemplate(template=template, listing=listing, completers=completers, **common)
 
 
 def _mimeType(shape: Shape) -> str | None:

@@ -5,12 +5,14 @@ from typing import Any, Literal, get_args
 import attrs
 
 from .._schema.compiler import ANYTHING
+from .._schema.records import Record
 from .._schema.shape import Shape, publish
 from .._wire.codec import JSON
 from .._wire.headers import Mirrors, mirrors
 from .._wire.messages import TOOLS_CHANGED, present
 from .entry import CommonOptions, Entry, checkedName, checkOptions, commonFields
 from .handler import Function, Signature, nameOf
+from .invoker import FunctionInvoker
 from .outputs import Output, handwrittenObject, handwrittenOutput, outputOf
 
 TaskMode = Literal["optional", "required"]
@@ -18,6 +20,8 @@ _HINTS = ("readOnly", "destructive", "idempotent", "openWorld")
 
 
 class ToolOptions(CommonOptions, total=False):
+    """The keywords of `Toolset.tool`."""
+
     readOnly: bool
     destructive: bool
     idempotent: bool
@@ -30,17 +34,28 @@ class ToolOptions(CommonOptions, total=False):
 
 @attrs.frozen(kw_only=True, eq=False)
 class Tool(Entry):
+    """An entry for a model to call. Its failures are results, so that the model can read them."""
+
     kind = "tools"
     changeNotice = TOOLS_CHANGED
 
+    # The arguments that a request over HTTP repeats in headers.
+    mirrors: Mirrors = attrs.Factory(dict)
+
+    def refuse(self, code: int, message: str) -> JSON:
+        return toolError(message)
+
+
+@attrs.frozen(eq=False)
+class ToolInvoker(FunctionInvoker):
+    """Gives a function its arguments one by one or, under a hand-written schema, as one dict."""
+
     output: Output
-    mirrors: Mirrors
-    task: TaskMode | None = None
     ignoreExtras: bool = False
     # With a hand-written schema: the parameter that takes all the arguments, and the schema.
     raw: tuple[str, Shape] | None = None
 
-    def prepare(self, arguments: JSON, ignoreExtras: bool) -> dict[str, Any]:
+    def prepare(self, arguments: JSON, params: JSON, ignoreExtras: bool) -> dict[str, Any]:
         if self.raw is None:
             return self.parameters.loadMembers(arguments, ignoreExtras or self.ignoreExtras)
         parameter, shape = self.raw
@@ -48,9 +63,6 @@ class Tool(Entry):
 
     def present(self, value: Any, target: str) -> JSON:
         return self.output.present(value)
-
-    def refuse(self, code: int, message: str) -> JSON:
-        return toolError(message)
 
 
 def toolError(message: str) -> JSON:
@@ -86,7 +98,11 @@ def declareTool(function: Function, options: ToolOptions) -> Tool:
         outputSchema=output.schema,
         annotations=hints or None,
     )
-    return Tool(key=name, output=output, mirrors=mirrored, task=task, **inputFields, **common)
+    invoker = ToolInvoker(output=output, **inputFields)
+    extensionOptions = present(task=task)
+    return Tool(
+        key=name, invoker=invoker, mirrors=mirrored, extensionOptions=extensionOptions, **common
+    )
 
 
 def _input(signature: Signature, options: ToolOptions, label: str) -> tuple[JSON, dict[str, Any]]:
@@ -95,7 +111,8 @@ def _input(signature: Signature, options: ToolOptions, label: str) -> tuple[JSON
             raise TypeError(f"{label}: with inputSchema it must take one dict of all the arguments")
         with signature.blame("inputSchema"):
             shape = handwrittenObject(options["inputSchema"])
-        return ANYTHING.dump(options["inputSchema"]), {"raw": (signature.names[0], shape)}
+        fields = {"parameters": Record([]), "raw": (signature.names[0], shape)}
+        return ANYTHING.dump(options["inputSchema"]), fields
     parameters = signature.parameters()
     schema = publish(parameters, output=False)
     ignoreExtras = options.get("ignoreExtras", False)

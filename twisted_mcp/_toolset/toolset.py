@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
+from typing import Any, TypeVar, Unpack, overload
 from weakref import WeakValueDictionary
 
 from .entry import CommonOptions, Entry, checkedName
 from .folder import Folder
-from .handler import Function, Handler, Signature, nameOf
+from .handler import Function, Signature, nameOf
+from .interface import IToolset
 from .notices import Notice, Notifier
 from .prompts import PromptOptions, declarePrompt
 from .provided import registryFor
 from .registry import Registry
 from .resources import CacheScope, ResourceOptions, cacheHints, declareResource
 from .tools import ToolOptions, declareTool
-
-if TYPE_CHECKING:
-    from ..interfaces import IToolset
 
 F = TypeVar("F", bound=Function)
 
@@ -45,6 +44,12 @@ class Toolset(Notifier):
         self._bound: WeakValueDictionary[int, Toolset] = WeakValueDictionary()
         self._binding: tuple[Toolset, object] | None = None
         self._changedBindings: set[Toolset] = set()
+
+    # Not a property, which would break a subclass that assigns a `name` of its own.
+    @cached_property
+    def name(self) -> str | None:
+        """The name that it was given. A server with none of its own goes by its toolsets'."""
+        return self._registry.name
 
     @overload
     def tool(self, function: F, /, **options: Unpack[ToolOptions]) -> F: ...
@@ -107,8 +112,7 @@ class Toolset(Notifier):
         for kind, key in places:
             if (kind, key) not in self._registry.own:
                 raise KeyError(f"{key} is not among the {kind} declared on this toolset")
-        for kind, key in places:
-            self._changing().remove(kind, key)
+        self._changing().change(remove=places)
 
     def mount(self, toolset: Toolset | IToolset, prefix: str | None = None) -> None:
         """Include another toolset, and follow its changes.
@@ -120,13 +124,23 @@ class Toolset(Notifier):
             checkedName(prefix, "mount", "prefix")
         self._changing().mount(registry, prefix)
 
+    def unmount(self, toolset: Toolset | IToolset) -> None:
+        """Undo every `mount` of a toolset in this one.
+
+        A server that no longer serves it lets its calls finish, and then runs its shut-down hooks.
+        """
+        registry = registryOf(toolset)
+        if registry not in self._registry.mounts:
+            raise KeyError(f"{registry.name or 'that toolset'} is not mounted in this toolset")
+        self._changing().unmount(registry)
+
     @overload
     def startup(self, function: F, /) -> F: ...
     @overload
     def startup(self, /, *, blocking: bool = False, asyncio: bool = False) -> Callable[[F], F]: ...
     def startup(self, function: Function | None = None, /, **options: bool) -> Any:
         """Run a function once, before the first request. If it fails, nothing is served."""
-        return self._hook(self._changing().startup, "start-up", function, options)
+        return self._hook("start-up", function, options)
 
     @overload
     def shutdown(self, function: F, /) -> F: ...
@@ -134,7 +148,7 @@ class Toolset(Notifier):
     def shutdown(self, /, *, blocking: bool = False, asyncio: bool = False) -> Callable[[F], F]: ...
     def shutdown(self, function: Function | None = None, /, **options: bool) -> Any:
         """Run a function once, after the last request has drained."""
-        return self._hook(self._changing().shutdown, "shut-down", function, options)
+        return self._hook("shut-down", function, options)
 
     def __get__(self, instance: object, owner: type | None = None) -> Toolset:
         if instance is None or self._binding is not None:
@@ -146,23 +160,29 @@ class Toolset(Notifier):
 
     def _bind(self, instance: object) -> Toolset:
         source = self._registry
-        bound = Toolset(source.name, instructions=source.instructions)
+        bound = Toolset()
         bound._binding = (self, instance)
-        target = bound._registry
-        target.cacheHints = source.cacheHints
-        target.startup = [hook.boundTo(instance) for hook in source.startup]
-        target.shutdown = [hook.boundTo(instance) for hook in source.shutdown]
-        for entry in source.own.values():
-            target.add(entry.boundTo(instance))
-        for child, prefix in source.mounts:
+        bound._registry = target = Registry(
+            source.name,
+            source.instructions,
+            source.cacheHints,
+            [hook.boundTo(instance) for hook in source.startup],
+            [hook.boundTo(instance) for hook in source.shutdown],
+            owner=bound,
+        )
+        target.change(entry.boundTo(instance) for entry in source.own.values())
+        for child, prefixes in source.mounts.items():
             if _needsInstance(child):
                 child = child.owner.__get__(instance)._registry
-            target.mount(child, prefix)
+            for prefix in prefixes:
+                target.mount(child, prefix)
         return bound
 
     def _changing(self) -> Registry:
+        """The registry, for a change."""
         if self._binding is not None:
-            # A changed binding cannot be made again from its class, so it must be kept.
+            # An instance's copy is held weakly, and made again from the class's when needed. Once
+            # it differs from the class's, something has to keep it.
             template, instance = self._binding
             if hasattr(instance, "__dict__"):
                 vars(instance).setdefault("_changedToolsets", set()).add(self)
@@ -172,14 +192,12 @@ class Toolset(Notifier):
 
     def _declare(self, function: Function | None, declare: Callable[[Function], Entry]) -> Any:
         def decorate(function: F) -> F:
-            self._changing().add(declare(function))
+            self._changing().change([declare(function)])
             return function
 
         return decorate if function is None else decorate(function)
 
-    def _hook(
-        self, hooks: list[Handler], kind: str, function: Function | None, options: dict[str, bool]
-    ) -> Any:
+    def _hook(self, kind: str, function: Function | None, options: dict[str, bool]) -> Any:
         def decorate(function: F) -> F:
             signature = Signature(function, f'{kind} hook "{nameOf(function)}"')
             handler = signature.handler(**options)
@@ -187,7 +205,7 @@ class Toolset(Notifier):
                 f.required for f in signature.parameters().fields.values()
             ):
                 raise TypeError(f"{handler.label}: it must take no arguments")
-            hooks.append(handler)
+            self._changing().addHook(handler, atStart=kind == "start-up")
             return function
 
         return decorate if function is None else decorate(function)

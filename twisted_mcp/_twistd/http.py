@@ -3,10 +3,10 @@
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from .._app.server import Server
+from .._app.server import Server, assemblerOf
+from .._app.web import MCPResource
 from .._auth.tokenfile import TokenFile
 from .._http.authentication import Bearer
-from .._http.resource import MCPResource
 from ..interfaces import ITokenVerifier
 from .options import Options
 
@@ -23,7 +23,7 @@ def resourceFor(server: Server, options: Options, folder: Path) -> MCPResource:
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError("--resource must be a URL, such as https://mcp.example.com/mcp")
         hosts.append(parts.netloc)
-    verifier = _verifier(options, folder, issuer, resource)
+    verifier = _verifier(server, options, folder, issuer, resource)
     bearer = None
     if verifier is not None:
         issuers, scopes = [issuer] if issuer else [], " ".join(options["scope"])
@@ -32,7 +32,7 @@ def resourceFor(server: Server, options: Options, folder: Path) -> MCPResource:
 
 
 def _verifier(
-    options: Options, folder: Path, issuer: str | None, resource: str | None
+    server: Server, options: Options, folder: Path, issuer: str | None, resource: str | None
 ) -> ITokenVerifier | None:
     if options["token-file"] and options["jwks"]:
         raise ValueError("choose one of --token-file and --jwks")
@@ -47,6 +47,7 @@ def _verifier(
             audience=(options["audience"] or resource).strip(),
             jwks=options["jwks"].strip(),
             algorithms=[name.strip() for name in options["algorithm"]] or ALGORITHMS,
+            reactor=assemblerOf(server).reactor,
         )
     # Each of these looks like protection, so none may pass while doing nothing.
     for flag in ("audience", "algorithm"):

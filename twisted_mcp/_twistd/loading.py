@@ -11,14 +11,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .._app.server import Server
+from .._app.server import Server, assemblerOf
 from .._toolset.toolset import Toolset, registryOf
 from ..interfaces import IToolset
 from .names import isFile, splitName
 
 
 class LoadError(Exception):
-    """Its text names the cause and the remedy."""
+    """What `--toolset` names cannot be served. Its text gives the cause and the remedy."""
 
 
 def loadServer(specifications: Sequence[str], folder: Path) -> Server:
@@ -31,10 +31,10 @@ def loadServer(specifications: Sequence[str], folder: Path) -> Server:
     if len(servers) > 1:
         raise LoadError("more than one Server was found; name one, as in --toolset pkg.mod:server")
     server = servers[0] if servers else Server([])
-    catalog = server._core.catalog
+    catalog = assemblerOf(server).catalog
     try:
         for toolset in found:
-            if toolset is not server and (registry := registryOf(toolset)) not in catalog.family():
+            if toolset is not server and not (registry := registryOf(toolset)).isWithin(catalog):
                 catalog.mount(registry, None)
     except (TypeError, ValueError) as error:
         raise LoadError(str(error)) from None
@@ -150,7 +150,7 @@ def _outermost(toolsets: list[Any]) -> list[Any]:
         member.owner
         for each in toolsets
         if isinstance(each, Toolset)
-        for member in each._registry.family()[:-1]
+        for member in registryOf(each).family()[:-1]
     ]
     return [each for each in toolsets if not any(each is other for other in mounted)]
 

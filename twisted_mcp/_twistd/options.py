@@ -1,5 +1,6 @@
 """The flags of `twistd mcp`."""
 
+import re
 import sys
 from collections.abc import Callable, Sequence
 from math import isfinite
@@ -11,31 +12,15 @@ from twisted.python import usage
 from .._app.settings import Settings
 from .._streams.descriptors import claim
 
-# Each sets the server's setting of the same name in camelCase.
-_NUMBERS = {
-    "max-line-bytes": "The largest message, in bytes.",
-    "max-concurrent": "Calls that may run at once; 1 makes them sequential.",
-    "max-per-client": "Calls that one client of a listener may run at once.",
-    "max-queued": "Calls that may wait for their turn.",
-    "max-pending-bytes": "Bytes that all open requests together may hold.",
-    "max-threads": "Threads for blocking handlers.",
-    "max-connections": "Connections that may be open.",
-    "max-subscriptions": "Subscriptions and event streams that may be open.",
-    "max-sessions": "Idle HTTP sessions of the handshake era whose subscriptions are remembered.",
-    "max-tasks": "Tasks that may be stored.",
-    "max-task-bytes": "The largest stored task, with its arguments or its result.",
-    "task-lifetime": "Seconds from the start of a task until it is forgotten.",
-    "request-timeout": "Seconds that an HTTP client gets to send a request.",
-    "drain-timeout": "Seconds that open requests get at the end of input or of a listener.",
-    "idle-exit": "Seconds of idleness after which to ask an AnyEvent::MCP multibroker to stop us.",
+_FLAGGED = {
+    re.sub("[A-Z]", lambda capital: f"-{capital[0].lower()}", setting.name): setting
+    for setting in attrs.fields(Settings)
+    if "help" in setting.metadata
 }
+_SWITCHES = {flag: setting for flag, setting in _FLAGGED.items() if setting.default is False}
+_NUMBERS = {flag: setting for flag, setting in _FLAGGED.items() if flag not in _SWITCHES}
 _REPEATED = ("toolset", "listen", "http", "allow-host", "allow-origin", "scope", "algorithm")
 _HTTP_ONLY = ("token-file", "jwks", "issuer", "resource", "audience", *_REPEATED[3:])
-_SWITCHES = {
-    "expose-errors": "Show clients the text of every exception, not only of ToolError.",
-    "ignore-extras": "Ignore arguments that a tool does not declare.",
-    "log-requests": "Log one event for each request.",
-}
 
 
 def refuse(problem: object) -> NoReturn:
@@ -44,13 +29,8 @@ def refuse(problem: object) -> NoReturn:
     sys.exit(2)
 
 
-def _settingOf(flag: str) -> str:
-    first, *rest = flag.split("-")
-    return first + "".join(word.title() for word in rest)
-
-
 def _number(flag: str) -> Callable[[str], float]:
-    isWhole = flag.startswith("max-")
+    isWhole = _NUMBERS[flag].type is int
 
     def convert(text: str) -> float:
         try:
@@ -66,11 +46,13 @@ def _number(flag: str) -> Callable[[str], float]:
 
 
 def _help(flag: str) -> str:
-    default = attrs.fields_dict(Settings)[_settingOf(flag)].default
-    return _NUMBERS[flag] + ("" if default is None else f" [default: {default}]")
+    text, default = _NUMBERS[flag].metadata["help"], _NUMBERS[flag].default
+    return str(text) if default is None else f"{text} [default: {default}]"
 
 
 class Options(usage.Options):
+    """The command line after `mcp`."""
+
     synopsis = "--toolset pkg.mod [options]"
     longdesc = "Serve toolsets over stdio or, with --listen or --http, on endpoints."
     parent: Any
@@ -94,7 +76,7 @@ class Options(usage.Options):
     optFlags = [
         ["allow-unauthenticated", None, "Listen beyond loopback with no authentication."],
         ["otel", None, "Report spans and durations to OpenTelemetry."],
-        *([flag, None, text] for flag, text in _SWITCHES.items()),
+        *([flag, None, setting.metadata["help"]] for flag, setting in _SWITCHES.items()),
     ]
 
     def __init__(self) -> None:
@@ -135,8 +117,8 @@ class Options(usage.Options):
 
     def settings(self) -> dict[str, Any]:
         """The server's settings that flags have given."""
-        numbers = {_settingOf(flag): self[flag] for flag in _NUMBERS if self[flag] is not None}
-        return numbers | {_settingOf(flag): True for flag in _SWITCHES if self[flag]}
+        numbers = {it.name: self[flag] for flag, it in _NUMBERS.items() if self[flag] is not None}
+        return numbers | {it.name: True for flag, it in _SWITCHES.items() if self[flag]}
 
     def parseOptions(self, options: Sequence[str] | None = None) -> None:
         try:

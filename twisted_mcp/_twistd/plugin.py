@@ -6,10 +6,8 @@ from resource import RLIMIT_NOFILE, getrlimit, setrlimit
 from twisted.application.service import IService, MultiService
 from twisted.logger import Logger
 
-from .._app.assembly import checkSharing
 from .._app.listeners import ListenService
 from .._app.server import Server
-from .._visibility.telemetry import Telemetry
 from .loading import LoadError, loadServer
 from .options import Options, refuse
 from .process import DaemonReport, HostedService, exitIfStartFails
@@ -33,15 +31,20 @@ def makeService(options: Options) -> IService:
         if options["redis"]:
             server.redis = options["redis"]
         if options["otel"]:
+            from .._visibility.telemetry import Telemetry
+
             server.middleware = [Telemetry(), *server.middleware]
-        checkSharing(server)
+        if server.redis is not None or server.bus is not None:
+            from .._cluster.sharing import checkSharing
+
+            checkSharing(server)
         services = _services(server, options, folder)
     except (LoadError, ValueError, OSError) as error:
         refuse(error)
     everything = MultiService()
     for service in services:
         service.setServiceParent(everything)
-    exitIfStartFails(server)
+    exitIfStartFails(server, hasListeners=not options.overStdio)
     return everything
 
 
@@ -54,11 +57,11 @@ def _services(server: Server, options: Options, folder: Path) -> list[IService]:
     ]
     if options["http"]:
         # Imported late: stdio never needs the web server.
-        from .._http.service import HTTPService
+        from .._app.web import HTTPService
         from .http import resourceFor
 
         mcp = resourceFor(server, options, folder)
-        if options["listen"] and not mcp._guard.isOpen:
+        if options["listen"] and (options["token-file"] or options["jwks"]):
             _log.warn("Tokens guard only --http; whoever reaches --listen may use everything")
         services += [
             HTTPService(mcp, each, allowUnauthenticated=exposed) for each in options["http"]

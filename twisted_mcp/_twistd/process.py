@@ -13,15 +13,19 @@ from twisted.internet.defer import Deferred
 from twisted.internet.error import CannotListenError
 
 from .._app.listeners import Exposed
-from .._app.server import Server
+from .._app.server import Server, assemblerOf
 from .._app.stdio import StdioService, endWithHost, stopReactor
+from .._async.internals import takeStatusPipe
+
+# After a failed start, to accept and answer the connections that were made in the meantime.
+_ANSWER_SECONDS = 0.25
 
 
 class HostedService(StdioService):
     """Stdio in a process that a host has started, and that must not outlive it."""
 
     def startService(self) -> None:
-        self._server._core.reactor.callWhenRunning(_restoreRealFiles)
+        self._assembler.reactor.callWhenRunning(_restoreRealFiles)
         endWithHost(self)
         _reuseFreedMemory()
         _stopScanningImports()
@@ -38,27 +42,29 @@ class DaemonReport(Service):
     def startService(self) -> None:
         super().startService()
         # Left to twistd, the parent would be told of success before the reactor has run.
-        pipe = self._twistd.pop("statusPipe", None)
+        pipe = takeStatusPipe(self._twistd)
 
         def report(failure: object) -> None:
+            assert pipe is not None
             with suppress(OSError), open(pipe, "wb") as parent:
                 parent.write(b"0" if failure is None else b"1 the server failed to start")
 
         if pipe is not None:
-            self._server._core.lifecycle.hooks.whenReady().addBoth(report)
+            assemblerOf(self._server).current().lifecycle.whenReady().addBoth(report)
 
 
-def exitIfStartFails(server: Server) -> Deferred[None]:
+def exitIfStartFails(server: Server, hasListeners: bool) -> Deferred[None]:
     """End with status 1 if a start-up hook fails, and with a plain message if a listener does."""
     sys.excepthook = _explain
+    assembly = assemblerOf(server).current()
 
     def failed(failure: object) -> None:
-        if server._core.lifecycle.hooks.failed:
+        if assembly.lifecycle.failed:
             # Exiting from inside the reactor would give status 0.
             atexit.register(_exit, 1)
-            stopReactor(server._core.reactor)
+            stopReactor(assembly.reactor, _ANSWER_SECONDS if hasListeners else 0)
 
-    return server._core.lifecycle.hooks.whenReady().addErrback(failed)
+    return assembly.lifecycle.whenReady().addErrback(failed)
 
 
 def _explain(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
@@ -67,7 +73,7 @@ def _explain(kind: type[BaseException], error: BaseException, traceback: Any) ->
         sys.__excepthook__(kind, error, traceback)
         return
     problem = _cannotListen(error) if isinstance(error, CannotListenError) else error
-    # Under twistd the first leads to the log.
+    # To both, since under twistd `sys.stderr` leads to the log.
     for stream in {sys.stderr, sys.__stderr__}:
         print(f"mcp: {problem}", file=stream)
 
@@ -93,7 +99,7 @@ def _reuseFreedMemory() -> None:
 
 
 def _stopScanningImports() -> None:
-    """Or each full collection walks every module, a third of the cost of a burst of slow calls."""
+    """Keep the garbage collector from walking every module, a third of a burst of slow calls."""
     gc.freeze()
     # So that what the toolset made on import is still finalised, cycles and all.
     atexit.register(gc.unfreeze)

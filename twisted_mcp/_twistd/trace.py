@@ -13,6 +13,8 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 class Trace:
+    """A server's `trace` function, which appends to a file and gives up if that fails."""
+
     def __init__(self, path: str) -> None:
         # For its owner alone, since it holds every argument and result.
         self._descriptor: int | None = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)

@@ -1,16 +1,13 @@
 """One structured log event for each request."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import Any
 
 from twisted.logger import Logger
 
+from .._server.exchange import Exchange
+from .._server.methods import MethodTable
 from .._wire.codec import JSON
-from .._wire.messages import TARGETS
-
-if TYPE_CHECKING:
-    from .._server.exchange import Exchange
 
 _log = Logger("twisted_mcp.requests")
 # With `!r`, so that a client's text cannot forge a line or move a terminal's cursor.
@@ -24,39 +21,48 @@ _PHRASES = {
     "arguments": " with {arguments!r}",
 }
 _LONGEST = 200
-_TASK_PREFIX = 8
-_TARGETS = TARGETS | {
-    "resources/subscribe": "uri",
-    "resources/unsubscribe": "uri",
-    "tasks/run": "name",
-}
+# These act on a session, and so are not in the table of methods.
+_SESSION_TARGETS = {"resources/subscribe": "uri", "resources/unsubscribe": "uri"}
 
 
-def outcomeOf(reply: JSON | None) -> str:
+class RequestLog:
+    """Logs each exchange that it is shown, as that ends."""
+
+    def __init__(self, methods: MethodTable, reactor: Any, withArguments: bool) -> None:
+        self._methods = methods
+        self._seconds = reactor.seconds
+        self._withArguments = withArguments
+
+    def watch(self, exchange: Exchange) -> None:
+        exchange.observe(partial(self._ended, exchange, self._seconds()))
+
+    def _ended(self, exchange: Exchange, began: float, reply: JSON | None) -> None:
+        params = exchange.params if type(exchange.params) is dict else {}
+        fields = {
+            "method": exchange.method[:_LONGEST],
+            "target": self._targetOf(exchange.method, params),
+            "caller": exchange.caller and exchange.caller.name,
+            "duration": self._seconds() - began,
+            "outcome": _outcomeOf(reply),
+            "code": reply["error"]["code"] if reply and "error" in reply else None,
+        }
+        if self._withArguments:
+            fields["arguments"] = params.get("arguments")
+        text = "".join(phrase for name, phrase in _PHRASES.items() if fields.get(name) is not None)
+        _log.info(text, **fields)
+
+    def _targetOf(self, name: str, params: JSON) -> str | None:
+        method = self._methods.get(name)
+        target = params.get((method.target if method else _SESSION_TARGETS.get(name)) or "")
+        if not isinstance(target, str):
+            return None
+        return target[: _LONGEST if method is None else method.loggedCharacters or _LONGEST]
+
+
+def _outcomeOf(reply: JSON | None) -> str:
     if reply is None:
         return "cancelled"
     if "error" in reply:
         return "error"
     kind: str = reply["result"].get("resultType", "complete")
     return "tool_error" if reply["result"].get("isError") else kind
-
-
-def logRequest(exchange: Exchange, reply: JSON | None) -> None:
-    # A request can be refused before its parameters have been read.
-    params = getattr(exchange, "params", {})
-    member = _TARGETS.get(exchange.method)
-    target = params.get(member)
-    # Without authentication, whoever knows a task's whole id can reach it.
-    longest = _TASK_PREFIX if member == "taskId" else _LONGEST
-    fields = {
-        "method": exchange.method[:_LONGEST],
-        "target": target[:longest] if isinstance(target, str) else None,
-        "caller": exchange.caller and exchange.caller.name,
-        "duration": exchange.core.reactor.seconds() - exchange.began,
-        "outcome": outcomeOf(reply),
-        "code": reply["error"]["code"] if reply and "error" in reply else None,
-    }
-    if exchange.core.settings.logRequests == "arguments":
-        fields["arguments"] = params.get("arguments")
-    text = "".join(phrase for name, phrase in _PHRASES.items() if fields.get(name) is not None)
-    _log.info(text, **fields)

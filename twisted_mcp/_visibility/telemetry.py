@@ -5,22 +5,14 @@ from typing import Any
 
 from zope.interface import implementer
 
-from .._server.methods import STATELESS_METHODS
-from .._server.middleware import Proceed, Request
+from .._handshake.session import OWN_METHODS
+from .._server.middleware import Proceed, Request, backgroundOf
 from .._wire.codec import JSON
 from .._wire.errors import ProtocolError
 from .._wire.revisions import LIBRARY_VERSION
 from ..interfaces import IMiddleware
 
 _BUCKETS = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300]
-_METHODS = {
-    *STATELESS_METHODS,
-    "initialize",
-    "ping",
-    "logging/setLevel",
-    "resources/subscribe",
-    "resources/unsubscribe",
-}
 _NAMED = {
     "tools/call": ("tools", "gen_ai.tool.name"),
     "prompts/get": ("prompts", "gen_ai.prompt.name"),
@@ -55,7 +47,8 @@ class Telemetry:
         )
 
     async def __call__(self, request: Request, proceed: Proceed) -> JSON:
-        carrier = {key: text for key, text in request._exchange.meta.items() if type(text) is str}
+        meta = backgroundOf(request).received.meta
+        carrier = {key: text for key, text in meta.items() if type(text) is str}
         # Attached whole, so that the handler has the baggage as well as the parent.
         token = self._context.attach(self._extract(carrier))
         try:
@@ -89,7 +82,7 @@ class Telemetry:
                 fault = {"error.type": type(error).__qualname__}
                 raise
             finally:
-                if request._exchange.settled:
+                if backgroundOf(request).received.exchange.settled:
                     # Whatever the handler made of being stopped, the client never saw it.
                     fault = {"error.type": "cancelled"}
                 if fault:
@@ -100,11 +93,14 @@ class Telemetry:
 
 def _labelled(request: Request) -> tuple[str, dict[str, str]]:
     """Only names that exist are used, or a client could make any number of time series."""
-    name = request.method if request.method in _METHODS else "_OTHER"
+    background = backgroundOf(request)
+    method = background.methods.get(request.method)
+    isKnown = request.method in OWN_METHODS if method is None else method.eras
+    name = request.method if isKnown else "_OTHER"
     labels = {"mcp.method.name": name, "mcp.protocol.version": request.revision}
     if request.method in _NAMED:
         kind, attribute = _NAMED[request.method]
-        if request.target in request._exchange.core.catalog.entries[kind]:
+        if request.target in background.catalog.entries[kind]:
             labels[attribute] = str(request.target)
             name += f" {request.target}"
     if request.method == "tools/call":

@@ -1,1 +1,9 @@
-"""JSON-RPC messages, their encoding, and what each revision of MCP knows."""
+"""What is on the wire: JSON-RPC messages, their encoding, and what each revision of MCP knows.
+
+`codec` turns bytes into values and back. `messages` checks and builds the envelopes, `errors` has
+the codes, and `content` the blocks that results carry. `revisions` is a table of what each
+revision lacks. `headers` and `events` have the two formats that HTTP adds.
+
+The server and the client share all of it, so nothing here may keep state, do I/O, import Twisted
+or name an extension.
+"""

@@ -31,6 +31,8 @@ _FILE = _must("bytes, as from Path.read_bytes()", bytes)
 
 @attrs.frozen(kw_only=True)
 class Content:
+    """The base of the kinds of content, for annotations. Make one of its subclasses."""
+
     annotations: JSON | None = attrs.field(default=None, validator=_OBJECT)
     meta: JSON | None = attrs.field(default=None, validator=_OBJECT)
 

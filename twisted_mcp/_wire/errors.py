@@ -32,7 +32,7 @@ class ProtocolError(Exception):
 
 
 class ResourceNotFound(ProtocolError):
-    """A class of its own, since the two eras give it different codes."""
+    """There is no resource at a URI. The two eras give this different codes."""
 
     def __init__(self, uri: str, reason: str = "there is no such resource") -> None:
         super().__init__(INVALID_PARAMS, reason, {"uri": uri})
@@ -40,3 +40,11 @@ class ResourceNotFound(ProtocolError):
 
 def missingCapability(required: dict[str, Any], reason: str) -> ProtocolError:
     return ProtocolError(MISSING_CAPABILITY, reason, {"requiredCapabilities": required})
+
+
+def busy(reason: str) -> ProtocolError:
+    return ProtocolError(BUSY, f"the server is busy: {reason}; try again later")
+
+
+def shuttingDown() -> ProtocolError:
+    return ProtocolError(BUSY, "the server is shutting down")

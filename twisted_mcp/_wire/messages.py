@@ -44,6 +44,8 @@ _TYPE_NAMES = {str: "a string", dict: "an object", list: "an array", bool: "true
 
 
 class Kind(Enum):
+    """The three kinds of JSON-RPC message."""
+
     REQUEST = "request"
     NOTIFICATION = "notification"
     RESPONSE = "response"

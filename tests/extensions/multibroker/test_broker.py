@@ -7,7 +7,7 @@ from twisted.trial.unittest import SynchronousTestCase
 
 from tests.support.schemas import HANDSHAKES, STATELESS
 from tests.support.wire import Wire, initializeParams
-from twisted_mcp._extensions.multibroker.extension import attachBroker
+from twisted_mcp._app.server import assemblerOf
 
 from ...streams.memory import Desk
 
@@ -25,7 +25,7 @@ class StatelessBrokerTests(SynchronousTestCase):
         self.desk = Desk()
         wire = Wire(self.desk.tools, capabilities=capabilities, **settings)
         # As `StdioService` does, which would take this process's own stdin and stdout.
-        wire.server._broker = attachBroker(wire.protocol)
+        assemblerOf(wire.server).current().adoptHost(wire.protocol)
         wire.revision = self.revision
         if self.revision != STATELESS:
             wire.result("initialize", **initializeParams(self.revision, capabilities))

@@ -5,8 +5,10 @@ import pytest_twisted
 from twisted.internet.defer import gatherResults, maybeDeferred
 from zope.interface.verify import verifyObject
 
-from twisted_mcp._cluster.redisaddress import Address
+from twisted_mcp._async.threads import Threads
+from twisted_mcp._cluster import redis as cluster
 from twisted_mcp._extensions.tasks.memory import MemoryStore
+from twisted_mcp._extensions.tasks.redis import RedisStore
 from twisted_mcp._extensions.tasks.sqlite import SQLiteStore
 from twisted_mcp.interfaces import ITaskStore
 
@@ -38,11 +40,10 @@ async def store(place, tmp_path):
     from twisted.internet import reactor
 
     if isinstance(place, Redis):
-        from twisted_mcp._cluster.redis import RedisStore
-        from twisted_mcp._cluster.redisconnection import RedisConnection
-
-        link = RedisConnection(Address.parse(place.url), reactor)
+        threads = Threads(reactor, 1)
+        link = cluster.Redis(place.url, reactor, threads)
         await link.start()
+        threads.stop()
         store = Awaited(RedisStore(link))
     elif place == "sqlite":
         store = Awaited(SQLiteStore(tmp_path / "tasks.db", reactor))

@@ -1,14 +1,17 @@
-"""Managed shutdown of a stdio child, as the multibroker of Perl's AnyEvent::MCP asks for it."""
+"""The notification `anyevent-mcp/idle-exit`, and the method `anyevent-mcp/shutdown`."""
 
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from twisted.internet.defer import CancelledError, Deferred, maybeDeferred
 from twisted.logger import Logger
 
-from ..._server.exchange import Exchange
-from ..._server.middleware import Proceed, Request
-from ..._streams.protocol import ServerProtocol
+from ..._async.timers import Timer
+from ..._server.exchange import Outcome, eventually
+from ..._server.extensions import Extension
+from ..._server.host import ExtensionHost, HostStream
+from ..._server.request import ClientRequest, Handle, Layer
 from ..._toolset.caller import Peer
 from ..._wire.codec import JSON
 from ..._wire.messages import notification
@@ -19,67 +22,81 @@ _VARIABLE = "PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL"
 _EXTENSION = "anyevent-mcp/multibroker"
 
 
-class Broker:
-    """Middleware that sees all work, to know when there is none."""
+class BrokerSettings(Protocol):
+    """The settings of a `Server` that this reads."""
 
-    def __init__(self, stdio: ServerProtocol) -> None:
-        self._stdio = stdio
-        self._core = stdio.core
+    idleExit: float | None
+    mayExit: Callable[[], Any] | None
+    drainTimeout: float
+
+
+def isUnderBroker() -> bool:
+    return os.environ.get(_VARIABLE) == "stdio"
+
+
+class Multibroker(Extension):
+    """Tells the broker on `stream` when the server is idle, and lets it close the stream then."""
+
+    label = "managed shutdown"
+
+    def __init__(self, host: ExtensionHost, stream: HostStream, settings: BrokerSettings) -> None:
+        self._host = host
+        self._stream = stream
+        self._settings = settings
         self._eligible = False
         self._asked = False
-        self._timer: Any = None
+        self._timer = Timer(host.reactor, self._quiet)
+        stream.closed.wait().addCallback(lambda _: self._timer.cancel())
 
-    def __call__(self, request: Request, proceed: Proceed) -> Any:
-        exchange = request._exchange
-        if exchange.session is self._stdio.session:
-            self._eligible = _offersExtension(exchange.peer)
-            if request.method == "anyevent-mcp/shutdown":
-                return self._shutdown(exchange)
-        if request.method == "ping":
-            return proceed(request)
-        return proceed(request).addBoth(self._worked)
+    def layers(self) -> list[Layer]:
+        return [self._around]
 
     def ask(self) -> bool:
-        if self._asked or not self._eligible or self._stdio.session.draining:
+        """Ask the broker to shut us down, unless it has been asked. Returns whether it was."""
+        if self._asked or not self._eligible or self._stream.draining:
             return False
         self._asked = True
-        self._stdio.send(notification("anyevent-mcp/idle-exit", {}))
+        self._stream.send(notification("anyevent-mcp/idle-exit", {}))
         return True
 
-    def stop(self, _: object = None) -> None:
-        if self._timer is not None and self._timer.active():
-            self._timer.cancel()
+    def _around(self, request: ClientRequest, proceed: Handle) -> Outcome:
+        if request.share is self._stream.share:
+            self._eligible = _offersExtension(request.peer)
+            if request.method == "anyevent-mcp/shutdown":
+                return Deferred.fromCoroutine(self._shutdown(request))
+        if request.method == "ping":
+            return proceed(request)
+        return eventually(proceed, request).addBoth(self._worked)
 
     def _worked(self, outcome: Any = None) -> Any:
-        idleExit = self._core.settings.idleExit
-        if idleExit is not None and not self._stdio.session.draining:
-            self.stop()
+        if self._settings.idleExit is not None and not self._stream.draining:
             self._asked = False
-            self._timer = self._core.reactor.callLater(idleExit, self._idle)
+            self._timer.set(self._settings.idleExit)
         return outcome
 
-    def _idle(self) -> None:
-        if self._core.outstanding():
-            self._worked()
-        else:
+    def _quiet(self) -> None:
+        if self._host.isIdle():
             self.ask()
+        else:
+            self._worked()
 
-    async def _shutdown(self, exchange: Exchange) -> JSON:
+    async def _shutdown(self, request: ClientRequest) -> JSON:
         def isIdle() -> bool:
-            itself = exchange.session.pending.get(exchange.id) is exchange
-            return self._asked and self._core.outstanding() == itself
+            return self._asked and self._host.isIdle(besides=request.exchange)
 
         # Asked again afterwards, since work may arrive while the application thinks.
         accepted = isIdle() and await self._mayExit() and isIdle()
         if accepted:
-            exchange.session.draining = True
-            self._core.reactor.callLater(
-                0, self._stdio.connection.close, self._core.settings.drainTimeout
-            )
+            self._stream.refuseMore()
+            # On the next turn, so that this answer goes first.
+            self._host.reactor.callLater(0, self._close)
         return {"accepted": accepted}
 
+    def _close(self) -> None:
+        self._stream.drain(self._settings.drainTimeout)
+
     async def _mayExit(self) -> bool:
-        mayExit = self._core.settings.mayExit
+        mayExit = self._settings.mayExit
         try:
             return mayExit is None or bool(await maybeDeferred(mayExit))
         except CancelledError:
@@ -87,16 +104,6 @@ class Broker:
         except Exception:
             _log.failure("mayExit failed, so the shutdown is refused")
             return False
-
-
-def attachBroker(stdio: ServerProtocol) -> Broker | None:
-    if os.environ.get(_VARIABLE) != "stdio":
-        return None
-    broker = Broker(stdio)
-    stdio.core.layers.append(broker)
-    closed: Deferred[None] = stdio.connection.whenClosed()
-    closed.addCallback(broker.stop)
-    return broker
 
 
 def _offersExtension(peer: Peer) -> bool:

@@ -1,170 +1,222 @@
 """Making a call into a task, and the methods `tasks/get`, `tasks/update` and `tasks/cancel`."""
 
-from __future__ import annotations
-
-from collections.abc import Coroutine
+from collections import OrderedDict
+from collections.abc import Callable, Coroutine
 from secrets import token_hex, token_urlsafe
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
-from twisted.internet.defer import Deferred, maybeDeferred
-from twisted.python.failure import Failure
+from twisted.internet.defer import Deferred
 
+from ..._async.cancellation import shielded
 from ..._schema.compiler import ANYTHING
-from ..._server.exchange import Exchange
-from ..._server.invocation import authorize, demandTasks
-from ..._server.session import shuttingDown
+from ..._server.exchange import Outcome
+from ..._server.extensions import Extension
+from ..._server.host import ExtensionHost
+from ..._server.methods import Era, Method
+from ..._server.request import ClientRequest
+from ..._toolset.entry import Entry
 from ..._wire.codec import JSON
-from ..._wire.errors import INVALID_PARAMS, ProtocolError
+from ..._wire.errors import INVALID_PARAMS, ProtocolError, missingCapability, shuttingDown
 from ..._wire.messages import required
-from ...interfaces import ITaskStore
 from .memory import MemoryStore
 from .records import Stored, TaskRecords
 from .recovery import TaskRecovery
 from .running import RunningTasks
+from .settings import TaskSettings
+from .stores import storeFor
 from .task import Task
 
-if TYPE_CHECKING:
-    from ..._server.dispatcher import Core
-
+TASKS = "io.modelcontextprotocol/tasks"
 _LONGEST_ID = 64
+# Without authentication, whoever knows a task's whole id can reach it.
+_LOGGED_CHARACTERS = 8
 
 
-class Tasks:
-    """One life of the extension, from a server's start to its close."""
+class Tasks(Extension):
+    """One life of the extension, from a server's start to its close.
 
-    def __init__(self, core: Core, store: ITaskStore) -> None:
-        self._core = core
-        self._ledger = TaskRecords(store, core.settings, core.reactor)
+    `redis` is the server's, if it has one.
+    """
+
+    label = "the store of tasks"
+
+    def __init__(self, host: ExtensionHost, settings: TaskSettings, redis: Any) -> None:
+        self._host = host
+        self._settings = settings
+        store = storeFor(settings, host.reactor, redis)
         self._durable = not isinstance(store, MemoryStore)
-        self.keeper = RunningTasks(core, self._ledger)
-        self._sweeper = TaskRecovery(core.reactor, self._ledger, self.keeper)
+        self._records = TaskRecords(store, settings, host.reactor)
+        self._running = RunningTasks(host, self._records, settings)
+        self._recovery = TaskRecovery(host.reactor, self._records, self._running)
+        # The tasks in memory whose end no client has learnt, oldest first, with their expiries.
+        self._unreported: OrderedDict[str, float] = OrderedDict()
+        host.bus.on("task.cancelled", lambda event: self._running.stop(event["id"]))
 
     async def start(self) -> None:
-        await maybeDeferred(self._ledger.store.open)
+        await self._records.open()
         if self._durable:
-            self._sweeper.start()
+            self._recovery.start()
 
-    def close(self, drain: float) -> Deferred[None]:
+    def isBusy(self) -> bool:
+        self._forgetExpired()
+        return bool(self._unreported) or len(self._running) > 0
+
+    def drain(self, seconds: float) -> Deferred[None]:
         # Nobody could ever fetch the result of a task that is only in memory.
-        closing = Deferred.fromCoroutine(self.keeper.close(drain if self._durable else 0))
-        self._sweeper.stop()
+        closing = Deferred.fromCoroutine(self._running.close(seconds if self._durable else 0))
+        self._recovery.stop()
         return closing
 
     async def stop(self) -> None:
-        await self._ledger.close()
+        await self._records.close()
 
-    def create(
-        self, exchange: Exchange, tool: str, arguments: JSON, answers: JSON
-    ) -> Deferred[JSON]:
-        now, caller = self._core.reactor.seconds(), exchange.caller
+    def capabilities(self, era: Era) -> JSON:
+        return {TASKS: {}} if era is Era.STATELESS else {}
+
+    def methods(self) -> list[Method]:
+        def method(
+            name: str, serve: Callable[[ClientRequest], Coroutine[Any, Any, JSON]]
+        ) -> Method:
+            def handle(request: ClientRequest) -> Deferred[JSON]:
+                return _toTheEnd(serve(request))
+
+            return Method(name, handle, Era.STATELESS, "taskId", _LOGGED_CHARACTERS)
+
+        return [
+            method("tasks/get", self._get),
+            method("tasks/update", self._update),
+            method("tasks/cancel", self._cancel),
+            self._running.method,
+        ]
+
+    def checkSubscription(self, request: ClientRequest, wanted: JSON) -> None:
+        # Task ids are never granted, since clients poll; asking for them still takes the extension.
+        if "taskIds" in wanted:
+            _demandTasks(request, "subscribing to tasks")
+
+    def checkCall(self, request: ClientRequest, entry: Entry) -> None:
+        if request.method == "tools/call" and entry.extensionOptions.get("task") == "required":
+            _demandTasks(request, entry.handler.label)
+
+    def takeCall(self, request: ClientRequest, entry: Entry, arguments: JSON) -> Outcome | None:
+        if "task" in entry.extensionOptions and self.canContinue(request):
+            return self.continueCall(request, entry, arguments, {})
+        return None
+
+    def canContinue(self, request: ClientRequest) -> bool:
+        return request.method == "tools/call" and _followsTasks(request)
+
+    def continueCall(
+        self, request: ClientRequest, entry: Entry, arguments: JSON, answers: JSON
+    ) -> Outcome:
+        now, caller = self._host.reactor.seconds(), request.caller
         task = Task(
             id=token_urlsafe(24),
-            tool=tool,
+            tool=entry.key,
             arguments=arguments,
-            meta=exchange.meta,
-            capabilities=exchange.peer.capabilities,
+            meta=request.meta,
+            capabilities=request.peer.capabilities,
             caller=None
             if caller is None
             else [caller.name, sorted(caller.scopes), ANYTHING.dump(caller.claims)],
             created=now,
             updated=now,
-            expires=now + self._core.settings.taskLifetime,
+            expires=now + self._settings.taskLifetime,
             owner=token_hex(8),
             answers=answers,
         )
-        return _toTheEnd(self._create(exchange, task))
+        return _toTheEnd(self._create(request, task))
 
-    def get(self, exchange: Exchange) -> Deferred[JSON]:
-        return _toTheEnd(self._get(exchange))
-
-    def update(self, exchange: Exchange) -> Deferred[JSON]:
-        return _toTheEnd(self._update(exchange))
-
-    def cancel(self, exchange: Exchange) -> Deferred[JSON]:
-        return _toTheEnd(self._cancel(exchange))
-
-    async def _create(self, exchange: Exchange, task: Task) -> JSON:
+    async def _create(self, request: ClientRequest, task: Task) -> JSON:
         self._refuseIfClosing()
-        stored = await self._ledger.add(task)
-        self._sweeper.start()
-        if exchange.settled or self.keeper.closing:
+        stored = await self._records.add(task)
+        self._recovery.start()
+        if request.exchange.settled or self._running.closing:
             # Nobody will ever know the id.
-            await self._ledger.remove(task.id, stored.version)
+            await self._records.remove(task.id, stored.version)
             raise shuttingDown()
-        self.keeper.start(stored)
+        if not self._durable:
+            self._forgetExpired()
+            self._unreported[task.id] = task.expires
+        self._running.start(stored)
         return {"resultType": "task", **task.view()}
 
-    async def _get(self, exchange: Exchange) -> JSON:
-        stored = await self._find(exchange)
-        run = self.keeper.runs.get(stored.task.id)
-        if run is not None and run.outcome is not None and run.fault is not None:
-            reason = (
-                f"the task has ended, and storing that is being tried again: {run.fault.message}"
-            )
-            raise ProtocolError(run.fault.code, reason)
-        self._sweeper.notice(stored)
-        if run is not None and run.message is not None and stored.task.status == "working":
-            return attrs.evolve(stored.task, message=run.message).view()
-        return stored.task.view()
+    async def _get(self, request: ClientRequest) -> JSON:
+        stored = await self._find(request)
+        task = self._running.withNews(stored.task)
+        self._recovery.notice(stored)
+        if task.isOver:
+            self._unreported.pop(task.id, None)
+        return task.view()
 
-    async def _update(self, exchange: Exchange) -> JSON:
-        id = (await self._find(exchange)).task.id
-        given = required(exchange.params, "inputResponses", dict)
+    async def _update(self, request: ClientRequest) -> JSON:
+        id = (await self._find(request)).task.id
+        given = required(request.params, "inputResponses", dict)
 
         def answered(stored: Stored) -> Task | None:
             task = stored.task
             answers = {key: required(given, key, dict) for key in task.questions if key in given}
             if not answers:
                 return None
-            # Unanswered, it can wait for another process; answered, it would count as interrupted.
+            # A task that is left unanswered can wait for another process. One that is answered
+            # now could not be run, and would count as interrupted.
             self._refuseIfClosing()
             left = {key: each for key, each in task.questions.items() if key not in answers}
             task = attrs.evolve(task, answers=task.answers | answers, questions=left)
             return task if left else attrs.evolve(task, status="working", owner=token_hex(8))
 
-        stored = await self._ledger.change(id, answered)
+        stored = await self._records.change(id, answered)
         if stored is not None and stored.task.status == "working":
-            self.keeper.start(stored)
+            self._running.start(stored)
         return {}
 
-    async def _cancel(self, exchange: Exchange) -> JSON:
+    async def _cancel(self, request: ClientRequest) -> JSON:
         def cancelled(stored: Stored) -> Task | None:
             return None if stored.task.isOver else stored.task.ended("cancelled")
 
-        id = (await self._find(exchange)).task.id
-        if await self._ledger.change(id, cancelled):
-            self.keeper.stop(id)
-            # Only to be quick: the process that runs it also finds out when it next vouches for it.
-            self._core.cluster.mention("task.cancelled", id=id)
+        id = (await self._find(request)).task.id
+        if await self._records.change(id, cancelled):
+            self._running.stop(id)
+            # Only to be quick: the process that runs it also finds out when it renews the lease.
+            self._host.bus.mention("task.cancelled", id=id)
+        self._unreported.pop(id, None)
         return {}
 
+    def _forgetExpired(self) -> None:
+        now = self._host.reactor.seconds()
+        while self._unreported and next(iter(self._unreported.values())) <= now:
+            self._unreported.popitem(last=False)
+
     def _refuseIfClosing(self) -> None:
-        if self.keeper.closing:
+        if self._running.closing:
             raise shuttingDown()
 
-    async def _find(self, exchange: Exchange) -> Stored:
-        demandTasks(exchange, exchange.method)
-        id = required(exchange.params, "taskId", str)
-        stored = await self._ledger.get(id) if id.isascii() and len(id) <= _LONGEST_ID else None
+    async def _find(self, request: ClientRequest) -> Stored:
+        _demandTasks(request, request.method)
+        id = required(request.params, "taskId", str)
+        stored = await self._records.get(id) if id.isascii() and len(id) <= _LONGEST_ID else None
         if (
             stored is None
-            or not stored.task.belongsTo(exchange.caller)
-            or stored.task.expires <= self._core.reactor.seconds()
+            or not stored.task.belongsTo(request.caller)
+            or stored.task.expires <= self._host.reactor.seconds()
         ):
             raise ProtocolError(INVALID_PARAMS, "there is no such task, or it has expired")
-        if tool := self._core.catalog.entries["tools"].get(stored.task.tool):
-            authorize(exchange, tool)
+        if tool := self._host.entry("tools", stored.task.tool):
+            self._host.authorize(request, tool)
         return stored
 
 
 def _toTheEnd(work: Coroutine[Any, Any, JSON]) -> Deferred[JSON]:
     """Cancelling the request leaves `work` to finish, so that no change is left half made."""
-    result: Deferred[JSON] = Deferred()
+    return shielded(Deferred.fromCoroutine(work))
 
-    def finished(outcome: JSON | Failure) -> None:
-        if not result.called:
-            result.callback(outcome)
 
-    Deferred.fromCoroutine(work).addBoth(finished)
-    return result
+def _followsTasks(request: ClientRequest) -> bool:
+    return request.peer.revision.stateless and request.peer.declares("extensions", TASKS)
+
+
+def _demandTasks(request: ClientRequest, what: str) -> None:
+    if not _followsTasks(request):
+        reason = f"{what} needs a client with the extension {TASKS}"
+        raise missingCapability({"extensions": {TASKS: {}}}, reason)

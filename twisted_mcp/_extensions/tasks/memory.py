@@ -14,6 +14,8 @@ MAX_BYTES = 256 * 2**20
 
 @implementer(ITaskStore)
 class MemoryStore:
+    """Tasks in a dict, up to `MAX_BYTES`."""
+
     def __init__(self) -> None:
         self._tasks: dict[str, tuple[int, bytes, float]] = {}
         self._bytes = 0

@@ -7,16 +7,14 @@ import attrs
 from twisted.internet.defer import maybeDeferred
 from twisted.logger import Logger
 
-from ..._app.settings import Settings
-from ..._server.limiter import busy
-from ..._server.session import shuttingDown
-from ..._wire.errors import BUSY, INTERNAL_ERROR, ProtocolError
+from ..._wire.errors import BUSY, INTERNAL_ERROR, ProtocolError, busy, shuttingDown
 from ...interfaces import ITaskStore
+from .settings import TaskSettings
 from .task import NewerFormat, Task, Unstorable
 
 _log = Logger("twisted_mcp")
 
-# A working task is due this long after its process last vouched for it.
+# A working task is due this long after its process last renewed its lease.
 LEASE_SECONDS = 4.0
 MAX_OPERATIONS = 20_000
 # Beyond maxTaskBytes, so that any task can be cancelled, or failed with a reason.
@@ -25,6 +23,8 @@ _QUIET_SECONDS = 60.0
 
 
 class Damaged(ProtocolError):
+    """What is stored for a task cannot be read as one."""
+
     def __init__(self, version: int) -> None:
         super().__init__(INTERNAL_ERROR, "the stored task is damaged, and cannot be read")
         self.version = version
@@ -32,36 +32,43 @@ class Damaged(ProtocolError):
 
 @attrs.frozen
 class Stored:
+    """A task, with the version that a change must name and the time at which it is due."""
+
     task: Task
     version: int
     due: float
 
 
 class TaskRecords:
-    """Its methods raise `ProtocolError` when the store fails."""
+    """Reads and changes `Task`s in a store. Its methods raise `ProtocolError` if that fails."""
 
-    def __init__(self, store: ITaskStore, settings: Settings, reactor: Any) -> None:
-        self.store = store
+    def __init__(self, store: ITaskStore, settings: TaskSettings, reactor: Any) -> None:
+        self._store = store
         self._settings = settings
         self._now = reactor.seconds
         self._operations = 0
-        self._closed = False
+        self._isOpen = False
         self._lastFault = ""
         self._quietUntil = 0.0
 
+    async def open(self) -> None:
+        await maybeDeferred(self._store.open)
+        self._isOpen = True
+
     async def close(self) -> None:
-        # Work that is still under way must not wake the store again.
-        self._closed = True
-        await maybeDeferred(self.store.close)
+        if self._isOpen:
+            # Work that is still under way must not wake the store again.
+            self._isOpen = False
+            await maybeDeferred(self._store.close)
 
     async def add(self, task: Task) -> Stored:
         limit, due = self._settings.maxTasks, self._dueOf(task)
-        if not await self._do(self.store.add, task.id, self._dump(task), due, limit):
+        if not await self._do(self._store.add, task.id, self._dump(task), due, limit):
             raise busy("the store of tasks is full (maxTasks)")
         return Stored(task, 1, due)
 
     async def get(self, id: str) -> Stored | None:
-        found = await self._do(self.store.get, id)
+        found = await self._do(self._store.get, id)
         if found is None:
             return None
         version, data, due = found
@@ -77,18 +84,18 @@ class TaskRecords:
         while (stored := await self.get(id)) and (task := changed(stored)):
             task = attrs.evolve(task, updated=self._now())
             due = self._dueOf(task)
-            if await self._do(self.store.replace, id, stored.version, self._dump(task), due):
+            if await self._do(self._store.replace, id, stored.version, self._dump(task), due):
                 return Stored(task, stored.version + 1, due)
         return None
 
     async def remove(self, id: str, version: int) -> None:
-        await self._do(self.store.replace, id, version, None, 0)
+        await self._do(self._store.replace, id, version, None, 0)
 
     async def renew(self, versions: dict[str, int]) -> list[str]:
-        return list(await self._do(self.store.renew, versions, self._now() + LEASE_SECONDS))
+        return list(await self._do(self._store.renew, versions, self._now() + LEASE_SECONDS))
 
     async def overdue(self, limit: int) -> list[str]:
-        return list(await self._do(self.store.overdue, self._now(), limit))
+        return list(await self._do(self._store.overdue, self._now(), limit))
 
     def _dueOf(self, task: Task) -> float:
         return self._now() + LEASE_SECONDS if task.status == "working" else task.expires
@@ -100,7 +107,7 @@ class TaskRecords:
         return data
 
     async def _do(self, operation: Callable[..., Any], *arguments: Any) -> Any:
-        if self._closed:
+        if not self._isOpen:
             raise shuttingDown()
         if self._operations >= MAX_OPERATIONS:
             raise busy("the store of tasks is behind")

@@ -7,37 +7,40 @@ from typing import Any
 import attrs
 from twisted.internet.defer import Deferred
 
+from ..._async.timers import Timer
 from ..._wire.errors import ProtocolError
 from .records import LEASE_SECONDS, Damaged, Stored, TaskRecords
 from .running import RunningTasks
 from .task import Task
 
 SWEEP_SECONDS = 30.0
-# A task is lost only if nobody vouches for it between two looks this far apart. So neither
+# A task is lost only if nobody renews its lease between two looks this far apart. So neither
 # clocks that differ nor a store that was away make a live task look dead: it is longer than a
-# process takes to give up a connection, make another and vouch again.
+# process takes to give up a connection, make another and renew again.
 CONFIRM_SECONDS = 5.0
 MAX_INTERRUPTIONS = 3
 _BATCH = 1000
 
 
 class TaskRecovery:
-    def __init__(self, reactor: Any, ledger: TaskRecords, keeper: RunningTasks) -> None:
+    """Looks over the tasks that are due, every so often and whenever a client polls one."""
+
+    def __init__(self, reactor: Any, records: TaskRecords, running: RunningTasks) -> None:
         self._reactor = reactor
-        self._ledger = ledger
-        self._keeper = keeper
-        self._timer: Any = None
+        self._records = records
+        self._running = running
+        self._timer = Timer(reactor, self._tick)
         self._suspects: dict[str, Any] = {}
 
     def start(self) -> None:
-        if self._timer is None and not self._keeper.closing:
+        if not self._timer.isSet and not self._running.closing:
             # By then, whatever the last process left behind is due.
-            self._timer = self._reactor.callLater(LEASE_SECONDS, self._tick)
+            self._timer.set(LEASE_SECONDS)
 
     def stop(self) -> None:
-        for timer in filter(None, [self._timer, *self._suspects.values()]):
+        for timer in (self._timer, *self._suspects.values()):
             timer.cancel()
-        self._timer, self._suspects = None, {}
+        self._suspects = {}
 
     def notice(self, stored: Stored) -> None:
         """Begin to doubt a working task that is due."""
@@ -46,36 +49,36 @@ class TaskRecovery:
             stored.task.status == "working"
             and stored.due <= self._reactor.seconds()
             and id not in self._suspects
-            and id not in self._keeper.runs
-            and not self._keeper.closing
+            and id not in self._running
+            and not self._running.closing
         ):
             self._suspects[id] = self._reactor.callLater(
                 CONFIRM_SECONDS, lambda: Deferred.fromCoroutine(self._confirm(stored))
             )
 
     def _tick(self) -> None:
-        self._timer = self._reactor.callLater(SWEEP_SECONDS, self._tick)
+        self._timer.set(SWEEP_SECONDS)
         Deferred.fromCoroutine(self._sweep())
 
     async def _sweep(self) -> None:
         due: list[str] = []
         with suppress(ProtocolError):
-            due = await self._ledger.overdue(_BATCH)
+            due = await self._records.overdue(_BATCH)
         for id in due:
             with suppress(ProtocolError):
                 await self._inspect(id)
-        if len(due) == _BATCH and self._timer is not None:
-            self._timer.reset(CONFIRM_SECONDS)
+        if len(due) == _BATCH and self._timer.isSet:
+            self._timer.set(CONFIRM_SECONDS)
 
     async def _inspect(self, id: str) -> None:
         try:
-            stored = await self._ledger.get(id)
+            stored = await self._records.get(id)
         except Damaged as damaged:
             # It is due, so it has expired or has no process, and nobody can ever read it.
-            await self._ledger.remove(id, damaged.version)
+            await self._records.remove(id, damaged.version)
             return
         if stored is not None and stored.task.expires <= self._reactor.seconds():
-            await self._ledger.remove(id, stored.version)
+            await self._records.remove(id, stored.version)
         elif stored is not None:
             self.notice(stored)
 
@@ -85,7 +88,7 @@ class TaskRecovery:
             unchanged = (stored.version, stored.due) == (suspect.version, suspect.due)
             if not unchanged or task.expires <= self._reactor.seconds():
                 return None
-            if not self._keeper.isIdempotent(task):
+            if not self._running.isIdempotent(task):
                 return task.failed("the task was interrupted: the process that ran it stopped")
             if task.interruptions >= MAX_INTERRUPTIONS:
                 return task.failed(f"the task was interrupted {task.interruptions + 1} times")
@@ -98,6 +101,6 @@ class TaskRecovery:
 
         del self._suspects[suspect.task.id]
         with suppress(ProtocolError):
-            stored = await self._ledger.change(suspect.task.id, recovered)
+            stored = await self._records.change(suspect.task.id, recovered)
             if stored is not None and not stored.task.isOver:
-                self._keeper.start(stored)
+                self._running.start(stored)

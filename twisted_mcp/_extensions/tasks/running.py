@@ -1,141 +1,181 @@
-"""The tasks that run in this process: vouching for them, and storing how they end."""
-
-from __future__ import annotations
+"""The tasks that run in this process: renewing their leases, and storing how they end."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
 
 import attrs
-from twisted.internet.defer import Deferred, DeferredList, TimeoutError
+from twisted.internet.defer import Deferred, DeferredList
 
-from ..._server.lifecycle import GRACE_SECONDS
-from ..._wire.errors import ProtocolError
+from ..._async.cancellation import atMost
+from ..._async.once import Once
+from ..._async.timers import Ticker
+from ..._server.exchange import Outcome
+from ..._server.host import ExtensionHost
+from ..._server.methods import Era, Method
+from ..._server.parts import GRACE_SECONDS
+from ..._server.request import ClientRequest
+from ..._wire.errors import INVALID_PARAMS, ProtocolError
 from .records import Stored, TaskRecords
 from .run import Change, Run
+from .settings import TaskSettings
 from .task import Task, Unstorable
-
-if TYPE_CHECKING:
-    from ..._server.dispatcher import Core
 
 TICK_SECONDS = 1.0
 
 
+@attrs.define(eq=False)
+class _Kept:
+    """A run, and how much of it the store has."""
+
+    run: Run
+    version: int
+    savedMessage: str | None
+    # How it ended, until that is stored, and why it could not be.
+    outcome: Change | None = None
+    fault: ProtocolError | None = None
+    saving: bool = False
+
+
 class RunningTasks:
-    def __init__(self, core: Core, ledger: TaskRecords) -> None:
-        self._core = core
-        self._ledger = ledger
-        self.runs: dict[str, Run] = {}
-        self.closing = False
-        self._timer: Any = None
+    """Keeps each run from its start until its outcome is in the store."""
+
+    def __init__(self, host: ExtensionHost, records: TaskRecords, settings: TaskSettings) -> None:
+        self._host = host
+        self._records = records
+        self._settings = settings
+        self._kept: dict[str, _Kept] = {}
+        self._ticker = Ticker(host.reactor, TICK_SECONDS, self._tick)
         self._renewing = False
-        self._emptied: list[Deferred[None]] = []
+        self._emptied: Once[None] = Once()
+        self.closing = False
+        # No client can send it. It names the runs in the request log.
+        self.method = Method("tasks/run", self._callTool, Era.NEITHER, target="name")
+
+    def __contains__(self, id: str) -> bool:
+        return id in self._kept
+
+    def __len__(self) -> int:
+        return len(self._kept)
 
     def start(self, stored: Stored) -> None:
         if self.closing:
             # It stays due, and whoever opens the store next deals with it.
             return
         self.stop(stored.task.id)
-        run = self.runs[stored.task.id] = Run(self._core, stored, self._ended)
-        if self._timer is None:
-            self._timer = self._core.reactor.callLater(TICK_SECONDS, self._tick)
-        run.start()
+        run = Run(self._host, stored, self._settings.maxRounds, self._ended)
+        self._kept[stored.task.id] = _Kept(run, stored.version, stored.task.message)
+        self._ticker.start()
+        run.start(self.method)
 
     def stop(self, id: str) -> None:
         """Cancel a task's run, if it is here, and store nothing of it."""
-        if (run := self.runs.get(id)) is not None:
-            self._forget(run)
-            run.session.cancel()
+        if (kept := self._kept.get(id)) is not None:
+            self._forget(kept)
+            kept.run.request.cancel()
+
+    def withNews(self, task: Task) -> Task:
+        """A stored task, with any progress that is newer. Raises if its end cannot be stored."""
+        kept = self._kept.get(task.id)
+        if kept is not None and kept.outcome is not None and kept.fault is not None:
+            reason = "the task has ended, and storing that is being tried again"
+            raise ProtocolError(kept.fault.code, f"{reason}: {kept.fault.message}")
+        if kept is not None and kept.run.message is not None and task.status == "working":
+            return attrs.evolve(task, message=kept.run.message)
+        return task
 
     async def close(self, drain: float) -> None:
         self.closing = True
-        await DeferredList([run.session.drain(drain) for run in list(self.runs.values())])
-        if self.runs:
-            emptied: Deferred[None] = Deferred()
-            self._emptied.append(emptied)
-            with suppress(TimeoutError):
-                await emptied.addTimeout(GRACE_SECONDS, self._core.reactor)
-        for id in list(self.runs):
+        await DeferredList([kept.run.request.drain(drain) for kept in list(self._kept.values())])
+        if self._kept:
+            await atMost(self._host.reactor, GRACE_SECONDS, self._emptied.wait())
+        for id in list(self._kept):
             self.stop(id)
 
     def isIdempotent(self, task: Task) -> bool:
-        tool = self._core.catalog.entries["tools"].get(task.tool)
+        tool = self._host.entry("tools", task.tool)
         return tool is not None and bool(
             tool.definition.get("annotations", {}).get("idempotentHint")
         )
 
+    def _callTool(self, request: ClientRequest) -> Outcome:
+        name = request.params["name"]
+        if self._host.entry("tools", name) is None:
+            raise ProtocolError(INVALID_PARAMS, f'there is no tool "{name}" any more')
+        return self._host.callTool(request)
+
     def _ended(self, run: Run) -> None:
+        kept = self._kept.get(run.task.id)
+        if kept is None or kept.run is not run:
+            return
+        kept.outcome = run.outcome
         if run.interrupted:
+            # One that can safely run again is left as it is stored, for another process to find.
             reason = "the task was interrupted: the server shut down"
-            run.outcome = None if self.isIdempotent(run.task) else lambda task: task.failed(reason)
-        if run.outcome is None:
-            self._forget(run)
+            kept.outcome = None if self.isIdempotent(run.task) else lambda task: task.failed(reason)
+        if kept.outcome is None:
+            self._forget(kept)
         else:
-            Deferred.fromCoroutine(self._save(run))
+            Deferred.fromCoroutine(self._save(kept))
 
     def _tick(self) -> None:
-        self._timer = self._core.reactor.callLater(TICK_SECONDS, self._tick)
-        now = self._core.reactor.seconds()
-        for run in list(self.runs.values()):
-            if now >= run.task.expires:
-                self.stop(run.task.id)
-            elif run.outcome is not None or run.message != run.savedMessage:
-                Deferred.fromCoroutine(self._save(run))
-        if self.runs and not self._renewing:
+        now = self._host.reactor.seconds()
+        for id, kept in list(self._kept.items()):
+            if now >= kept.run.task.expires:
+                self.stop(id)
+            elif kept.outcome is not None or kept.run.message != kept.savedMessage:
+                Deferred.fromCoroutine(self._save(kept))
+        if self._kept and not self._renewing:
             Deferred.fromCoroutine(self._renew())
 
     async def _renew(self) -> None:
         self._renewing = True
-        runs = dict(self.runs)
+        ours = dict(self._kept)
         stale: list[str] = []
         with suppress(ProtocolError):
-            stale = await self._ledger.renew({id: run.version for id, run in runs.items()})
+            stale = await self._records.renew({id: kept.version for id, kept in ours.items()})
         self._renewing = False
         for id in stale:
             with suppress(ProtocolError):
-                stored = await self._ledger.get(id)
-                if stored is not None and stored.task.owner == runs[id].task.owner:
-                    runs[id].version = max(runs[id].version, stored.version)
-                elif self.runs.get(id) is runs[id]:
+                stored = await self._records.get(id)
+                if stored is not None and stored.task.owner == ours[id].run.task.owner:
+                    ours[id].version = max(ours[id].version, stored.version)
+                elif self._kept.get(id) is ours[id]:
                     # It was cancelled, or given up for lost, at another process.
                     self.stop(id)
 
-    async def _save(self, run: Run) -> None:
+    async def _save(self, kept: _Kept) -> None:
         """Store a run's news. What cannot be stored now is kept, and tried again each tick."""
-        if run.saving:
+        if kept.saving:
             return
-        run.saving = True
+        kept.saving = True
         try:
-            if run.outcome is None:
-                message = run.message
+            if kept.outcome is None:
+                message = kept.run.message
                 with suppress(ProtocolError):
-                    await self._apply(run, lambda task: attrs.evolve(task, message=message))
-                    run.savedMessage = message
-            if run.outcome is not None:
+                    await self._apply(kept, lambda task: attrs.evolve(task, message=message))
+                    kept.savedMessage = message
+            if kept.outcome is not None:
                 try:
-                    await self._apply(run, run.outcome)
+                    await self._apply(kept, kept.outcome)
                 except Unstorable as error:
                     reason = error.message
-                    await self._apply(run, lambda task: task.failed(reason))
-                self._forget(run)
+                    await self._apply(kept, lambda task: task.failed(reason))
+                self._forget(kept)
         except ProtocolError as error:
-            run.fault = error
+            kept.fault = error
         finally:
-            run.saving = False
+            kept.saving = False
 
-    async def _apply(self, run: Run, change: Change) -> None:
+    async def _apply(self, kept: _Kept, change: Change) -> None:
         def changed(stored: Stored) -> Task | None:
-            return change(stored.task) if stored.task.owner == run.task.owner else None
+            return change(stored.task) if stored.task.owner == kept.run.task.owner else None
 
-        if stored := await self._ledger.change(run.task.id, changed):
-            run.version = stored.version
+        if stored := await self._records.change(kept.run.task.id, changed):
+            kept.version = stored.version
 
-    def _forget(self, run: Run) -> None:
-        if self.runs.get(run.task.id) is run:
-            del self.runs[run.task.id]
-        if not self.runs:
-            if self._timer is not None:
-                self._timer.cancel()
-                self._timer = None
-            while self._emptied:
-                if not (emptied := self._emptied.pop()).called:
-                    emptied.callback(None)
+    def _forget(self, kept: _Kept) -> None:
+        if self._kept.get(kept.run.task.id) is kept:
+            del self._kept[kept.run.task.id]
+        if not self._kept:
+            self._ticker.stop()
+            if self.closing:
+                self._emptied.fire(None)

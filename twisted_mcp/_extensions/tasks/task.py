@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import attrs
 
+from ..._server.parts import CannotStart
 from ..._toolset.caller import Caller
 from ..._wire.codec import JSON
 from ..._wire.errors import INTERNAL_ERROR, INVALID_PARAMS, ProtocolError
@@ -15,7 +16,9 @@ FORMAT = 1
 POLL_MILLISECONDS = 500
 
 
-class NewerFormat(Exception):
+class NewerFormat(CannotStart):
+    """What is stored was written by a later release."""
+
     def __init__(self, what: str, found: object) -> None:
         super().__init__(
             f"{what} has format {found}, and this twisted_mcp reads up to {FORMAT}; upgrade it"
@@ -23,7 +26,7 @@ class NewerFormat(Exception):
 
 
 class Unstorable(ProtocolError):
-    """Trying again will not help."""
+    """A task is too large or has no JSON form, so trying again will not help."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(INVALID_PARAMS, f"the task cannot be stored: {reason}")
@@ -31,7 +34,7 @@ class Unstorable(ProtocolError):
 
 @attrs.frozen(kw_only=True)
 class Task:
-    """These names and their meanings are the stored format."""
+    """All that is known of a task. These names and their meanings are the stored format."""
 
     id: str
     tool: str
@@ -77,7 +80,7 @@ class Task:
         return (self.caller and self.caller[0]) == (caller and caller.name)
 
     def ended(self, status: str, message: str | None = None, **outcome: Any) -> Self:
-        """Only its outcome is kept."""
+        """The task with its outcome, and without what it was given."""
         spent: JSON = {
             name: {} for name in ("arguments", "meta", "capabilities", "answers", "questions")
         }

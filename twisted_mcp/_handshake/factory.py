@@ -1,0 +1,55 @@
+"""Making sessions, for transports."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from .._server.catalog import Catalog
+from .._server.dispatcher import Dispatcher
+from .._server.exchange import Channel
+from .._server.identity import Identity
+from .._server.limiter import Share
+from .._server.openrequests import OpenRequests
+from .._server.session import Session
+from .._server.settings import CoreSettings
+from .._server.subscriptions import Subscriptions
+from .._toolset.caller import Peer
+from .questions import PendingQuestions
+from .session import HandshakeSession, ShareChange
+from .watch import Watch
+
+
+@attrs.frozen(eq=False)
+class SessionFactory:
+    """Holds what every session needs, so that a transport need give only what is its own."""
+
+    _requestsFor: Callable[[Share], OpenRequests]
+    _dispatcher: Dispatcher
+    _identity: Identity
+    _catalog: Catalog
+    _subscriptions: Subscriptions
+    _reactor: Any
+    _settings: CoreSettings
+
+    def stateless(self, share: Share) -> Session:
+        return Session(self._requestsFor(share), self._dispatcher)
+
+    def ofBothEras(
+        self,
+        share: Share,
+        home: Channel | None = None,
+        peer: Peer | None = None,
+        shareChange: ShareChange | None = None,
+    ) -> HandshakeSession:
+        return HandshakeSession(
+            self._requestsFor(share),
+            self._dispatcher,
+            self._identity,
+            self._catalog,
+            PendingQuestions(self._reactor, self._settings, home),
+            Watch(self._subscriptions, self._reactor, share),
+            home,
+            peer,
+            shareChange,
+        )

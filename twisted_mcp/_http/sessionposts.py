@@ -1,0 +1,98 @@
+"""The channels of POSTs in the handshake era."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._toolset.caller import Caller
+from .._wire.codec import JSON
+from .posts import Post
+from .request import HTTPRequest
+from .resumable import EventBuffer, Stream
+from .rules import HANDSHAKE_STATUSES, SESSION_HEADER
+from .sessions import WebSession
+
+
+class InitializePost(Post):
+    """Its answer brings the session id in a header, so it cannot start as a stream."""
+
+    statuses = HANDSHAKE_STATUSES
+
+    def __init__(
+        self,
+        request: HTTPRequest,
+        caller: Caller | None,
+        reactor: Any,
+        issueId: Callable[[], str | None],
+    ) -> None:
+        super().__init__(request, caller, reactor)
+        self._issueId = issueId
+
+    def reply(self, message: JSON | list[JSON] | None) -> None:
+        if isinstance(message, dict) and "result" in message and (id := self._issueId()):
+            self.request.setHeaders({SESSION_HEADER: id.encode()})
+        super().reply(message)
+
+    def _keepAlive(self) -> None:
+        pass
+
+
+class SessionPost(Post):
+    """A disconnect cancels nothing, and a stream that has begun can be resumed."""
+
+    statuses = HANDSHAKE_STATUSES
+    _resumable: Stream | None = None
+
+    def __init__(
+        self,
+        request: HTTPRequest,
+        caller: Caller | None,
+        reactor: Any,
+        web: WebSession,
+        buffer: EventBuffer,
+    ) -> None:
+        super().__init__(request, caller, reactor)
+        self._web = web
+        self._buffer = buffer
+
+    def send(self, message: JSON) -> None:
+        if self._canStream():
+            super().send(message)
+        elif "id" not in message:
+            return
+        elif self._web.stream.isAttached():
+            self._web.send(message)
+        else:
+            # A question that can never be seen must not be waited for.
+            error = {"message": "it has no event stream open on which to be asked"}
+            self._web.session.questions.receive({"id": message["id"], "error": error})
+
+    def congested(self) -> bool:
+        return self._resumable is not None and self._resumable.congested()
+
+    def reconnect(self, delay: float) -> None:
+        if self._canStream() and self._web.revision.polling:
+            self._opening().detach(delay)
+
+    def _canStream(self) -> bool:
+        """A client that left before it had an event's id has no way back."""
+        return self._resumable is not None or (self.takesEvents and not self.request.over)
+
+    def _opening(self) -> Stream:
+        if self._resumable is None:
+            self._resumable = self._buffer.open(self._web.name)
+            self._resumable.attach(self.events(), 0)
+            if self._web.revision.polling:
+                self._resumable.prime()
+        return self._resumable
+
+    def _isStreaming(self) -> bool:
+        return self._resumable is not None
+
+    def _stream(self, data: bytes) -> None:
+        self._opening().send(data)
+
+    def _endStream(self) -> None:
+        if self._resumable is None:
+            super()._endStream()
+        else:
+            self._resumable.finish()

@@ -1,0 +1,85 @@
+"""The requests that are under way over HTTP, and that no lasting session owns."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from twisted.internet.defer import Deferred, DeferredList
+from twisted.internet.task import deferLater
+
+from .._server.lifecycle import Lifecycle
+from .._server.limiter import Share, Shares, clientOf
+from .._server.session import Session
+from .._toolset.caller import Caller
+from .._wire.errors import shuttingDown
+from .posts import Post
+from .request import HTTPRequest, unavailable
+
+# For the last writes to leave, where the connections are not ours to wait for.
+_FLUSH_SECONDS = 0.1
+
+
+class Traffic:
+    """Ties each such request to its connection, and knows them all in order to drain them."""
+
+    def __init__(self, shares: Shares, lifecycle: Lifecycle, reactor: Any) -> None:
+        self._lifecycle = lifecycle
+        self._reactor = reactor
+        # A share that nothing holds is dropped, and making one for each request is slow.
+        self._shareOf = lru_cache(maxsize=64)(shares.of)
+        self._open: set[Session] = set()
+        # The requests that wait for authentication, or for the server to start.
+        self._waiting: set[Deferred[None]] = set()
+        self._drains = 0
+
+    @property
+    def closing(self) -> bool:
+        return bool(self._drains) or self._lifecycle.closing.happened
+
+    def refuseIfClosing(self) -> None:
+        if self.closing:
+            raise unavailable(shuttingDown())
+
+    def shareOf(self, request: HTTPRequest, caller: Caller | None) -> Share:
+        return self._shareOf(clientOf(caller) if caller else request.client())
+
+    def serve(self, session: Session, post: Post, message: Any, size: int) -> None:
+        """Give a message to a session that is for it alone. A disconnect cancels the request."""
+        if self.closing:
+            session.requests.refuseMore()
+        if not session.receive(message, post, size, post.caller):
+            post.request.respond(202)
+        elif not post.answered:
+            self._open.add(session)
+            post.wait(lambda: self._open.discard(session))
+            post.request.onDisconnect(session.requests.cancel)
+
+    def wait(self, request: HTTPRequest, admitting: Deferred[None]) -> None:
+        """Cancel `admitting` if the peer leaves, or the server closes, before it is done."""
+        self._waiting.add(admitting)
+        admitting.addCallback(lambda _: self._waiting.discard(admitting))
+        request.onDisconnect(admitting.cancel)
+
+    def beginDrain(self, others: Iterable[Session], seconds: float) -> Deferred[bool]:
+        """Refuse new requests, and drain ours and `others`. Gives whether any was answered."""
+
+        def drained(_: object) -> bool:
+            written = bool(busy or self._waiting)
+            self._refuseWaiting()
+            return written
+
+        busy = [*self._open, *others]
+        self._drains += 1
+        return DeferredList([each.requests.drain(seconds) for each in busy]).addCallback(drained)
+
+    async def endDrain(self, written: bool) -> None:
+        """Take requests again, unless the server itself is closing."""
+        if written:
+            await deferLater(self._reactor, _FLUSH_SECONDS)
+        self._refuseWaiting()
+        self._drains -= 1
+
+    def _refuseWaiting(self) -> None:
+        # Answering one can start the next request of its connection.
+        while self._waiting:
+            self._waiting.pop().cancel()

@@ -1,0 +1,50 @@
+"""The methods that use one entry: calling a tool, getting a prompt and reading a resource."""
+
+from .._wire.errors import ResourceNotFound
+from .._wire.messages import TARGETS, optional, required
+from .catalog import MAX_URI_LENGTH, Catalog, unknownEntry
+from .exchange import Outcome
+from .invocation import Invocations
+from .methods import Method
+from .request import ClientRequest
+from .toolsets import Toolsets
+
+
+class EntryMethods:
+    """Finds the entry that a request names, once its toolset has started, and has it invoked."""
+
+    def __init__(self, catalog: Catalog, toolsets: Toolsets, invocations: Invocations) -> None:
+        self._catalog = catalog
+        self._toolsets = toolsets
+        self._invocations = invocations
+
+    def methods(self) -> list[Method]:
+        handles = {
+            "tools/call": self.callTool,
+            "prompts/get": self._getPrompt,
+            "resources/read": self._readResource,
+        }
+        return [Method(name, handle, target=TARGETS[name]) for name, handle in handles.items()]
+
+    def callTool(self, request: ClientRequest, kind: str = "tools") -> Outcome:
+        name = required(request.params, "name", str)
+        entry = self._catalog.entries[kind].get(name)
+        if self._toolsets.anyHeld and (started := self._toolsets.whenUsable(entry, name)):
+            return started.addCallback(lambda _: self.callTool(request, kind))
+        if entry is None:
+            raise unknownEntry(kind, name)
+        arguments = optional(request.params, "arguments", dict)
+        return self._invocations.run(request, entry, name, arguments)
+
+    def _getPrompt(self, request: ClientRequest) -> Outcome:
+        # A prompt is named and given its arguments just as a tool is.
+        return self.callTool(request, "prompts")
+
+    def _readResource(self, request: ClientRequest) -> Outcome:
+        uri = required(request.params, "uri", str)
+        entry, variables = self._catalog.resourceAt(uri) or (None, {})
+        if started := self._toolsets.whenUsable(entry):
+            return started.addCallback(lambda _: self._readResource(request))
+        if entry is None:
+            raise ResourceNotFound(uri[:MAX_URI_LENGTH])
+        return self._invocations.run(request, entry, uri, variables)

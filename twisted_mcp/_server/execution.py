@@ -1,0 +1,217 @@
+"""One run of a handler that has to be waited for."""
+
+from collections.abc import Callable, Iterator
+from contextvars import copy_context
+from inspect import isawaitable
+from itertools import takewhile
+from time import perf_counter
+from typing import Any
+
+from twisted.internet.defer import CancelledError, Deferred, fail, succeed
+from twisted.logger import Logger
+from twisted.python.failure import Failure
+
+from .._async.once import Once
+from .._async.threads import Threads
+from .._async.timers import Timer
+from .._toolset.errors import Suspended, ToolError
+from .._toolset.handler import Handler
+from .._wire.errors import ProtocolError
+from .coroutines import asTask, finishInThread, stepped
+from .limiter import Share
+
+_log = Logger("twisted_mcp")
+
+STALL_SECONDS = 0.25
+
+
+class TimedOut(ToolError):
+    """A handler was stopped for taking longer than it was allowed."""
+
+
+class StallWarnings:
+    """Tells an author, once for each handler, that it has kept the reactor from other work."""
+
+    def __init__(self) -> None:
+        self._warned: set[str] = set()
+
+    def call(self, handler: Handler, keywords: dict[str, Any]) -> Any:
+        began = perf_counter()
+        try:
+            return handler(keywords)
+        finally:
+            if (seconds := perf_counter() - began) > STALL_SECONDS:
+                self.took(handler, seconds)
+
+    def took(self, handler: Handler, seconds: float) -> None:
+        if seconds > STALL_SECONDS and handler.label not in self._warned:
+            self._warned.add(handler.label)
+            _log.warn(
+                "{handler} held the reactor for {seconds:.1f} s, during which nothing else was "
+                "served; declare it with blocking=True to run it in a thread",
+                handler=handler.label,
+                seconds=seconds,
+            )
+
+
+class Execution:
+    """Takes a slot in each of a share's limiters, runs a handler, and gives one result.
+
+    Its result is settled before the handler is cancelled, since a handler can swallow that.
+    Its slots are held until the handler has really ended, so such handlers cannot pile up.
+    """
+
+    _settled: Once[None] | None = None
+
+    def __init__(
+        self,
+        reactor: Any,
+        threads: Threads,
+        stalls: StallWarnings,
+        handler: Handler,
+        share: Share,
+        onStop: Callable[[], object] | None,
+        onSettled: Callable[["Execution"], object],
+    ) -> None:
+        self._reactor = reactor
+        self._threads = threads
+        self._stalls = stalls
+        self._handler = handler
+        # Kept, since a share that nothing holds is made anew, with all its slots free.
+        self._share = share
+        self._onStop = onStop
+        self._onSettled = onSettled
+        # In how many of the limiters it has a slot.
+        self._held = 0
+        self._stopped = False
+        self._timer: Timer | None = None
+        self._interrupt: Callable[[], object] = self._withdraw
+        self._result: Deferred[Any] = Deferred(lambda _: self._stop(CancelledError()))
+
+    def queue(self, keywords: dict[str, Any]) -> Deferred[Any]:
+        """Call the handler once it has its slots."""
+        self._keywords = keywords
+        self._context = copy_context()
+        self._advance()
+        return self._result
+
+    def adopt(self, outcome: Any) -> Deferred[Any]:
+        """Follow what the handler gave when it was called without slots."""
+        for limiter in self._share.limiters:
+            limiter.occupy()
+        self._held = len(self._share.limiters)
+        self._follow(self._asDeferred(outcome))
+        return self._result
+
+    def whenSettled(self) -> Deferred[None]:
+        """For a run that has no result yet: fires once it has."""
+        self._settled = self._settled or Once()
+        return self._settled.wait()
+
+    def timeOut(self, how: str) -> None:
+        if not self._result.called:
+            self._stop(TimedOut(f"{self._handler.label} {how}"))
+
+    def _advance(self) -> None:
+        if self._held == len(self._share.limiters):
+            self._context.run(self._start)
+            return
+        try:
+            self._share.limiters[self._held].enter(self._entered)
+        except ProtocolError:
+            self._ended(Failure())
+
+    def _entered(self) -> None:
+        self._held += 1
+        self._advance()
+
+    def _withdraw(self) -> None:
+        self._share.limiters[self._held].withdraw(self._entered)
+        self._ended(None)
+
+    def _start(self) -> None:
+        handler, keywords = self._handler, self._keywords
+        self._interrupt = _nothing
+        try:
+            if handler.blocking:
+                work = self._threads.run(self._inThread)
+            elif handler.asyncio:
+                work, self._interrupt = asTask(
+                    lambda: handler(keywords), handler.label, self._reactor
+                )
+            else:
+                work = self._asDeferred(self._stalls.call(handler, keywords))
+        except BaseException:
+            work = fail()
+        self._follow(work)
+        if self._stopped:
+            # The handler's own first step stopped it, before there was anything to interrupt.
+            self._cancelHandler()
+
+    def _inThread(self) -> Any:
+        if self._stopped:
+            return None
+        outcome = finishInThread(self._handler(self._keywords), self._handler.label)
+        if isinstance(outcome, Iterator):
+            # A generator or a cursor does its work as it is read, so that is done here too.
+            return list(takewhile(lambda _: not self._stopped, outcome))
+        return outcome
+
+    def _asDeferred(self, outcome: Any) -> Deferred[Any]:
+        if isinstance(outcome, Deferred):
+            work = outcome
+        elif isawaitable(outcome):
+            work = Deferred.fromCoroutine(stepped(outcome, self._handler.label, self._timed))
+        else:
+            work = succeed(outcome)
+        self._interrupt = work.cancel
+        return work
+
+    def _timed(self, seconds: float) -> None:
+        self._stalls.took(self._handler, seconds)
+
+    def _follow(self, work: Deferred[Any]) -> None:
+        work.addBoth(self._ended)
+        timeout = self._handler.timeout
+        if timeout is not None and not self._result.called:
+            self._timer = Timer(
+                self._reactor, lambda: self.timeOut(f"timed out after {timeout:g} s")
+            )
+            self._timer.set(timeout)
+
+    def _stop(self, error: Exception) -> None:
+        self._stopped = True
+        if self._onStop is not None:
+            self._onStop()
+        self._settle(Failure(error))
+        self._cancelHandler()
+
+    def _cancelHandler(self) -> None:
+        try:
+            self._interrupt()
+        except Exception:
+            _log.failure("Cancelling {handler} failed", handler=self._handler.label)
+
+    def _settle(self, outcome: Any) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._onSettled(self)
+        self._result.callback(outcome)
+        if self._settled is not None:
+            self._settled.fire(None)
+
+    def _ended(self, outcome: Any) -> None:
+        self._interrupt = _nothing
+        if not self._stopped:
+            self._settle(outcome)
+        elif isinstance(outcome, Failure) and not outcome.check(
+            CancelledError, ToolError, Suspended
+        ):
+            _log.failure("{handler} failed once stopped", outcome, handler=self._handler.label)
+        held, self._held = self._share.limiters[: self._held], 0
+        for limiter in reversed(held):
+            limiter.leave()
+
+
+def _nothing() -> None:
+    pass

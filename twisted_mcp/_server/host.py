@@ -1,0 +1,107 @@
+"""All that an extension can ask of the core."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import attrs
+from twisted.internet.defer import Deferred
+
+from .._async.once import Once
+from .._toolset.caller import Caller, Peer
+from .._toolset.entry import Entry
+from .._toolset.notices import Notice
+from .._wire.codec import JSON
+from .._wire.messages import RequestId
+from .bus import Bus
+from .catalog import Catalog, authorize
+from .entrymethods import EntryMethods
+from .exchange import Channel, Exchange, Outcome
+from .lifecycle import Lifecycle
+from .limiter import Share, Shares, clientOf
+from .methods import Method
+from .openrequests import OpenRequests
+from .request import ClientRequest
+
+
+class HostStream(Protocol):
+    """The stream of the host that started this process, for an extension that is about it."""
+
+    # That of every request from this stream, and of no other.
+    share: Share
+    closed: Once[None]
+
+    @property
+    def draining(self) -> bool:
+        """Whether it refuses requests."""
+
+    def send(self, message: JSON) -> None: ...
+
+    def refuseMore(self) -> None: ...
+
+    def drain(self, seconds: float) -> None:
+        """Answer what is open within `seconds`, and close."""
+
+
+class BackgroundRequest:
+    """A request that no connection owns. It is charged, logged and drained like any other."""
+
+    def __init__(self, requests: OpenRequests, channel: Channel, caller: Caller | None) -> None:
+        self._requests = requests
+        self._channel = channel
+        self._caller = caller
+
+    @property
+    def draining(self) -> bool:
+        return self._requests.draining
+
+    def start(self, method: Method, id: RequestId, params: JSON, peer: Peer, size: int) -> None:
+        """Serve `method`, with no middleware. The channel gets the answer."""
+        requests, caller, meta = self._requests, self._caller, params.get("_meta", {})
+        exchange = Exchange(requests, self._channel, id, method.name, params, caller, size)
+        request = ClientRequest(exchange, requests.share, method.name, params, meta, caller, peer)
+        requests.serve(exchange, lambda _: method.handle(request))
+
+    def cancel(self) -> None:
+        self._requests.cancel()
+
+    def drain(self, seconds: float) -> Deferred[None]:
+        """Fires once it is answered, which after `seconds` is with the error for a shutdown."""
+        return self._requests.drain(seconds)
+
+
+@attrs.frozen(eq=False)
+class ExtensionHost:
+    """An extension's only way into the core."""
+
+    reactor: Any
+    bus: Bus
+    _catalog: Catalog
+    _entryMethods: EntryMethods
+    _shares: Shares
+    _lifecycle: Lifecycle
+    _requestsFor: Callable[[Share], OpenRequests]
+
+    def entry(self, kind: str, key: str) -> Entry | None:
+        """An entry by the name that clients know, whatever mounts it came through."""
+        return self._catalog.entries[kind].get(key)
+
+    def authorize(self, request: ClientRequest, entry: Entry) -> None:
+        """Raises `ProtocolError` unless the request's caller has the entry's scopes."""
+        authorize(request.caller, entry)
+
+    def callTool(self, request: ClientRequest) -> Outcome:
+        """Do as `tools/call` does with the request's `name` and `arguments`."""
+        return self._entryMethods.callTool(request)
+
+    def backgroundRequest(self, channel: Channel, caller: Caller | None) -> BackgroundRequest:
+        share = self._shares.of(clientOf(caller)) if caller else self._shares.whole()
+        return BackgroundRequest(self._requestsFor(share), channel, caller)
+
+    def notify(self, notice: Notice) -> None:
+        """Send a notice to those who subscribed, in every process."""
+        self._catalog.notify(notice)
+
+    def isIdle(self, besides: Exchange | None = None) -> bool:
+        """Whether closing now would lose nothing: no other request is open, and no part busy."""
+        others = self._shares.openRequests() - (besides is not None and besides.isOpen)
+        return not others and not self._lifecycle.isBusy()

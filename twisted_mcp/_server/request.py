@@ -1,0 +1,33 @@
+"""What a client has asked."""
+
+from collections.abc import Callable
+
+import attrs
+
+from .._toolset.caller import Caller, Peer
+from .._wire.codec import JSON
+from .exchange import Exchange, Outcome
+from .limiter import Share
+
+
+@attrs.define(eq=False)
+class ClientRequest:
+    """A request that has been let in, as methods see it.
+
+    It is never changed, though freezing it would be too slow. Middleware, and each further round
+    of questions, make a new one for the same exchange.
+    """
+
+    exchange: Exchange
+    share: Share
+    method: str
+    params: JSON
+    # The `_meta` of `params`.
+    meta: JSON
+    caller: Caller | None
+    peer: Peer
+
+
+Handle = Callable[[ClientRequest], Outcome]
+# Stands around every request, and goes on with it by calling its second argument.
+Layer = Callable[[ClientRequest, Handle], Outcome]

@@ -1,0 +1,202 @@
+"""Starting and stopping a server's toolsets, so that the trouble of one stays its own."""
+
+from collections.abc import Hashable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import attrs
+from twisted.internet.defer import CancelledError, Deferred, DeferredList, DeferredLock
+from twisted.python.failure import Failure
+
+from .._async.cancellation import atMost
+from .._async.once import Once
+from .._toolset.entry import Entry
+from .._toolset.notices import Notice
+from .._toolset.registry import Registry
+from .._wire.messages import RESOURCES_CHANGED
+from .catalog import Catalog, refuseUnbound
+from .hooks import SLOW_SECONDS, HookRunner, logFailedStart
+from .runner import Runner
+from .settings import CoreSettings
+
+
+@attrs.define(eq=False)
+class _LateMount:
+    """A mount into a server that is serving, whose `toolsets` are being started."""
+
+    parent: Registry
+    child: Registry
+    namesBegin: str
+    toolsets: list[Registry]
+    ended: Once[None] = attrs.Factory(Once)
+    # Once it has ended or proved slow, a name that is still unknown waits for it no longer.
+    overdue: Once[None] = attrs.Factory(Once)
+
+    def mayDeclare(self, name: str | None) -> bool:
+        """Whether an entry of that name, or with `None` a resource, may come of its start."""
+        if name is not None and self.namesBegin:
+            return name.startswith(self.namesBegin)
+        return any(each.loadsEntries for each in self.toolsets)
+
+
+class Toolsets:
+    """Runs a toolset's start-up hooks before it is used, and its shut-down hooks after.
+
+    Those that are there at the start are started in turn, and if one fails the server does. Each
+    later mount starts by itself, and holds back only the requests for its own entries.
+    """
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        hooks: HookRunner,
+        runner: Runner,
+        reactor: Any,
+        settings: CoreSettings,
+    ) -> None:
+        self._catalog = catalog
+        self._hooks = hooks
+        self._runner = runner
+        self._reactor = reactor
+        self._settings = settings
+        # In the order of their starting.
+        self._started: dict[Registry, None] = {}
+        # A toolset can be mounted again while it is stopping, or twice while it is starting.
+        self._locks: WeakKeyDictionary[Registry, DeferredLock] = WeakKeyDictionary()
+        self._runningHooks: dict[Registry, Deferred[Any]] = {}
+        self._lateMounts: dict[_LateMount, None] = {}
+        # The toolsets that cannot be used yet, with the mounts that they wait for.
+        self._held: dict[Hashable, list[_LateMount]] = {}
+        self._retiring: set[Deferred[None]] = set()
+        self._isServing = False
+        self._isStopping = False
+        self.anyHeld = False
+
+    async def startAll(self) -> None:
+        # Looked for again and again, since a hook may mount more.
+        while not self._isStopping and (unstarted := self._unstarted(self._catalog)):
+            for toolset in unstarted:
+                await self._lockOf(toolset).run(self._start, toolset)
+        self._isServing = True
+
+    def cancelStarts(self) -> None:
+        self._isStopping = True
+        for running in list(self._runningHooks.values()):
+            running.cancel()
+
+    async def stopAll(self) -> None:
+        """Last first."""
+        await DeferredList(list(self._retiring))
+        for toolset in reversed(list(self._started)):
+            await self._lockOf(toolset).run(self._stop, toolset)
+
+    def isUsable(self, entry: Entry) -> bool:
+        return entry.toolset in self._started and entry.toolset not in self._held
+
+    def whenUsable(self, entry: Entry | None, name: str | None = None) -> Deferred[None] | None:
+        """What to wait for before looking an entry up again, or `None` to go ahead.
+
+        With no `entry`, it is that of the tool or prompt `name`, or else of a resource.
+        """
+        if entry is not None:
+            mounts = self._held.get(entry.toolset)
+            return mounts[0].ended.wait() if mounts else None
+        for mount in self._lateMounts:
+            if not mount.overdue.happened and mount.mayDeclare(name):
+                return mount.overdue.wait()
+        return None
+
+    def mounted(self, parent: Registry, child: Registry, namesBegin: str) -> None:
+        if not self._isServing or self._isStopping or not (unstarted := self._unstarted(child)):
+            return
+        if parent in self._held:
+            # It is part of what is starting there.
+            for mount in self._held[parent]:
+                self._hold(mount, unstarted)
+            return
+        mount = _LateMount(parent, child, namesBegin, [])
+        self._lateMounts[mount] = None
+        self._hold(mount, unstarted)
+        Deferred.fromCoroutine(self._startLate(mount)).addBoth(self._startedLate, mount)
+        if not mount.ended.happened:
+            atMost(self._reactor, SLOW_SECONDS, mount.ended.wait()).addCallback(mount.overdue.fire)
+            mount.ended.wait().addCallback(self._announceListings, child)
+
+    def unmounted(self, child: Registry) -> None:
+        if self._isStopping:
+            return
+        gone = [each for each in child.family() if not self._isWanted(each)]
+        for toolset in gone:
+            if toolset in self._runningHooks:
+                self._runningHooks[toolset].cancel()
+        retiring = Deferred.fromCoroutine(self._retire(gone))
+        self._retiring.add(retiring)
+        retiring.addCallback(lambda _: self._retiring.discard(retiring))
+
+    def _hold(self, mount: _LateMount, toolsets: list[Registry]) -> None:
+        mount.toolsets.extend(toolsets)
+        for toolset in toolsets:
+            self._held.setdefault(toolset, []).append(mount)
+        self.anyHeld = True
+
+    async def _startLate(self, mount: _LateMount) -> None:
+        # The list grows if a hook mounts more.
+        for toolset in mount.toolsets:
+            await self._lockOf(toolset).run(self._start, toolset)
+
+    def _startedLate(self, failure: Failure | None, mount: _LateMount) -> None:
+        del self._lateMounts[mount]
+        for toolset in mount.toolsets:
+            self._held[toolset].remove(mount)
+            if not self._held[toolset]:
+                del self._held[toolset]
+        self.anyHeld = bool(self._held)
+        if failure is not None:
+            logFailedStart(failure)
+            if mount.child in mount.parent.mounts:
+                mount.parent.unmount(mount.child)
+        mount.ended.fire(None)
+
+    def _announceListings(self, _: None, child: Registry) -> None:
+        if child.entries["resourceTemplates"] and self._isWanted(child):
+            # What they list has been left out of `resources/list` until now.
+            self._catalog.notify(Notice(RESOURCES_CHANGED))
+
+    async def _retire(self, toolsets: list[Registry]) -> None:
+        await self._runner.finish(set(toolsets), self._settings.drainTimeout)
+        for toolset in reversed(toolsets):
+            await self._lockOf(toolset).run(self._stop, toolset)
+
+    async def _start(self, toolset: Registry) -> None:
+        if toolset in self._started or not self._isWanted(toolset):
+            return
+        for hook in (*toolset.startup, *toolset.shutdown):
+            refuseUnbound(hook)
+        try:
+            for hook in toolset.startup:
+                running = self._runningHooks[toolset] = self._hooks.startUp(hook)
+                await running
+        except CancelledError:
+            if self._isWanted(toolset):
+                raise
+            return
+        finally:
+            self._runningHooks.pop(toolset, None)
+        self._started[toolset] = None
+        # Its own hook may have unmounted it, or closed the server.
+        await self._stop(toolset)
+
+    async def _stop(self, toolset: Registry) -> None:
+        if toolset in self._started and not self._isWanted(toolset):
+            del self._started[toolset]
+            for hook in reversed(toolset.shutdown):
+                await self._hooks.shutDown(hook)
+
+    def _isWanted(self, toolset: Registry) -> bool:
+        return not self._isStopping and toolset.isWithin(self._catalog)
+
+    def _unstarted(self, top: Registry) -> list[Registry]:
+        return [each for each in top.family() if each not in self._started]
+
+    def _lockOf(self, toolset: Registry) -> DeferredLock:
+        return self._locks.setdefault(toolset, DeferredLock())

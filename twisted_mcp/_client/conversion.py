@@ -24,6 +24,8 @@ class _OpenRecord(Record):
 
 
 class _OpenCompiler(Compiler):
+    """Compiles every class with fields to an `_OpenRecord`."""
+
     def _record(self, kind: type, bindings: Bindings) -> Shape:
         closed = super()._record(kind, bindings)
         assert isinstance(closed, Record)

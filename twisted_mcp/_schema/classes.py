@@ -20,10 +20,11 @@ class Declared:
     name: str
     attribute: str
     annotation: Any
+    # The class or function in whose scope the annotation's names are looked up.
     owner: Any
     optional: bool = False
     default: Any = ABSENT
-    # An attrs converter that does not say what it takes.
+    # Whether it has an attrs converter whose parameter is not annotated.
     converts: bool = False
 
 
@@ -71,7 +72,7 @@ def _written(kind: Any) -> dict[str, tuple[Any, Any]]:
         for name, annotation in annotationsOf(base).items()
     }
     if isTypedDict(kind):
-        # It copies the annotations of its bases, which are not in its `__mro__`.
+        # A TypedDict copies its bases' annotations and leaves the bases out of its `__mro__`.
         for base in filter(isTypedDict, (typing.get_origin(b) or b for b in basesOf(kind))):
             for name, inherited in _written(base).items():
                 if inherited[0] == written[name][0]:
@@ -95,7 +96,8 @@ def _attrsFields(
     kind: Any, output: bool, written: dict[str, tuple[Any, Any]]
 ) -> Iterator[Declared]:
     for field in attrs.fields(kind):
-        # What is private and is not passed in is the instance's own business.
+        # A field that the constructor does not take is no argument, and is in a result only if
+        # it is public.
         if not field.init and (not output or field.name.startswith("_")):
             continue
         annotation, owner = written.get(field.name, (field.type or Any, kind))
@@ -105,7 +107,8 @@ def _attrsFields(
             taken = annotationsOf(kind.__init__).get(field.alias, Any)
             if inspect.isfunction(converter) and taken not in (Any, object, "Any", "object"):
                 annotation, converts = taken, False
-                # Those that attrs wraps around a converter only repeat its annotation.
+                # A wrapper such as `attrs.converters.optional` copies the annotation of the user's
+                # function, so its names cannot be looked up in the wrapper's module.
                 if not converter.__module__.startswith("attr."):
                     owner = converter
         optional = field.default is not attrs.NOTHING
@@ -115,7 +118,7 @@ def _attrsFields(
 
 
 def _isOptionalKey(kind: Any, name: str, annotation: Any, owner: Any) -> bool:
-    # The class cannot see Required and NotRequired inside postponed annotations.
+    # `__required_keys__` is wrong where Required or NotRequired is in a postponed annotation.
     try:
         hint = resolve(annotation, owner)
     except Unsupported as error:

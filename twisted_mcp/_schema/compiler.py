@@ -63,10 +63,12 @@ ANYTHING = Anything()
 
 @lru_cache(maxsize=1024)
 def _shapeOfClass(kind: type) -> Shape:
+    """The shape by which to dump an instance of `kind` where no annotation says how."""
     if issubclass(kind, Enum) or isModel(kind):
         return shapeOf(kind, output=True)
     if hasFields(kind):
-        # Its annotations were never promised to a client, and need not be ones that we know.
+        # No schema was published for this class, so its annotations are ignored: they may name
+        # types that we do not support.
         fields = declaredFields(kind, output=True)
         return Record([Field(field.name, ANYTHING, field.attribute) for field in fields], kind)
     if issubclass(kind, bytearray | memoryview):
@@ -92,9 +94,15 @@ def _checkHashable(kind: Any) -> None:
 
 
 class Compiler:
+    """Makes the shape of one annotation, remembering the classes and aliases that it meets.
+
+    `bindings`, throughout, gives the shape that each type variable in scope stands for.
+    """
+
     def __init__(self, output: bool) -> None:
         self._output = output
-        # Each named type is compiled once, or ten that hold each other would be in every order.
+        # Each class or alias is compiled once. Otherwise ten that refer to each other would be
+        # compiled again along every path between them.
         self._known: dict[object, Recursion] = {}
         self._unfinished: list[Recursion] = []
 

@@ -24,9 +24,11 @@ class Header:
 
 @attrs.frozen
 class Rule:
+    """One limit on a value: how to word it ("be at least 1"), check it and publish it."""
+
     demand: str
     holds: Callable[[Any], object]
-    # By the JSON type that each keyword applies to.
+    # The schema keywords that state it, for each JSON type: {"string": {"minLength": 1}}.
     keywords: dict[str, JSON] = attrs.Factory(dict)
     # The JSON types that it can apply to, if not all.
     kinds: frozenset[type] | None = None
@@ -34,7 +36,7 @@ class Rule:
     textual: bool = False
 
 
-# It refuses a quotient longer than this, rather than work it out.
+# `remainder` raises if the quotient has more digits than this, which bounds what it can cost.
 _EXACT = decimal.Context(prec=20_000)
 
 
@@ -54,7 +56,8 @@ _BOUNDS = {
 }
 _LENGTHS = {"min_length": ("least", operator.ge, "min"), "max_length": ("most", operator.le, "max")}
 _TEXTS = {"documentation": "description", "description": "description", "title": "title"}
-# What only pydantic can carry out. To pass over these would let in what they are there to stop.
+# Marks that only pydantic can enforce. They are refused, since ignoring one would let in the values
+# that its author meant to keep out.
 _PYDANTIC_ONLY = (
     "__get_pydantic_core_schema__",
     *("max_digits", "decimal_places", "strip_whitespace", "to_lower", "to_upper"),
@@ -147,6 +150,8 @@ def _libraryRules(mark: Any) -> Iterator[Rule]:
 
 @attrs.define(eq=False)
 class Constrained(Shape):
+    """Another shape, with rules to check after it converts and keywords to add to its schema."""
+
     _inner: Shape
     _rules: list[Rule]
     _keywords: JSON

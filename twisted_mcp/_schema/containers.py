@@ -48,6 +48,8 @@ def _loadable(shape: Shape, values: Iterable[Any]) -> Iterator[Any]:
 
 
 class Array(Shape):
+    """Any number of items of one shape. `build` makes the list, set or other collection."""
+
     expected = "an array"
     kinds = frozenset({list})
 
@@ -82,6 +84,8 @@ class Array(Shape):
 
 
 class Tuple(Shape):
+    """A fixed number of items, each with a shape of its own."""
+
     kinds = frozenset({list})
 
     def __init__(self, items: Sequence[Shape]) -> None:
@@ -91,7 +95,7 @@ class Tuple(Shape):
     def schema(self, document: Document) -> JSON:
         each = [item.schema(document) for item in self._items]
         distinct = [item for index, item in enumerate(each) if item not in each[:index]]
-        # Some hosts know no `prefixItems`, and all want `items`.
+        # Some hosts ignore `prefixItems`, and some reject an array schema that has no `items`.
         schema: JSON = {"type": "array", "minItems": len(each), "maxItems": len(each)}
         if len(distinct) > 1:
             return schema | {"prefixItems": each, "items": {"anyOf": distinct}}
@@ -114,6 +118,8 @@ class Tuple(Shape):
 
 
 class Dictionary(Shape):
+    """A mapping with keys of one shape and values of another. In JSON every key is text."""
+
     expected = "an object"
     kinds = frozenset({dict})
 
@@ -141,7 +147,7 @@ class Dictionary(Shape):
     def load(self, value: Any) -> Any:
         given = self.coerce(value, dict)
         if self._key.exact is not str and len(given) > _MAX_COLLISIONS:
-            # A bad key is reported below, with its name.
+            # Keys that do not load are skipped here, since `_convert` reports them by name.
             _refuseCollisions(list(_loadable(self._key, given)))
         items = self._convert(self._key.load, self._item.load, given)
         return items if self._build is dict else self._build(items)

@@ -20,13 +20,15 @@ _PASSAGES = {
         "Parameters\n----------",
     ),
 }
-# The schema says these.
+# Fields that give a type, which are dropped since the schema states it.
 _TYPE_FIELD = rf"(?m)^[@:](?:type|vartype|rtype)\b.*{_INDENTED}"
 _OTHER_FIELD = r"(?m)^[@:]([a-z]+)( [\w.]+)?:(?=\s)"
 
 
 @attrs.frozen
 class Documentation:
+    """A docstring, split into the description of the whole and that of each parameter."""
+
     description: str | None
     parameters: dict[str, str] = attrs.Factory(dict)
 

@@ -17,6 +17,8 @@ _FORMATS = ("email", "uri", "date", "date-time")
 
 @attrs.frozen
 class Form:
+    """The schema to show a person, and the function that converts what they filled in."""
+
     schema: JSON
     load: Callable[[JSON], Any]
 
@@ -25,7 +27,8 @@ def formOf(wanted: Any) -> Form:
     """The form for a class, a single value's type, a hand-written schema, or `None`."""
     if isinstance(wanted, dict):
         return _handwritten(encode(wanted))
-    # Only classes are kept: other annotations can be unhashable, or equal in another order.
+    # Only classes are cached. Other annotations can be unhashable, and `Literal[1, 2]` equals
+    # `Literal[2, 1]` though its form lists the choices in another order.
     return _ofClass(wanted) if isinstance(wanted, type) else _typed(wanted)
 
 

@@ -15,7 +15,7 @@ _MODEST_COUNT = 2000
 
 
 class Handwritten(Shape):
-    """Published unchanged and enforced. Values pass through as plain JSON."""
+    """A JSON Schema that is published unchanged and enforced. Values stay plain JSON."""
 
     kinds = frozenset({dict})
 
@@ -40,7 +40,8 @@ class Handwritten(Shape):
         try:
             self._check(value)
         except UnicodeError:
-            # The validator cannot read half a surrogate pair. It is one character all the same.
+            # The validator cannot read half a surrogate pair. Encoding replaces each with U+FFFD,
+            # which leaves the length of the text the same.
             self._check(decode(encode(value)))
         return value
 

@@ -19,7 +19,8 @@ from .shape import (
 
 _LITERAL_KEYWORDS = frozenset({"const", "default", "enum", "examples"})
 _KINDS = {"object": dict, "array": list}
-# Pydantic gives all its errors or none, and a million take seconds.
+# Pydantic cannot list only its first few errors, and listing a million takes seconds. Above this
+# many, only the count is reported.
 _MOST_ERRORS = 10_000
 
 
@@ -29,6 +30,8 @@ def isModel(kind: Any) -> bool:
 
 
 class Model(Shape):
+    """A pydantic model or dataclass. Pydantic converts it, and we adapt its schema and errors."""
+
     native: type
 
     def __init__(self, annotation: Any, output: bool, anything: Shape) -> None:
@@ -53,7 +56,8 @@ class Model(Shape):
         return schema
 
     def mayLoad(self, value: Any) -> bool:
-        # A model passes over unknown keys, so the first in a union could take what is another's.
+        # Pydantic ignores unknown keys, so without this check the first model in a union could
+        # take an object that was meant for a later one.
         if type(value) is dict and self._names:
             return bool(value.keys() <= self._names)
         return type(value) in self.kinds

@@ -15,6 +15,8 @@ ABSENT: Any = object()
 
 @attrs.frozen
 class Field:
+    """One named member of a `Record`. It is `optional` if it has a default or may be left out."""
+
     name: str
     shape: Shape
     # Where an instance keeps it, which for attrs can differ from the name.
@@ -33,7 +35,8 @@ class Field:
         return not self.optional and not self.impliesNone
 
     def schema(self, document: Document) -> JSON:
-        # Hosts fail on both ways of saying "or null" in what a model must fill in.
+        # Some hosts reject an input schema that says "or null", whether by `anyOf` or by a list
+        # of types. So `T | None` is published as an optional `T`.
         shape = self.shape if document.output else self.shape.withoutNull()
         schema = shape.schema(document)
         if self.description and not shape.description:
@@ -46,7 +49,7 @@ class Field:
 
 
 class Record(Shape):
-    """An instance of `kind`, or a plain dict when `kind` is `None`."""
+    """An object with named fields. It loads as an instance of `kind`, or as a dict if none."""
 
     expected = "an object"
     kinds = frozenset({dict})
@@ -54,7 +57,7 @@ class Record(Shape):
     def __init__(self, fields: Sequence[Field], kind: type | None = None) -> None:
         self.fields = {field.name: field for field in fields}
         self.native = kind
-        # Flat, since these loops run for every call and every row.
+        # Looked up ahead, since the loops that use these run for every call and every row.
         self._loaders = {field.name: (field.shape.exact, field.shape.load) for field in fields}
         self._dumpers = [
             (field.name, field.attribute, field.shape.exact, field.shape.dump) for field in fields
@@ -98,6 +101,7 @@ class Record(Shape):
             raise Mismatch.of(invalid(error.args[0] if error.args else repr(error))) from None
 
     def loadMembers(self, given: JSON, ignoreExtras: bool = False) -> JSON:
+        """The keyword arguments for the constructor, or for the function, that `given` means."""
         members = {}
         problems: list[Problem] = []
         for name, value in given.items():
@@ -106,6 +110,7 @@ class Record(Shape):
                 try:
                     members[name] = value if type(value) is exact else load(value)
                 except Mismatch as mismatch:
+                    # Null for a field that has a default asks for the default.
                     if value is not None or not self.fields[name].optional:
                         problems += mismatch.under(name)
             elif not ignoreExtras and len(problems) <= MAX_PROBLEMS:

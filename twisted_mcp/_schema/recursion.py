@@ -13,7 +13,10 @@ _outcomes: ContextVar[dict[object, tuple[Any, Any]]] = ContextVar("outcomes")
 
 
 class Recursion(Shape):
-    """A use of a type inside itself: the one case that is published as a `$ref`."""
+    """A use of a type inside itself, which passes everything on to that type's shape, `target`.
+
+    It is the one case that is published as a `$ref`.
+    """
 
     def __init__(self, title: str, standIn: Shape) -> None:
         self._title = title

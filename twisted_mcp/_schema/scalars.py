@@ -22,6 +22,8 @@ _NO_SECONDS = re.compile(r"\A(\d{4}-\d\d-\d\d[Tt ])?\d\d:\d\d(?![:\d])")
 
 
 class Null(Shape):
+    """`None`."""
+
     expected = "null"
     kinds = frozenset({type(None)})
     exact = native = type(None)
@@ -38,6 +40,8 @@ class Null(Shape):
 
 
 class Boolean(Shape):
+    """`bool`. It takes "true" and "false" in any case, but not 0 or 1."""
+
     expected = "true or false"
     kinds = frozenset({bool})
     exact = native = bool
@@ -58,6 +62,8 @@ class Boolean(Shape):
 
 
 class Integer(Shape):
+    """`int`. It takes 5.0 and "5", but not a boolean."""
+
     expected = "an integer"
     kinds = frozenset({int})
     exact = native = int
@@ -78,6 +84,8 @@ class Integer(Shape):
 
 
 class Number(Shape):
+    """`float`. It takes an integer, but not NaN or infinity, which JSON cannot write."""
+
     expected = "a finite number"
     kinds = frozenset({float})
     native = float
@@ -100,6 +108,8 @@ class Number(Shape):
 
 
 class String(Shape):
+    """`str`. Nothing else is coerced to text."""
+
     expected = "a string"
     kinds = frozenset({str})
     exact = native = str
@@ -117,7 +127,7 @@ class String(Shape):
 
 
 def _asBase(value: Any) -> Any:
-    """msgspec refuses subclasses, and many libraries have their own of the time classes."""
+    """A stand-in that msgspec can write, for a subclass such as another library's datetime."""
     if isinstance(value, datetime.timedelta):
         return datetime.timedelta(value.days, value.seconds, value.microseconds)
     if isinstance(value, datetime.date | datetime.time):
@@ -127,12 +137,13 @@ def _asBase(value: Any) -> Any:
 
 @attrs.define(eq=False)
 class Formatted(Shape):
-    """A value that travels as a string."""
+    """A value that travels as a string in a standard format: a date, a UUID, bytes and so on."""
 
     native: type
     expected: str
-    # Keywords for arguments, and for results. Hosts that enforce formats would throw away a
-    # result that holds a naive time, so not all that we ask for is promised in return.
+    # The schema keywords for arguments (`_asked`) and for results (`_promised`). They differ since
+    # JSON Schema's time formats need a UTC offset, and a host that enforces them would throw away
+    # a result that holds a naive time.
     _asked: JSON
     _promised: JSON
     _isValid: Callable[[Any], bool] = lambda value: True
@@ -162,6 +173,8 @@ class Formatted(Shape):
 
 
 class FilePath(Shape):
+    """A `pathlib` path, which travels as a string. The file system is never consulted."""
+
     expected = "a path"
     kinds = frozenset({str})
 
@@ -227,7 +240,7 @@ SCALARS: dict[Any, Shape] = {
 
 
 class Choice(Shape):
-    """A `Literal` or an `Enum`."""
+    """A `Literal` or an `Enum`: one of a fixed set of values, forgiving of case and spaces."""
 
     def __init__(self, options: Iterable[Any]) -> None:
         # Keyed with the type, since True == 1.
@@ -255,7 +268,7 @@ class Choice(Shape):
                 return self._options[type(value), value]
             near = self._spellings.get(_spelling(value).strip().casefold(), [])
             if type(value) is not str:
-                # 2.0 is 2, but neither is "2".
+                # The number 2.0 may stand for the option 2, but not for the option "2".
                 near = [option for option in near if type(_valueOf(option)) is not str]
             if len(near) == 1 and (type(value) is not str or coercing.get()):
                 return near[0]

@@ -19,7 +19,8 @@ Problem = tuple[Path, str]
 MAX_PROBLEMS = 20
 _LONGEST_COMPLAINT = 300
 
-# Off while a union looks for a member that takes a value just as it was sent.
+# Whether `load` may repair a value, such as by reading "5" as 5. A union turns it off while it
+# looks for a member that takes the value just as it was sent.
 coercing = ContextVar("coercing", default=True)
 
 
@@ -28,7 +29,10 @@ class Unsupported(TypeError):
 
 
 class Mismatch(ValueError):
-    """A value does not fit its shape, in one place or several."""
+    """A value does not fit its shape, in one place or several.
+
+    Each of its `problems` is a path into the value and a complaint, such as "must be a string".
+    """
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         super().__init__()
@@ -41,6 +45,7 @@ class Mismatch(ValueError):
         return cls([((), complaint)])
 
     def under(self, step: str | int) -> list[Problem]:
+        """The problems as the container sees them, which holds the value at `step`."""
         return [((step, *path), complaint) for path, complaint in self.problems]
 
     def explain(self, part: str, whole: str) -> str:
@@ -58,7 +63,10 @@ class Mismatch(ValueError):
 
 
 class WrongType(Mismatch):
-    """A value is not of the wanted type at all."""
+    """A value is not of the wanted type at all.
+
+    When no member of a union fits, a member that raised this is not the one whose error is shown.
+    """
 
 
 def invalid(reason: object) -> str:
@@ -87,6 +95,7 @@ def _spell(path: Path) -> str:
 class Document:
     """One JSON Schema being written, and the definitions that its recursive types need."""
 
+    # Whether it describes results, rather than arguments.
     output: bool
     definitions: dict[str, JSON] = attrs.Factory(dict)
     _names: dict[object, str] = attrs.Factory(dict)
@@ -120,7 +129,7 @@ class Shape:
     exact: type | None = None
     # The class that it stands for, by which a union picks the member to dump with.
     native: type | None = None
-    # What `Annotated` says of it, which outranks a docstring.
+    # The description given in `Annotated`. It is published in preference to a docstring's.
     description: str | None = None
 
     def schema(self, document: Document) -> JSON:
@@ -141,9 +150,11 @@ class Shape:
         return []
 
     def withoutNull(self) -> Shape:
+        """`T` for `T | None`, and otherwise this very shape."""
         return self
 
     def refuse(self, value: Any) -> Mismatch:
+        """The error to raise for a value of the wrong type."""
         return WrongType.of(f"must be {self.expected}, not {quoted(value)}")
 
     def coerce(self, value: Any, *kinds: type) -> Any:

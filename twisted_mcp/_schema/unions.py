@@ -10,7 +10,11 @@ from .shape import Document, Mismatch, Shape, WrongType, coercing
 
 
 class Union(Shape):
-    """Its properties are computed late, since a member may still be being compiled."""
+    """`A | B`: a value is converted by the first member that takes it.
+
+    What it knows of its members is worked out on first use, since in a recursive type a member is
+    still being compiled when the union is made.
+    """
 
     def __init__(self, members: Sequence[Shape]) -> None:
         self.members = members

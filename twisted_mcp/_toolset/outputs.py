@@ -16,7 +16,10 @@ _LISTS = (list, tuple, Sequence, Collection, Iterable, Iterator)
 
 
 class Output:
-    """For a tool that promises no schema: the value's own class decides."""
+    """Turns what a tool returns into its result.
+
+    This base is for a tool that promises no schema, so the value's own class decides.
+    """
 
     schema: JSON | None = None
 
@@ -56,7 +59,7 @@ class Output:
 
 
 class ContentOutput(Output):
-    """For a tool annotated with text or media."""
+    """For a tool annotated with text or media, which is checked and sent as content blocks."""
 
     def __init__(self, annotation: Any) -> None:
         self._check = _checker(annotation)
@@ -76,6 +79,11 @@ class ContentOutput(Output):
 
 
 class StructuredOutput(Output):
+    """For a tool with an output schema. The value is sent both as JSON text and as structure.
+
+    The protocol wants an object, so any other value is wrapped as `{"result": value}`.
+    """
+
     def __init__(self, shape: Shape) -> None:
         self._dump = shape.dump
         document = Document(output=True)
@@ -96,6 +104,7 @@ class StructuredOutput(Output):
 
 
 def outputOf(annotation: Any) -> Output:
+    """The output for a tool with this return annotation."""
     members = [_payload(member) for member in _members(annotation)]
     if Any in members or object in members:
         return Output()
@@ -127,6 +136,7 @@ def _members(annotation: Any) -> tuple[Any, ...]:
 
 
 def _payload(annotation: Any) -> Any:
+    """`T` for `Result[T]`, and any other annotation as it is."""
     if get_origin(annotation) is typing.Annotated:
         inner = get_args(annotation)[0]
         return annotation if _payload(inner) is inner else _payload(inner)

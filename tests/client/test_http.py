@@ -175,7 +175,7 @@ async def test_aStreamThatOutstaysItsReplyIsDroppedAndNoTimerIsLeft(mock):
         assert (await client.call("t")).text == "ok"
         await client.tools()
     await until(lambda: mock.requests("tools/call")[0]._disconnected)
-    ours = ("twisted_mcp._client", "twisted.web.client")
+    ours = ("twisted_mcp._client", "twisted_mcp._async", "twisted.web.client")
     left = set(reactor.getDelayedCalls()) - before
     assert not [each for each in left if getattr(each.func, "__module__", "").startswith(ours)]
 

@@ -128,9 +128,8 @@ class Hooks(FeatureCase):
         wire = self.connect()
         first, second = wire.startCall("mount"), wire.startCall("t")
         self.pending.finish()
-        self.assertEqual([reply["id"] for reply in wire.read()], [first])
-        self.pending.finish("late")
-        self.assertEqual([reply["id"] for reply in wire.read()], [second])
+        self.assertEqual([reply["id"] for reply in wire.read()], [first, second])
+        self.assertEqual(list(self.pending.started), ["it", "late"])
 
     def test_a_hook_takes_no_arguments(self):
         def withCall(call: Call): ...

@@ -11,11 +11,12 @@ from .._schema.compiler import ANYTHING
 from .._wire.codec import JSON, quoted
 from .._wire.content import Content, block
 from .._wire.errors import METHOD_NOT_FOUND, ProtocolError
+from .members import lenient, member
 from .settings import Settings
-from .values import Question, lenient, member
+from .values import Question
 from .waiting import consult
 
-# How many may be open at once.
+# How many of a server's questions may await an answer at once.
 MAX_QUESTIONS = 256
 
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")

@@ -1,4 +1,4 @@
-"""A child process that leads a group of its own, and does not leave it behind."""
+"""A child process in a process group of its own, so that its children can be ended with it."""
 
 import os
 import signal
@@ -16,15 +16,19 @@ from .._async.cancellation import atMost
 from .._async.internals import childPipe
 from .._async.once import Once
 
-# What a server gets after the end of its input, and again after SIGTERM.
+# How long a server gets to exit after the end of its input, and again after SIGTERM.
 GRACE_SECONDS = 2.0
 _CHECK_SECONDS = 0.02
-# More than a pipe can hold.
+# More than a pipe can hold, so that one read empties it.
 _LEFTOVER_BYTES = 2**20
 
 
 class Child:
-    """Not `reactor.spawnProcess`, which cannot start a process group or report a failed exec."""
+    """A server's process, with its pipes on the reactor.
+
+    `readers` has the function that takes the bytes of each output, by its descriptor's number.
+    `reactor.spawnProcess` will not do: it cannot start a process group or report a failed exec.
+    """
 
     def __init__(
         self,
@@ -49,7 +53,7 @@ class Child:
         self.status: int | None = None
         self.outputClosed: Once[None] = Once()
         self.exited: Once[None] = Once()
-        # Whether it outstayed the end of its input.
+        # Whether closing its input was not enough to end it, so that it had to be sent a signal.
         self.signalled = False
         self._stopped: Once[None] | None = None
         # A thread, since a reactor may run without a handler for SIGCHLD.
@@ -65,12 +69,12 @@ class Child:
                 self.outputClosed.fire(None)
 
     def flush(self) -> None:
-        """Write what the pipe will take now. If it is broken, the reactor finds that out too."""
+        """Write what the pipe will take now. A broken pipe is left for the reactor to report."""
         if 0 in self._pipes and self._stopped is None:
             self.stdin.doWrite()
 
     def stop(self) -> Deferred[None]:
-        """End its input, and then by stronger means the whole group. Fires when that has gone."""
+        """Close its input, then send its group SIGTERM and SIGKILL. Fires once it has exited."""
         if self._stopped is None:
             self._stopped = Once()
             Deferred.fromCoroutine(self._stop()).addBoth(self._stopped.fire)
@@ -92,6 +96,7 @@ class Child:
         await atMost(self._reactor, GRACE_SECONDS, self.exited.wait())
 
     def _signal(self, number: int) -> bool:
+        """Signal the group, and say whether any of it is left. Signal 0 only asks."""
         try:
             os.killpg(self._process.pid, number)
         except (ProcessLookupError, PermissionError):

@@ -11,17 +11,19 @@ from .._wire.codec import JSON, encode
 from .._wire.content import Embedded, Message
 from .conversion import convert, shapeFor
 from .listing import everything
+from .members import lenient, member
 from .rounds import Conversation
 from .session import Reporter, Session
 from .skills import listedFile, verified
 from .subscriptions import Subscription, Subscriptions
 from .tools import Tools
-from .values import Notice, Reply, contentsFrom, lenient, member, messagesFrom
+from .values import Notice, Reply, contentsFrom, messagesFrom
 from .waiting import Operation
 
 T = TypeVar("T")
 Arguments = Mapping[str, Any] | None
 
+# Values of these types are JSON already, and cannot change.
 _AS_THEY_ARE = frozenset({str, int, bool})
 
 
@@ -215,10 +217,12 @@ class Client:
         """
         chosen = {"tools": tools, "prompts": prompts, "resources": resources}
         lists = [kind for kind in chosen if chosen[kind]]
-        subscription = Subscription(callback, lists, [uris] if isinstance(uris, str) else [*uris])
-        if not subscription.lists and not subscription.uris:
+        watched = [uris] if isinstance(uris, str) else [*uris]
+        if not lists and not watched:
             return fail(TypeError("subscribe needs tools=True, prompts=, resources= or uris="))
-        return self._run("subscribing", timeout, lambda _: self._subscriptions.open(subscription))
+        return self._run(
+            "subscribing", timeout, lambda _: self._subscriptions.open(callback, lists, watched)
+        )
 
     def request(
         self,

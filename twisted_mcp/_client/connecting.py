@@ -14,7 +14,7 @@ from .client import Client
 from .errors import Disconnected
 from .opening import Dial, establish
 from .process import Command, ProcessTransport, environmentWith, wordsOf
-from .session import Session, Transport
+from .session import Session
 from .settings import Options, Settings
 from .stream import StreamTransport
 from .tls import requireTLS
@@ -36,8 +36,11 @@ def spawn(
     `stderr` is called with the text that it writes there.
     """
 
-    async def dial(session: Session) -> Transport:
-        return ProcessTransport(session, wordsOf(command), environmentWith(env), cwd, stderr)
+    async def dial(settings: Settings) -> Session:
+        words, variables = wordsOf(command), environmentWith(env)
+        return Session(
+            settings, lambda session: ProcessTransport(session, words, variables, cwd, stderr)
+        )
 
     return _open(dial, options)
 
@@ -57,21 +60,20 @@ def connect(
     `trustRoot` replaces the system's certificate authorities, and `agent` the whole HTTP client.
     """
 
-    async def dial(session: Session) -> Transport:
+    async def dial(settings: Settings) -> Session:
         if isinstance(address, str) and isURL(address):
             # Imported late, so that other clients start without the web and TLS code.
             from .fetching import Fetcher
             from .http import HTTPTransport
 
             url, given = address.strip(), headers or {}
-            return HTTPTransport(
-                session, Fetcher(session.reactor, url, token, given, trustRoot, agent)
-            )
+            fetcher = Fetcher(settings.reactor, url, token, given, trustRoot, agent)
+            return Session(settings, lambda session: HTTPTransport(session, fetcher))
         if any(each is not None for each in (token, headers, trustRoot, agent)):
             raise ValueError("a token, headers, trustRoot and agent need an http(s):// URL")
-        link = StreamTransport(session)
-        await reach(session.reactor, address, link)
-        return link
+        session = Session(settings, StreamTransport)
+        await reach(settings.reactor, address, session.transport)
+        return session
 
     return _open(dial, options)
 
@@ -101,7 +103,7 @@ def _endpoint(reactor: Any, description: str) -> IStreamClientEndpoint:
 
     kind, _, rest = description.strip().partition(":")
     kind = kind.lower()
-    # As the server's --listen spells them.
+    # So that what was given to the server's --listen also serves to reach it.
     if kind == "tcp" and (found := re.fullmatch(r"(\d+)(?::interface=(.+))?", rest)):
         rest = f"{found[2] or '127.0.0.1'}:{found[1]}"
     elif kind == "unix":

@@ -1,17 +1,17 @@
-"""How a request can fail, besides `ProtocolError`."""
+"""How a request can fail, besides `ProtocolError`.
 
-from __future__ import annotations
+`BadReply` is defined in `members`, because reading a `Reply` raises it and `ToolFailed` holds one.
+"""
 
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._toolset.errors import ToolError
 from .._wire.codec import quoted
 from .._wire.errors import ProtocolError
-
-if TYPE_CHECKING:
-    from .values import Reply
+from .members import BadReply as BadReply
+from .values import Reply
 
 # Controls, line separators, overrides of the writing direction, and halves of surrogate pairs.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -23,10 +23,6 @@ class ToolFailed(ToolError):
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply.text or "the tool failed, and did not say why")
         self.reply = reply
-
-
-class BadReply(Exception):
-    """What the server sent breaks the protocol, a limit, its own schema or the wanted type."""
 
 
 class TimedOut(TimeoutError):

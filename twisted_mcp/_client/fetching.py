@@ -32,7 +32,8 @@ from .waiting import consult
 Token = str | Callable[[], object]
 
 MAX_CONNECTIONS = 256
-# Below the five seconds after which Node and uvicorn hang up: a POST cannot be sent again.
+# Node and uvicorn close a connection that has been idle for five seconds. We drop it sooner,
+# since a POST that is lost to their close cannot safely be sent again.
 _IDLE_SECONDS = 4
 _MAX_REDIRECTS = 3
 _NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -47,6 +48,8 @@ _REMEDIES = {
 
 @implementer(IBodyProducer)
 class _Upload:
+    """A request's body, written in one piece."""
+
     def __init__(self, data: bytes) -> None:
         self._data = data
         self.length = len(data)
@@ -63,7 +66,10 @@ class _Upload:
 
 @implementer(IAgentEndpointFactory)
 class _OneOrigin:
-    """`Agent` would make an endpoint, and load the trusted certificates, for every request."""
+    """Gives an `Agent` the same endpoint for every request.
+
+    Left to itself, it would make one each time, and load the trusted certificates again.
+    """
 
     def __init__(self, reactor: Any, url: str, trustRoot: Any) -> None:
         uri = URI.fromBytes(url.encode())
@@ -78,6 +84,8 @@ class _OneOrigin:
 
 
 class Fetcher:
+    """Makes HTTP requests to one URL, with its credentials, over a pool of connections."""
+
     def __init__(
         self,
         reactor: Any,
@@ -165,17 +173,17 @@ class Fetcher:
 
     def _request(self, method: bytes, url: str, headers: Headers, body: bytes | None) -> Any:
         def failed(failure: Failure) -> NoReturn:
-            hint = "; check http:// against https://" if self._mayBeMisnamed(failure) else ""
+            hint = "; check http:// against https://" if self._mayHaveWrongScheme(failure) else ""
             raise Disconnected(f"cannot reach {self.place}: {_cause(failure).rstrip('.')}{hint}")
 
         upload = None if body is None else _Upload(body)
-        # An agent reports its own cancellation as one of several other failures.
+        # A cancelled agent fails with one of several errors, and callers need `CancelledError`.
         return abandonable(
             self._agent.request(method, url.encode(), headers, upload).addErrback(failed)
         )
 
-    def _mayBeMisnamed(self, failure: Failure) -> bool:
-        """Whether it takes connections, and has only ever hung up."""
+    def _mayHaveWrongScheme(self, failure: Failure) -> bool:
+        """Whether the server has only ever hung up, as one does that expects TLS and gets none."""
         return not self._hasAnswered and bool(_innermost(failure).check(ConnectionClosed))
 
 

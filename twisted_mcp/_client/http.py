@@ -1,4 +1,9 @@
-"""Streamable HTTP, in both eras."""
+"""Streamable HTTP, in both eras.
+
+Each message is a POST. In the handshake era the server also gives a session id, and sends what
+belongs to no request on a stream that we open with GET. If it forgets the id, we open a new
+session and subscribe again, and the user does not notice.
+"""
 
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
@@ -18,21 +23,25 @@ from .fetching import MAX_CONNECTIONS, Fetcher, header
 from .opening import askForLogs, handshake
 from .responses import EVENTS, JSON_TYPE, Responses
 from .session import Session
+from .tasks import TASK_TARGETS
 from .waiting import ignore, together
 
-# What cancellations and the end of a session get when the client closes.
+# How long a closing client waits for its cancellations and its DELETE to be taken.
 GRACE_SECONDS = 2.0
 _POST_SECONDS = 30.0
-# Some servers hold back the head of a stream until its first event.
+# How long to wait for a stream's headers, which some servers send only with its first event.
 _HEAD_SECONDS = 1.0
 _MAX_POSTS = 16
 _MAX_UNSENT_ANSWERS = 1024
 _POST = {"accept": f"{JSON_TYPE}, {EVENTS}", "content-type": JSON_TYPE}
-# What opening a session takes, and so cannot wait for that.
+_TARGETS = TARGETS | TASK_TARGETS
+# These are sent in order to renew a session, so they must not wait for the renewal to end.
 _OPENING = ("initialize", "notifications/initialized", "logging/setLevel", "resources/subscribe")
 
 
 class HTTPTransport:
+    """A session's `Transport` to a URL, and the `StreamObserver` of its GET stream."""
+
     hasHeaders = True
 
     def __init__(self, session: Session, fetcher: Fetcher) -> None:
@@ -43,13 +52,13 @@ class HTTPTransport:
         self._sessionId = ""
         self._requests: dict[int, Deferred[None]] = {}
         self._posts: dict[Deferred[None], Once[None]] = {}
-        # Apart, so that an answer or a cancellation never queues behind the calls that need it.
+        # Two queues, so that an answer or a cancellation never waits behind the calls that need it.
         self._requestSlots = DeferredSemaphore(MAX_CONNECTIONS)
         self._postSlots = DeferredSemaphore(_MAX_POSTS)
         self._listening: Deferred[None] | None = None
-        self._listeningIn = ""
+        self._listeningSessionId = ""
         self._isCutOff = self._restoring = False
-        self._heard: Once[None] = Once()
+        self._streamTried: Once[None] = Once()
         self._renewal: Once[None] | None = None
         self._closed: Once[None] | None = None
 
@@ -100,31 +109,37 @@ class HTTPTransport:
 
     def listen(self) -> Deferred[None]:
         if self._isCutOff:
-            # It has given up, or is waiting a long while before it tries again.
+            # The old stream has given up, or is in a long wait between attempts. Start afresh.
             self._stopListening()
         if self._listening is None and self._closed is None:
-            self._heard, self._listeningIn, self._isCutOff = Once(), self._sessionId, False
-            self._listening = Deferred.fromCoroutine(self._responses.listen(self._heard, self))
+            self._streamTried, self._listeningSessionId, self._isCutOff = (
+                Once(),
+                self._sessionId,
+                False,
+            )
+            self._listening = Deferred.fromCoroutine(
+                self._responses.listen(self._streamTried, self)
+            )
             self._listening.addErrback(ignore)
-        return atMost(self._reactor, _HEAD_SECONDS, self._heard.wait())
+        return atMost(self._reactor, _HEAD_SECONDS, self._streamTried.wait())
 
     def reopened(self) -> None:
-        """A server that has restarted may honour our session, and know nothing more of it."""
+        """Subscribe again: a restarted server may accept our id, yet have lost what we asked."""
         self._isCutOff = False
         if not self._restoring:
             self._restoring = True
             Deferred.fromCoroutine(self._restore())
 
     def forgotten(self) -> None:
-        if self._listeningIn:
-            self._renew(self._listeningIn).addErrback(self._notRenewed)
+        if self._listeningSessionId:
+            self._renew(self._listeningSessionId).addErrback(self._notRenewed)
 
     def cutOff(self, error: object) -> None:
         self._isCutOff = True
         if self._session.ended is None:
-            # Out of the stream's stack, since subscribing again would cancel it.
+            # Later, since a subscriber may subscribe again, which cancels the stream calling us.
             cause = Disconnected(f"notices can no longer be heard: {error}")
-            self._reactor.callLater(0, self._session.onCutOff, cause)
+            self._reactor.callLater(0, self._session.cutOff, cause)
 
     def close(self) -> Deferred[None]:
         if self._closed is None:
@@ -151,7 +166,7 @@ class HTTPTransport:
         headers = _POST | ({} if method == "initialize" else self._headers())
         if method is not None and self._session.revision.stateless:
             headers["mcp-method"] = encodeValue(method)
-            if (target := message["params"].get(TARGETS.get(method))) is not None:
+            if (target := message["params"].get(_TARGETS.get(method))) is not None:
                 headers["mcp-name"] = encodeValue(target)
             headers |= mirrored
         return self._fetcher.fetch(b"POST", headers, body)
@@ -180,7 +195,7 @@ class HTTPTransport:
         renewal = self._renewal = Once()
 
         async def renew() -> None:
-            # Out of the stack of the stream that may have asked for this, and is to be cancelled.
+            # The GET stream may be our caller, and cannot be cancelled until it has returned.
             await deferLater(self._reactor, 0)
             await handshake(session, session.revision)
             if self._listening is not None:
@@ -218,18 +233,19 @@ class HTTPTransport:
             listening.cancel()
 
     async def _close(self) -> None:
-        # Out of the stack of whichever response led here, so that it can be cancelled.
+        # A response's reader may be our caller, and cannot be cancelled until it has returned.
         await deferLater(self._reactor, 0)
         self._stopListening()
         for work in reversed(list(self._requests.values())):
             work.cancel()
-        await atMost(self._reactor, GRACE_SECONDS, Deferred.fromCoroutine(self._takeLeave()))
+        await atMost(self._reactor, GRACE_SECONDS, Deferred.fromCoroutine(self._endSession()))
         for work in reversed(list(self._posts)):
             work.cancel()
         await deferLater(self._reactor, 0)
         await atMost(self._reactor, GRACE_SECONDS, self._fetcher.close())
 
-    async def _takeLeave(self) -> None:
+    async def _endSession(self) -> None:
+        """Let the last messages arrive, and then end the session on the server."""
         for sent in list(self._posts.values()):
             with suppress(Disconnected, TimedOut):
                 await sent.wait()

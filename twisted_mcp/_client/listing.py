@@ -3,8 +3,8 @@
 from .._wire.codec import JSON, encode, quoted
 from .._wire.errors import METHOD_NOT_FOUND, ProtocolError
 from .errors import BadReply
+from .members import member, objects
 from .session import Session
-from .values import member, objects
 
 MAX_PAGES = 10_000
 # How many messages of the largest size a whole list may fill.

@@ -1,4 +1,8 @@
-"""Finding which era a server is of, and opening a session in it."""
+"""Finding which era a server is of, and opening a session in it.
+
+The probe is `server/discover`, which only a stateless server answers. An older one may refuse it,
+ignore it or exit, and each of those leads to `initialize`.
+"""
 
 from collections.abc import Awaitable, Callable
 from math import inf
@@ -15,14 +19,15 @@ from .._wire.messages import SERVER_INFO, notification
 from .._wire.revisions import NEWEST_HANDSHAKE, REVISIONS, STATELESS, Revision
 from .answers import capabilitiesOf
 from .errors import BadReply, Disconnected, TimedOut
-from .session import Session, Transport
+from .members import lenient
+from .session import Session
 from .settings import Settings
-from .values import lenient
 from .waiting import Operation, ignore
 
-# Gives a link that reports to the session. It may be asked for a second one.
-Dial = Callable[[Session], Awaitable[Transport]]
+# Gives a session that is connected but not yet open. It may be called a second time.
+Dial = Callable[[Settings], Awaitable[Session]]
 
+# Only a server of the stateless era refuses with these.
 _STATELESS_ERRORS = (HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION)
 
 
@@ -31,8 +36,7 @@ def establish(dial: Dial, settings: Settings) -> Deferred[Session]:
     sessions: list[Session] = []
 
     async def attempt(revision: str | None) -> Session:
-        session = Session(settings)
-        session.link = await dial(session)
+        session = await dial(settings)
         sessions.append(session)
         await negotiate(session, revision)
         return session
@@ -105,8 +109,8 @@ async def _afterSilence(session: Session, outcomes: list[Any]) -> None:
             raise
         return _adopt(session, outcomes[0])
     if outcomes and _speaksStateless(outcomes[0]):
-        # On some servers `initialize` has fixed the era by now.
-        session.revision = STATELESS
+        # Ask again, since some servers refuse stateless requests once they have seen `initialize`.
+        session.speak(STATELESS)
         try:
             if _speaksStateless(found := await _discover(session)):
                 return _adopt(session, found)
@@ -119,7 +123,7 @@ async def _discover(session: Session) -> JSON:
     try:
         return await session.request("server/discover", {})
     except ProtocolError as error:
-        # Behind a balancer, the next server may be one that has it.
+        # It refused a revision that it lists. Behind a balancer, a retry may reach a newer server.
         if error.code != UNSUPPORTED_VERSION or STATELESS.name not in _supported(error):
             raise
     return await session.request("server/discover", {})
@@ -156,18 +160,20 @@ def _noneShared(offered: list[Any]) -> ProtocolError:
 
 
 def _adopt(session: Session, found: JSON) -> None:
-    session.revision = STATELESS
+    session.speak(STATELESS)
     _describe(session, found, lenient(lenient(found, "_meta", dict), SERVER_INFO, dict))
 
 
 def _describe(session: Session, result: JSON, info: JSON) -> None:
-    session.info = info or lenient(result, "serverInfo", dict)
-    session.capabilities = lenient(result, "capabilities", dict)
-    session.instructions = lenient(result, "instructions", str) or None
+    session.describeServer(
+        info or lenient(result, "serverInfo", dict),
+        lenient(result, "capabilities", dict),
+        lenient(result, "instructions", str) or None,
+    )
 
 
 def _initialize(session: Session, offer: Revision) -> Deferred[JSON]:
-    session.revision = offer
+    session.speak(offer)
     params = {
         "protocolVersion": offer.name,
         "capabilities": capabilitiesOf(session.settings),
@@ -181,11 +187,11 @@ async def _confirm(session: Session, result: JSON) -> None:
     revision = REVISIONS.get(lenient(result, "protocolVersion", str))
     if revision is None or revision.stateless:
         raise _noneShared([result.get("protocolVersion")])
-    session.revision = revision
+    session.speak(revision)
     _describe(session, result, {})
-    await session.link.post(notification("notifications/initialized", {}))
+    await session.transport.post(notification("notifications/initialized", {}))
     if settings.log is not None or capabilitiesOf(settings):
-        await session.link.listen()
+        await session.transport.listen()
     await askForLogs(session)
 
 

@@ -25,7 +25,8 @@ _INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMP
 _TAIL_CHARACTERS = 4000
 # How long an exit status is waited for, once the output has closed.
 _STATUS_SECONDS = 0.5
-# A transport writes on the reactor's next turn. Until then, a burst leaves the server idle.
+# Twisted writes only on the reactor's next turn. We flush after this many bytes, so that the
+# server can start on a burst of calls while the rest are still being made.
 _BURST_BYTES = 2**14
 
 
@@ -46,6 +47,8 @@ def environmentWith(given: Mapping[str, str] | None) -> dict[str, str]:
 
 
 class ProcessTransport(StreamTransport):
+    """A session's `Transport` to a child, which it starts, and ends with the session or reactor."""
+
     def __init__(
         self,
         session: Session,
@@ -61,7 +64,9 @@ class ProcessTransport(StreamTransport):
         self._burst = 0
         reactor = session.reactor
         try:
-            self.child = Child(reactor, command, env, cwd, {1: self.dataReceived, 2: self._noted})
+            self.child = Child(
+                reactor, command, env, cwd, {1: self.dataReceived, 2: self._stderrReceived}
+            )
         except OSError as error:
             remedy = "check cwd" if error.filename != command[0] else "check its path, and PATH"
             raise Disconnected(
@@ -91,7 +96,7 @@ class ProcessTransport(StreamTransport):
             what = f"exited with status {status}"
         return Disconnected(f"the server {what}", status, self._tail)
 
-    def _noted(self, data: bytes) -> None:
+    def _stderrReceived(self, data: bytes) -> None:
         if text := self._decode(data):
             self._tail = (self._tail + text)[-_TAIL_CHARACTERS:]
             inform(self._stderr, text)

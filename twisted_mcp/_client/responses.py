@@ -7,13 +7,14 @@ from typing import Any, Protocol
 from twisted.internet.task import deferLater
 
 from .._async.once import Once
+from .._async.timers import Timer
 from .._wire.codec import decode
 from .._wire.errors import ProtocolError
 from .._wire.events import EventParser, EventTooLong
 from .errors import BadReply, Disconnected, HTTPFailure, errorFrom, tooLong
 from .fetching import Fetcher, header
+from .members import lenient
 from .session import Session
-from .values import lenient
 
 EVENTS, JSON_TYPE = "text/event-stream", "application/json"
 
@@ -23,7 +24,7 @@ _RETRY, _QUICKEST_RETRY, _SLOWEST_RETRY = 1.0, 0.02, 30.0
 _LINGER_SECONDS = 2.0
 # After so many failures to resume, a stream is opened afresh.
 _RESUMPTIONS = 3
-# After so many, which take about 30 s, those who rely on it are told.
+# After so many failures in a row, which take about 30 s, subscribers are told that it is cut off.
 _ATTEMPTS = 6
 _MAX_ERROR_BYTES = 2**20
 
@@ -31,13 +32,21 @@ _MAX_ERROR_BYTES = 2**20
 class StreamObserver(Protocol):
     """Hears what becomes of the stream that belongs to no request."""
 
-    def reopened(self) -> None: ...
-    def forgotten(self) -> None: ...
-    def cutOff(self, error: Exception) -> None: ...
+    def reopened(self) -> None:
+        """It is open again after a break, in which notices may have been lost."""
+
+    def forgotten(self) -> None:
+        """The server no longer knows the session."""
+
+    def cutOff(self, error: Exception) -> None:
+        """It has been refused, or has failed many times in a row."""
 
 
 class Responses:
-    """`headers` gives those that name the revision and the session."""
+    """Hands the messages in HTTP responses to a session, and resumes streams that break.
+
+    `headers` gives the HTTP headers that name the revision and the session.
+    """
 
     def __init__(
         self, session: Session, fetcher: Fetcher, headers: Callable[[], dict[str, Any]]
@@ -59,7 +68,7 @@ class Responses:
             self._session.receive(self._decode(await self._fetcher.read(response, self._limit)))
 
     async def failure(self, response: Any, id: int | None) -> Exception:
-        """What a response means that is not of the expected kind."""
+        """The error for a response that is a refusal, or is not of the expected type."""
         detail, reply = "", None
         with suppress(BadReply, Disconnected):
             body = await self._fetcher.read(response, _MAX_ERROR_BYTES)
@@ -72,14 +81,17 @@ class Responses:
                 return errorFrom(reply["error"])
         return self._fetcher.refusal(response, detail)
 
-    async def listen(self, tried: Once[None], fate: StreamObserver) -> None:
-        """Keep open the stream of what belongs to no request, if the server has one."""
+    async def listen(self, tried: Once[None], observer: StreamObserver) -> None:
+        """Keep open the stream of what belongs to no request, if the server has one.
+
+        `tried` is fired once the first attempt has succeeded or failed.
+        """
         parser, failures, hasWorked = EventParser(self._limit), 0, False
         while True:
             try:
                 response = await self._get(parser)
                 if hasWorked or failures:
-                    fate.reopened()
+                    observer.reopened()
                 failures, hasWorked = 0, True
                 tried.fire(None)
                 await self._readEvents(response, parser, None)
@@ -89,14 +101,14 @@ class Responses:
                 status = (error.status or 0) if isinstance(error, HTTPFailure) else None
                 isFinal = status is not None and status < 500 and status not in (409, 429)
                 if status == 404 and hasWorked:
-                    fate.forgotten()
+                    observer.forgotten()
                 elif (isFinal and hasWorked and not parser.lastId) or failures == _ATTEMPTS:
-                    fate.cutOff(error)
+                    observer.cutOff(error)
                 if isFinal and not parser.lastId:
                     return
-                # Resuming would also bring back an event that could not be read.
+                # After a `BadReply`, resuming would bring back the event that could not be read.
                 if isFinal or failures >= _RESUMPTIONS or isinstance(error, BadReply):
-                    parser.lastId = b""
+                    parser = EventParser(self._limit, b"", parser.retry)
             backoff = min(_RETRY * 2 ** min(failures - 1, 10), _SLOWEST_RETRY) if failures else 0
             await deferLater(self._reactor, max(_delay(parser), backoff))
             parser = EventParser(self._limit, parser.lastId, parser.retry)
@@ -120,28 +132,26 @@ class Responses:
 
     async def _readEvents(self, response: Any, parser: EventParser, id: int | None) -> None:
         session = self._session
-        lingering: Any = None
+        lingering = Timer(self._reactor, lambda: id is None or session.transport.abandon(id))
 
         def consume(data: bytes) -> None:
-            nonlocal lingering
             try:
                 for name, event in parser.feed(data):
                     if name == b"message" and not event.isspace():
                         session.receive(self._decode(event))
             except EventTooLong:
                 raise tooLong(self._limit) from None
-            if not (id is None or id in session.pending or lingering or isOver):
-                # A stream that ends by itself leaves its connection fit for the next request.
-                lingering = self._reactor.callLater(_LINGER_SECONDS, session.link.abandon, id)
+            if not (id is None or id in session.pending or lingering.isSet or isOver):
+                # The reply has come. If the stream now ends by itself, its connection is reused.
+                lingering.set(_LINGER_SECONDS)
 
         isOver = False
         try:
             await self._fetcher.stream(response, consume)
         finally:
-            # A callback that cancels its call ends this from inside `consume`.
+            # A callback may cancel the call from inside `consume`, which must then set no timer.
             isOver = True
-            if lingering is not None and lingering.active():
-                lingering.cancel()
+            lingering.cancel()
 
     async def _get(self, parser: EventParser) -> Any:
         headers = self._headers() | {"accept": EVENTS}

@@ -11,9 +11,10 @@ from .._wire.codec import JSON, quoted
 from .._wire.errors import BUSY, INTERNAL_ERROR, RATE_LIMITED, ProtocolError
 from .answers import MAX_QUESTIONS, answer
 from .errors import BadReply, Disconnected, errorFrom
+from .members import lenient, member
 from .session import Reporter, Session, inform
-from .values import Progress, lenient, member
-from .waiting import Operation, Stopwatch, together
+from .values import Progress
+from .waiting import Operation, together
 
 MAX_ROUNDS = 100
 MAX_TASK_QUESTIONS = 10_000
@@ -24,6 +25,11 @@ _POLL, _QUICKEST_POLL, _SLOWEST_POLL = 1.0, 0.02, 3600.0
 
 @attrs.define
 class Conversation:
+    """One request, with all the further ones that it takes to reach its final result.
+
+    A subclass overrides `finished` and `failed` to make something else of the outcome.
+    """
+
     session: Session
     operation: Operation
     method: str
@@ -73,10 +79,8 @@ class Conversation:
         if len(questions) > MAX_QUESTIONS:
             raise BadReply(f"the server asked more than {MAX_QUESTIONS} questions at once")
         requests = [member(questions, key, dict) for key in questions]
-        if self.operation.thinking is None:
-            self.operation.thinking = Stopwatch(self.session.reactor.seconds)
-        time, settings = self.operation.thinking.time, self.session.settings
-        answers = await together(time(answer(settings, each)) for each in requests)
+        excuse, settings = self.operation.excuse, self.session.settings
+        answers = await together(excuse(answer(settings, each)) for each in requests)
         return dict(zip(questions, answers, strict=True))
 
     async def _follow(self, created: JSON) -> JSON:
@@ -84,7 +88,7 @@ class Conversation:
         try:
             task = await self._poll(created, about)
         except Exception:
-            # Nobody else knows its id, so nobody else could collect it or stop it.
+            # Only we know the task's id, so if we leave it running nobody can stop it.
             self.session.tell("tasks/cancel", about)
             raise
         if task["status"] == "completed":
@@ -113,7 +117,7 @@ class Conversation:
                     raise BadReply(f"a task asked more than {MAX_TASK_QUESTIONS} questions")
                 answers = await self._answer(fresh)
                 await self._persist("tasks/update", about | {"inputResponses": answers})
-            # The result that creates a task has its status, but not what goes with that.
+            # The result that creates a task lacks its outcome and questions, so get those at once.
             if not isFirst or status == "working":
                 await self.session.pause(_interval(task), isFirst or bool(fresh))
             task, isFirst = await self._persist("tasks/get", about), False
@@ -124,13 +128,13 @@ class Conversation:
             try:
                 return await self.session.request(method, params)
             except (Disconnected, ProtocolError) as error:
-                if self.session.ended is not None or not _mayPass(error):
+                if self.session.ended is not None or not _isTemporary(error):
                     raise
             await self.session.pause(_POLL, False)
         return await self.session.request(method, params)
 
 
-def _mayPass(error: Disconnected | ProtocolError) -> bool:
+def _isTemporary(error: Disconnected | ProtocolError) -> bool:
     if isinstance(error, ProtocolError):
         return error.code in (BUSY, RATE_LIMITED)
     return error.status is None or error.status == 429 or error.status >= 500

@@ -20,7 +20,6 @@ from .._wire.messages import (
     CLIENT_INFO,
     LOG_LEVEL,
     SUBSCRIPTION_ID,
-    TASKS,
     VERSION,
     Kind,
     RequestId,
@@ -35,8 +34,10 @@ from .._wire.messages import (
 from .._wire.revisions import STATELESS, Revision
 from .answers import MAX_QUESTIONS, answer, capabilitiesOf
 from .errors import BadReply, Disconnected, errorFrom
+from .members import lenient
 from .settings import Settings
-from .values import Log, Progress, lenient
+from .tasks import TASKS
+from .values import Log, Progress
 from .waiting import Deadlines, Operation, Stopwatch, ignore
 
 _log = Logger("twisted_mcp")
@@ -45,7 +46,8 @@ _log = Logger("twisted_mcp")
 Listener = Callable[[str, JSON], object]
 Reporter = Callable[[Progress], object]
 
-# An old server is not to be sent anything more about either.
+# MCP forbids cancelling the first. The second is the probe, and a server that has ignored it
+# is old, and expects `initialize` before any notification.
 _UNCANCELLABLE = ("initialize", "server/discover")
 _REMEMBERED_CANCELLATIONS = 1024
 
@@ -72,10 +74,23 @@ class Transport(Protocol):
         """Release everything. It may be called again."""
 
 
-class Session:
-    link: Transport
+class Subscriber(Protocol):
+    """Keeps a session's subscriptions, which in the handshake era the server can lose."""
 
-    def __init__(self, settings: Settings) -> None:
+    def resubscribe(self) -> Deferred[Any]:
+        """Ask again for everything that is subscribed to."""
+
+    def cutOff(self, error: Disconnected) -> None:
+        """End the subscriptions, since notices can no longer arrive."""
+
+
+class Session:
+    """Matches replies to requests, answers the server's own requests, and passes on notices.
+
+    It owns the transport that `makeTransport` gives it. When either ends, so does all that waits.
+    """
+
+    def __init__(self, settings: Settings, makeTransport: Callable[["Session"], Transport]) -> None:
         self.settings = settings
         self.reactor = settings.reactor
         self.revision: Revision = STATELESS
@@ -83,11 +98,8 @@ class Session:
         self.info: JSON = {}
         self.capabilities: JSON = {}
         self.instructions: str | None = None
-        # Those who hear the notifications that belong to no request.
-        self.watchers: list[Listener] = []
-        # For when a server of the handshake era has forgotten us, and when it cannot be heard.
-        self.resubscribe: Callable[[], Deferred[Any]] = lambda: succeed(None)
-        self.onCutOff: Callable[[Disconnected], object] = ignore
+        self._watchers: list[Listener] = []
+        self._subscriber: Subscriber | None = None
         self.ended: Disconnected | None = None
         self.closedByUser = False
         self.closed: Once[None] = Once()
@@ -95,12 +107,14 @@ class Session:
         self._ids = count(1)
         self._reporters: dict[int, Reporter] = {}
         self._listeners: dict[int, Listener] = {}
+        # Requests that we cancelled. If one is answered with a task, that is cancelled too.
         self._abandoned: deque[RequestId | None] = deque(maxlen=_REMEMBERED_CANCELLATIONS)
         self._deadlines = Deadlines(self.reactor, settings.timeout)
         self._operations: dict[Operation, None] = {}
         self._questions: dict[RequestId, Deferred[JSON]] = {}
-        # In the handshake era a question does not say which call it is for, so all calls wait.
-        self._thinking = Stopwatch(self.reactor.seconds)
+        # In the handshake era a question does not say which call it is for, so the time taken to
+        # answer it extends the deadline of every call.
+        self._answering = Stopwatch(self.reactor.seconds)
         extensions: JSON = {"extensions": {TASKS: {}}} if settings.tasks else {}
         self._meta: JSON = {
             VERSION: STATELESS.name,
@@ -109,6 +123,32 @@ class Session:
         }
         if settings.log is not None:
             self._meta[LOG_LEVEL] = settings.logLevel
+        self.transport = makeTransport(self)
+
+    def speak(self, revision: Revision) -> None:
+        """Use `revision` from the next message on."""
+        self.revision = revision
+
+    def describeServer(self, info: JSON, capabilities: JSON, instructions: str | None) -> None:
+        self.info, self.capabilities, self.instructions = info, capabilities, instructions
+
+    def watch(self, watcher: Listener) -> None:
+        """Pass `watcher` the notifications that belong to no request."""
+        self._watchers.append(watcher)
+
+    def unwatch(self, watcher: Listener) -> None:
+        self._watchers.remove(watcher)
+
+    def setSubscriber(self, subscriber: Subscriber) -> None:
+        """Name who is to hear the transport's calls of `resubscribe` and `cutOff`."""
+        self._subscriber = subscriber
+
+    def resubscribe(self) -> Deferred[Any]:
+        return succeed(None) if self._subscriber is None else self._subscriber.resubscribe()
+
+    def cutOff(self, error: Disconnected) -> None:
+        if self._subscriber is not None:
+            self._subscriber.cutOff(error)
 
     def run(
         self, label: str, timeout: float | None, work: Callable[..., Deferred[Any]], *arguments: Any
@@ -120,8 +160,8 @@ class Session:
             timeout = self.settings.timeout
         elif not timeout > 0:
             return fail(ValueError(f"timeout must be above 0, not {timeout}; math.inf is no limit"))
-        thinking = None if self.revision.stateless else self._thinking
-        operation = Operation(self.reactor, self._operations, label, thinking)
+        answering = None if self.revision.stateless else self._answering
+        operation = Operation(self.reactor, self._operations, label, answering)
         try:
             started = work(operation, *arguments)
         except Exception:
@@ -148,18 +188,18 @@ class Session:
         if listener is not None:
             self._listeners[id] = listener
         try:
-            self.link.request(request(id, method, self._stamped(params)), headers)
+            self.transport.request(request(id, method, self._withMeta(params)), headers)
         except ValueError as error:
             self.fail(id, error)
         return reply
 
     def tell(self, method: str, params: JSON) -> None:
         """Send a request whose reply does not matter, even while closing."""
-        message = request(next(self._ids), method, self._stamped(params))
-        self.link.post(message).addErrback(ignore)
+        message = request(next(self._ids), method, self._withMeta(params))
+        self.transport.post(message).addErrback(ignore)
 
     def pause(self, seconds: float, expectingNews: bool) -> Deferred[None]:
-        """The wait before a task is polled."""
+        """The wait before a task is polled. `expectingNews` is true if it may have just changed."""
         return deferLater(self.reactor, seconds)
 
     def receive(self, message: Any) -> None:
@@ -208,14 +248,14 @@ class Session:
         if self.ended is not None:
             return
         self.ended = error
-        # Newest first, so that a freed connection does not start a call only to cancel it.
+        # Newest first: stopping an old call frees a connection, on which a queued one would start.
         for operation in reversed(list(self._operations)):
             operation.stop(error)
         for id in list(self.pending):
             self.withdraw(id, error)
         for question in list(self._questions.values()):
             question.cancel()
-        self.link.close().addBoth(self.closed.fire)
+        self.transport.close().addBoth(self.closed.fire)
 
     def close(self) -> Deferred[None]:
         if self.ended is None:
@@ -223,7 +263,7 @@ class Session:
             self.lost(Disconnected("the client has been closed"))
         return self.closed.wait()
 
-    def _stamped(self, params: JSON) -> JSON:
+    def _withMeta(self, params: JSON) -> JSON:
         if not self.revision.stateless:
             return params
         meta = self._meta | params["_meta"] if "_meta" in params else self._meta
@@ -239,13 +279,13 @@ class Session:
         self._take(id)
         self._abandoned.append(id)
         if method in _UNCANCELLABLE:
-            self.link.abandon(id)
+            self.transport.abandon(id)
         else:
             self._cancelOnServer(id)
 
     def _cancelOnServer(self, id: int) -> None:
-        if not self.link.abandon(id):
-            self.link.post(notification(CANCELLED, {"requestId": id})).addErrback(ignore)
+        if not self.transport.abandon(id):
+            self.transport.post(notification(CANCELLED, {"requestId": id})).addErrback(ignore)
 
     def _replied(self, message: JSON) -> None:
         id, result = idOf(message), message.get("result")
@@ -263,7 +303,7 @@ class Session:
         elif (reply := self._take(id)) is not None:
             reply.callback(result)
         elif result.get("resultType") == "task" and id in self._abandoned:
-            # Our cancellation crossed it, and so has stopped nothing.
+            # The server had made a task of the request before our cancellation reached it.
             self._abandoned.remove(id)
             self.tell("tasks/cancel", {"taskId": result.get("taskId")})
 
@@ -277,7 +317,7 @@ class Session:
         elif len(self._questions) >= MAX_QUESTIONS:
             work = fail(ProtocolError(BUSY, f"{MAX_QUESTIONS} questions are already open"))
         else:
-            work = self._thinking.time(answer(self.settings, message))
+            work = self._answering.time(answer(self.settings, message))
         self._questions[id] = work
         work.addBoth(self._answered, id)
         return None
@@ -296,7 +336,7 @@ class Session:
             _log.failure("Answering the server's question failed", outcome)
             reply = errorReply(id, ProtocolError(INTERNAL_ERROR, "the client failed to answer"))
         if self.ended is None:
-            self.link.post(reply).addErrback(ignore)
+            self.transport.post(reply).addErrback(ignore)
 
     def _notified(self, method: str, params: JSON) -> None:
         stream = lenient(params, "_meta", dict).get(SUBSCRIPTION_ID)
@@ -309,7 +349,7 @@ class Session:
         elif method == CANCELLED:
             self._cancelled(params.get("requestId"))
         else:
-            for watcher in list(self.watchers):
+            for watcher in list(self._watchers):
                 watcher(method, params)
             if type(stream) is int and stream in self._listeners:
                 self._listeners[stream](method, params)
@@ -325,7 +365,7 @@ class Session:
         if isId(id) and id in self._questions:
             self._questions[id].cancel()
         elif isId(id) and id in self._listeners:
-            self.link.abandon(id)
+            self.transport.abandon(id)
             self._replied(resultReply(id, {}))
 
 

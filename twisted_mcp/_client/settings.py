@@ -17,6 +17,8 @@ Roots = Sequence[str | os.PathLike[str] | JSON]
 
 
 class Options(TypedDict, total=False):
+    """The keywords that `spawn` and `connect` share, for type checkers."""
+
     reactor: Any
     name: str
     version: str
@@ -58,6 +60,8 @@ def _level(given: str) -> str:
 
 @attrs.frozen(kw_only=True)
 class Settings:
+    """The `Options` that were given, checked, and the defaults of the rest."""
+
     reactor: Any = attrs.field(default=None, converter=_orGlobal)
     name: str = "twisted_mcp"
     version: str = LIBRARY_VERSION

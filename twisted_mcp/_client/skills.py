@@ -10,9 +10,9 @@ import msgspec
 from .._wire.codec import JSON, quoted
 from .._wire.content import Embedded
 from .errors import BadReply
-from .values import member, objects
+from .members import member, objects
 
-# YAML is parsed in Python, on the reactor's thread.
+# Small, because parsing YAML is slow and holds up the reactor.
 MAX_FRONTMATTER_CHARACTERS = 2**15
 _FRONTMATTER = re.compile(r"\ufeff?---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)
 
@@ -41,7 +41,7 @@ def verified(contents: list[Embedded], skill: JSON, file: JSON) -> Embedded:
         raise _differs(file, "size")
     if f"sha256:{sha256(data).hexdigest()}" != file.get("digest"):
         raise _differs(file, "digest")
-    # The entry's description is what the user approved, and the file's is what the model reads.
+    # The user approved the entry's description and the model reads the file's, so they must agree.
     if file["uri"] == skill["uri"] and _frontmatter(data) != member(skill, "frontmatter", dict):
         raise _differs(file, "frontmatter")
     return found
@@ -54,7 +54,7 @@ def _frontmatter(data: bytes) -> Any:
     try:
         found = _FRONTMATTER.match(data.decode()[:MAX_FRONTMATTER_CHARACTERS])
         text = found[1] if found else ""
-        # A few aliases can stand for gigabytes.
+        # Aliases are refused, since a few nested ones can expand to gigabytes.
         if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, yaml.SafeLoader)):
             return None
         return msgspec.to_builtins(yaml.safe_load(text))

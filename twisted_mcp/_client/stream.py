@@ -18,10 +18,11 @@ from .errors import BadReply, Disconnected, tooLong
 from .session import Session
 from .tls import explained
 
-# What a connection gets to flush when it is closed.
+# How long a connection gets to flush when it is closed.
 GRACE_SECONDS = 2.0
 
-# Enough of a reply that cannot be read to tell whose it is.
+# These match the start of a line that is too long or is not JSON, to find which request has lost
+# its reply. The second is for a reply whose id comes after its result.
 _REPLY = re.compile(
     rb'\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"id"\s*:\s*(\d{1,18})\s*,'
     rb'\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"(?:result|error)"'
@@ -30,13 +31,13 @@ _UNNAMED_REPLY = re.compile(rb'\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"(?:res
 
 
 class StreamTransport(MessageProtocol):
+    """A session's `Transport` over a connection that carries one JSON message a line."""
+
     hasHeaders = False
 
     def __init__(self, session: Session) -> None:
         super().__init__(session.settings.maxMessageBytes, session.settings.trace)
         self.session = session
-        # Before the connection is made, since a server may speak or hang up at once.
-        session.link = self
         self._unread = Backlog()
         self._closed: Once[None] = Once()
         self._closing = TimedClose(session.reactor, self._abort)
@@ -88,7 +89,7 @@ class StreamTransport(MessageProtocol):
         if found := _REPLY.match(line):
             self.session.fail(int(found[1]), tooLong(self.MAX_LENGTH))
         elif _UNNAMED_REPLY.match(line):
-            # Its id comes last. One of these has lost its answer, and none should wait in vain.
+            # The id was in the part that we skipped. Fail all, or one would wait for its timeout.
             for id in self.session.awaited():
                 self.session.withdraw(id, tooLong(self.MAX_LENGTH))
 

@@ -1,7 +1,7 @@
 """Hearing of changes: by a stream in the stateless era, by `resources/subscribe` before it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from twisted.internet.defer import Deferred
@@ -10,9 +10,10 @@ from twisted.python.failure import Failure
 from .._async.once import Once
 from .._wire.codec import JSON
 from .._wire.messages import PROMPTS_CHANGED, RESOURCE_UPDATED, RESOURCES_CHANGED, TOOLS_CHANGED
-from .errors import BadReply
+from .errors import BadReply, Disconnected
+from .members import lenient
 from .session import Session, inform
-from .values import Change, Notice, lenient
+from .values import Change, Notice
 from .waiting import together
 
 _CHANGES: dict[str, Change] = {
@@ -22,33 +23,34 @@ _CHANGES: dict[str, Change] = {
 }
 
 
-class Subscription:
-    """`lists` and `uris` are what the server agreed to report, which may be less than was asked."""
+class _Interest:
+    """What one subscription wants to hear of, and its callback. `release` is called at its end."""
 
     def __init__(
-        self, callback: Callable[[Notice], object], lists: Collection[str], uris: Collection[str]
+        self,
+        callback: Callable[[Notice], object],
+        lists: Collection[str],
+        uris: Collection[str],
+        release: Callable[["_Interest"], object],
     ) -> None:
         self.lists = frozenset(lists)
         self.uris = frozenset(uris)
+        self.ended: Once[None] = Once()
         self._callback = callback
-        self._ended: Once[None] = Once()
-        self._release: Callable[[], object] = lambda: None
+        self._release = release
 
-    def close(self) -> None:
-        """Stop it, here and on the server."""
-        self._end(None)
+    def narrow(self, lists: Iterable[str], uris: Iterable[str]) -> None:
+        """Keep only what the server has agreed to report."""
+        self.lists = self.lists.intersection(lists)
+        self.uris = self.uris.intersection(uris)
 
-    def whenClosed(self) -> Deferred[None]:
-        """Fires when either side ends it. Fails with `Disconnected` if it is cut off."""
-        return self._ended.wait()
+    def end(self, failure: Failure | None) -> None:
+        if not self.ended.happened:
+            self.ended.fire(failure)
+            self._release(self)
 
-    def _end(self, failure: Failure | None) -> None:
-        release, self._release = self._release, lambda: None
-        self._ended.fire(failure)
-        release()
-
-    def _notified(self, method: str, params: JSON) -> None:
-        if self._ended.happened:
+    def notified(self, method: str, params: JSON) -> None:
+        if self.ended.happened:
             return
         if _CHANGES.get(method) in self.lists:
             inform(self._callback, Notice(_CHANGES[method]))
@@ -60,78 +62,110 @@ class Subscription:
         return uri in self.uris or any(uri.startswith(f"{each.rstrip('/')}/") for each in self.uris)
 
 
+class Subscription:
+    """What `Client.subscribe` gives, with which to stop the notices.
+
+    `lists` and `uris` are what the server agreed to report, which may be less than was asked.
+    """
+
+    def __init__(self, interest: _Interest) -> None:
+        self.lists = interest.lists
+        self.uris = interest.uris
+        self._interest = interest
+
+    def close(self) -> None:
+        """Stop it, here and on the server."""
+        self._interest.end(None)
+
+    def whenClosed(self) -> Deferred[None]:
+        """Fires when either side ends it. Fails with `Disconnected` if it is cut off."""
+        return self._interest.ended.wait()
+
+
 class Subscriptions:
+    """A session's `Subscriber`, which opens and ends subscriptions in the way of its era."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._open: set[Subscription] = set()
-        # In the handshake era the server keeps one set of URIs for all our subscriptions.
+        # In the stateless era each subscription is a request that stays open.
+        self._streams: dict[_Interest, Deferred[JSON]] = {}
+        # In the handshake era the server keeps one set of URIs for them all, so we count the users.
+        self._interests: set[_Interest] = set()
         self._watched: Counter[str] = Counter()
-        session.resubscribe = lambda: self._ask(list(self._watched))
-        session.onCutOff = lambda error: self._endAll(Failure(error))
+        session.setSubscriber(self)
         session.closed.wait().addCallback(self._sessionEnded)
 
-    def open(self, subscription: Subscription) -> Deferred[Subscription]:
+    def open(
+        self, callback: Callable[[Notice], object], lists: Collection[str], uris: Collection[str]
+    ) -> Deferred[Subscription]:
         def failed(failure: Failure) -> Failure:
-            subscription.close()
+            interest.end(None)
             return failure
 
         if self._session.revision.stateless:
-            opened = self._listen(subscription)
+            interest = _Interest(callback, lists, uris, self._stopListening)
+            opened = self._listen(interest)
         else:
-            opened = Deferred.fromCoroutine(self._subscribe(subscription))
-        return opened.addCallbacks(lambda _: subscription, failed)
+            interest = _Interest(callback, lists, uris, self._unsubscribe)
+            opened = Deferred.fromCoroutine(self._subscribe(interest))
+        return opened.addCallbacks(lambda _: Subscription(interest), failed)
 
-    def _listen(self, subscription: Subscription) -> Deferred[None]:
-        wanted: JSON = {f"{kind}ListChanged": True for kind in sorted(subscription.lists)}
-        if subscription.uris:
-            wanted["resourceSubscriptions"] = sorted(subscription.uris)
+    def resubscribe(self) -> Deferred[Any]:
+        return self._ask(list(self._watched))
+
+    def cutOff(self, error: Disconnected) -> None:
+        self._endAll(Failure(error))
+
+    def _listen(self, interest: _Interest) -> Deferred[None]:
+        wanted: JSON = {f"{kind}ListChanged": True for kind in sorted(interest.lists)}
+        if interest.uris:
+            wanted["resourceSubscriptions"] = sorted(interest.uris)
         acknowledged: Once[None] = Once()
         waiting = acknowledged.wait()
 
         def notified(method: str, params: JSON) -> None:
             if method != "notifications/subscriptions/acknowledged":
-                return subscription._notified(method, params)
+                return interest.notified(method, params)
             granted = lenient(params, "notifications", dict)
+            lists = [kind for kind in interest.lists if granted.get(f"{kind}ListChanged")]
             uris = lenient(granted, "resourceSubscriptions", list)
-            subscription.uris &= {uri for uri in uris if type(uri) is str}
-            subscription.lists &= {
-                kind for kind in subscription.lists if granted.get(f"{kind}ListChanged")
-            }
+            interest.narrow(lists, [uri for uri in uris if type(uri) is str])
             return acknowledged.fire(None)
 
         def ended(outcome: Any) -> None:
             failure = outcome if isinstance(outcome, Failure) else None
             unacknowledged = BadReply("the server ended a subscription without acknowledging it")
             acknowledged.fire(failure or Failure(unacknowledged))
-            subscription._end(None if self._session.closedByUser else failure)
+            interest.end(None if self._session.closedByUser else failure)
 
         params = {"notifications": wanted}
         stream = self._session.request("subscriptions/listen", params, listener=notified)
-        subscription._release = stream.cancel
+        self._streams[interest] = stream
         stream.addBoth(ended)
         return waiting
 
-    async def _subscribe(self, subscription: Subscription) -> None:
-        session, uris = self._session, subscription.uris
+    def _stopListening(self, interest: _Interest) -> None:
+        self._streams.pop(interest).cancel()
 
-        def release() -> None:
-            self._open.remove(subscription)
-            session.watchers.remove(subscription._notified)
-            self._watched -= Counter(uris)
-            for uri in uris - self._watched.keys() if session.ended is None else ():
+    async def _subscribe(self, interest: _Interest) -> None:
+        session = self._session
+        offered = session.capabilities
+        lists = [kind for kind in interest.lists if lenient(offered, kind, dict).get("listChanged")]
+        interest.narrow(lists, interest.uris)
+        self._interests.add(interest)
+        session.watch(interest.notified)
+        self._watched.update(interest.uris)
+        await session.transport.listen()
+        await self._ask(sorted(interest.uris))
+
+    def _unsubscribe(self, interest: _Interest) -> None:
+        session = self._session
+        self._interests.remove(interest)
+        session.unwatch(interest.notified)
+        self._watched -= Counter(interest.uris)
+        if session.ended is None:
+            for uri in interest.uris - self._watched.keys():
                 session.tell("resources/unsubscribe", {"uri": uri})
-
-        subscription.lists &= {
-            kind
-            for kind in subscription.lists
-            if lenient(session.capabilities, kind, dict).get("listChanged")
-        }
-        self._open.add(subscription)
-        session.watchers.append(subscription._notified)
-        self._watched.update(uris)
-        subscription._release = release
-        await session.link.listen()
-        await self._ask(sorted(uris))
 
     def _ask(self, uris: list[str]) -> Deferred[Any]:
         return together(self._session.request("resources/subscribe", {"uri": uri}) for uri in uris)
@@ -141,5 +175,5 @@ class Subscriptions:
         self._endAll(None if session.closedByUser else Failure(session.ended))
 
     def _endAll(self, failure: Failure | None) -> None:
-        for subscription in list(self._open):
-            subscription._end(failure)
+        for interest in list(self._interests):
+            interest.end(failure)

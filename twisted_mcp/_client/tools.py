@@ -17,9 +17,10 @@ from .._wire.headers import Mirrors, argumentAt, encodeValue, mirrors
 from .._wire.messages import TOOLS_CHANGED
 from .errors import BadReply, ToolFailed
 from .listing import everything
+from .members import lenient
 from .rounds import Conversation
 from .session import Reporter, Session
-from .values import Reply, lenient
+from .values import Reply
 from .waiting import Operation
 
 _log = Logger("twisted_mcp")
@@ -28,6 +29,8 @@ _MAX_UNLISTED = 1000
 
 
 class Definition:
+    """What a listed tool asks of its callers: headers to send, and a schema for its results."""
+
     def __init__(self, tool: JSON, mirrored: Mirrors) -> None:
         self._name = tool.get("name")
         self._mirrors = mirrored
@@ -68,25 +71,29 @@ class Definition:
             return None
 
 
+# Stands for a tool that the server does not list, and may run all the same.
 _UNLISTED = Definition({}, {})
 
 
 class Tools:
-    """Lists the tools before the first call, and again when there is a sign of a change."""
+    """Calls a server's tools, and keeps their definitions.
+
+    It lists them before the first call, and again when there is a sign of a change.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
         self.known: dict[str, Definition] = {}
-        self._room = _MAX_UNLISTED
+        self._roomForUnlisted = _MAX_UNLISTED
         self._listing: Once[Any] | None = None
-        session.watchers.append(self._notified)
+        session.watch(self._notified)
 
     async def all(self) -> list[JSON]:
         session = self._session
         usable, known = [], {}
         for tool in await everything(session, "tools"):
             mirrored: Mirrors = {}
-            if session.link.hasHeaders and session.revision.stateless:
+            if session.transport.hasHeaders and session.revision.stateless:
                 try:
                     mirrored = mirrors(lenient(tool, "inputSchema", dict))
                 except (ValueError, RecursionError) as error:
@@ -94,7 +101,7 @@ class Tools:
                     continue
             usable.append(tool)
             known[tool["name"]] = Definition(tool, mirrored)
-        self.known, self._room = known, _MAX_UNLISTED
+        self.known, self._roomForUnlisted = known, _MAX_UNLISTED
         return usable
 
     def call(self, operation: Operation, params: JSON, progress: Reporter | None) -> Deferred[Any]:
@@ -103,9 +110,9 @@ class Tools:
         return call.attempt(mayBeStale=True) if isKnown else call.afterListing()
 
     def noteUnlisted(self, name: str) -> None:
-        """It exists after all, so the next call need not look for it."""
-        if self._room and name not in self.known:
-            self.known[name], self._room = _UNLISTED, self._room - 1
+        """Remember an unlisted tool that answered, or each call of it would list again."""
+        if self._roomForUnlisted and name not in self.known:
+            self.known[name], self._roomForUnlisted = _UNLISTED, self._roomForUnlisted - 1
 
     def refresh(self) -> Deferred[Any]:
         """List the tools once for all the calls that need it meanwhile."""
@@ -131,7 +138,10 @@ class Tools:
 
 @attrs.define
 class _ToolCall(Conversation):
-    """An object rather than closures: with thousands open, the collector has far less to walk."""
+    """One call of a tool. If its definition proves out of date, the tools are listed again.
+
+    It is an object rather than closures, which with thousands open would slow garbage collection.
+    """
 
     tools: Tools
     definition: Definition = _UNLISTED

@@ -1,18 +1,15 @@
 """What the client hands to its user."""
 
 from base64 import b64decode
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import attrs
 
 from .._wire.codec import JSON, quoted
 from .._wire.content import Audio, Content, Embedded, Image, Link, Message, Text
-from .errors import BadReply
+from .members import BadReply, ifAny, lenient, member, objects
 
-T = TypeVar("T")
 Change = Literal["tools", "prompts", "resources", "updated"]
-
-_KINDS: dict[type, str] = {str: "a string", dict: "an object", list: "an array"}
 
 
 @attrs.frozen
@@ -88,33 +85,11 @@ class Reply:
         return objects(self.raw, "content") if self.raw.get("content") else []
 
 
-def member(source: JSON, name: str, kind: type[T]) -> T:
-    """A member that the server had to send."""
-    value = source.get(name)
-    if type(value) is kind:
-        return value
-    raise BadReply(f'the server sent {quoted(value)} for "{name}", which must be {_KINDS[kind]}')
-
-
-def lenient(source: JSON, name: str, kind: type[T]) -> T:
-    """A member that can be done without: empty if it is missing or malformed."""
-    value = source.get(name)
-    return value if type(value) is kind else kind()
-
-
-def objects(source: JSON, name: str) -> list[JSON]:
-    items = member(source, name, list)
-    for item in items:
-        if type(item) is not dict:
-            raise BadReply(f'the server sent {quoted(item)} in "{name}", which must hold objects')
-    return items
-
-
 def contentFrom(block: JSON) -> Content | None:
     """`None` for a kind of content that a later revision may add."""
     common: JSON = {
-        "annotations": _ifAny(block, "annotations", dict),
-        "meta": _ifAny(block, "_meta", dict),
+        "annotations": ifAny(block, "annotations", dict),
+        "meta": ifAny(block, "_meta", dict),
     }
     match block.get("type"):
         case "text":
@@ -127,8 +102,8 @@ def contentFrom(block: JSON) -> Content | None:
             return attrs.evolve(embeddedFrom(member(block, "resource", dict)), **common)
         case "resource_link":
             for key in ("name", "title", "description", "mimeType"):
-                common[key] = _ifAny(block, key, str)
-            return Link(member(block, "uri", str), size=_ifAny(block, "size", int), **common)
+                common[key] = ifAny(block, key, str)
+            return Link(member(block, "uri", str), size=ifAny(block, "size", int), **common)
     return None
 
 
@@ -137,7 +112,7 @@ def embeddedFrom(contents: JSON) -> Embedded:
     data = _bytes(contents, "blob") if isBinary else member(contents, "text", str)
     uri = member(contents, "uri", str)
     return Embedded(
-        uri, data, _ifAny(contents, "mimeType", str), meta=_ifAny(contents, "_meta", dict)
+        uri, data, ifAny(contents, "mimeType", str), meta=ifAny(contents, "_meta", dict)
     )
 
 
@@ -153,11 +128,6 @@ def messagesFrom(result: JSON) -> list[Message]:
         if (content := contentFrom(member(turn, "content", dict))) is not None:
             messages.append(Message(content, turn["role"]))
     return messages
-
-
-def _ifAny(source: JSON, name: str, kind: type[T]) -> T | None:
-    value = source.get(name)
-    return value if type(value) is kind else None
 
 
 def _bytes(source: JSON, name: str) -> bytes:

@@ -1,4 +1,4 @@
-"""Deadlines, and ways of waiting that cancellation cannot be kept out of."""
+"""Deadlines for what the user asks, and waits that always end when they are cancelled."""
 
 from collections.abc import Callable, Iterable
 from itertools import takewhile
@@ -15,13 +15,14 @@ from twisted.internet.defer import (
 from twisted.python.failure import Failure
 
 from .._async.cancellation import abandonable
+from .._async.timers import Timer
 from .errors import TimedOut
 
 T = TypeVar("T")
 
 
 class Stopwatch:
-    """The time during which at least one question was being answered."""
+    """Adds up the time during which at least one of the Deferreds given to `time` was pending."""
 
     def __init__(self, seconds: Callable[[], float]) -> None:
         self._seconds = seconds
@@ -51,54 +52,65 @@ class Deadlines:
         self.timeout = timeout
         self._reactor = reactor
         self._due: dict[Operation, float] = {}
-        self._timer: Any = None
+        self._timer = Timer(reactor, self._ring)
+        self._setFor = 0.0
 
     def add(self, operation: "Operation") -> None:
         due = self._due[operation] = self._reactor.seconds() + self.timeout
-        if self._timer is None:
-            self._timer = self._reactor.callLater(self.timeout, self._ring, due)
+        if not self._timer.isSet:
+            self._setFor = due
+            self._timer.set(self.timeout)
 
     def discard(self, operation: "Operation") -> None:
         self._due.pop(operation, None)
-        if not self._due and self._timer is not None:
+        if not self._due:
             self._timer.cancel()
-            self._timer = None
 
-    def _ring(self, setFor: float) -> None:
-        now, self._timer = max(self._reactor.seconds(), setFor), None
+    def _ring(self) -> None:
+        # Rounding can leave the clock just short of the time that the timer was set for.
+        now = max(self._reactor.seconds(), self._setFor)
         expired = list(takewhile(lambda each: self._due[each] <= now, self._due))
         for operation in expired:
             del self._due[operation]
         if self._due:
-            due = next(iter(self._due.values()))
-            self._timer = self._reactor.callLater(due - now, self._ring, due)
+            self._setFor = next(iter(self._due.values()))
+            self._timer.set(self._setFor - now)
         for operation in expired:
             operation.expire(self.timeout)
 
 
 class Operation:
-    """One thing that the user asked for, which may take many requests, under one deadline."""
+    """One thing that the user asked for, which may take many requests, under one deadline.
 
-    _timer: Any = None
+    It is a key of `running` until it ends. Time on the stopwatch `answering` extends the deadline,
+    since a person who is slow to answer a question is not a server that is slow.
+    """
+
+    # Most operations share a timer, and never need one of their own.
+    _timer: Timer | None = None
     _shared: Deadlines | None = None
 
     def __init__(
-        self, reactor: Any, others: dict["Operation", None], label: str, thinking: Stopwatch | None
+        self,
+        reactor: Any,
+        running: dict["Operation", None],
+        label: str,
+        answering: Stopwatch | None,
     ) -> None:
         self._reactor = reactor
-        self._open = others
+        self._running = running
         self._label = label
         self._work: Deferred[Any] | None = None
-        # A person who takes long to answer is not a server that takes long.
-        self.thinking = thinking
-        self._excused = 0.0 if thinking is None else thinking.read()
+        self._answering = answering
+        self._excused = 0.0 if answering is None else answering.read()
         self.result: Deferred[Any] = Deferred(self._cancel)
-        others[self] = None
+        running[self] = None
 
     def follow(self, work: Deferred[Any], timeout: float, shared: Deadlines | None = None) -> None:
+        """Give `result` the outcome of `work`, unless `timeout` seconds pass first."""
         self._work = work
         work.addBoth(self._settle)
-        if self not in self._open:
+        if self not in self._running:
             work.cancel()
         elif timeout == inf:
             return
@@ -106,13 +118,23 @@ class Operation:
             self._shared = shared
             shared.add(self)
         else:
-            self._timer = self._reactor.callLater(timeout, self.expire, timeout)
+            self._expireIn(timeout, timeout)
+
+    def excuse(self, answer: Deferred[T]) -> Deferred[T]:
+        """Extend the deadline by the time that `answer` takes."""
+        if self._answering is None:
+            self._answering = Stopwatch(self._reactor.seconds)
+        return self._answering.time(answer)
 
     def stop(self, error: BaseException) -> None:
         if self._leave():
             if self._work is not None:
                 self._work.cancel()
             self.result.errback(error)
+
+    def _expireIn(self, seconds: float, timeout: float) -> None:
+        self._timer = Timer(self._reactor, lambda: self.expire(timeout))
+        self._timer.set(seconds)
 
     def _cancel(self, result: Deferred[Any]) -> None:
         self.stop(CancelledError())
@@ -123,9 +145,10 @@ class Operation:
             self.result.callback(outcome)
 
     def _leave(self) -> bool:
-        if self not in self._open:
+        """Stop running. False if it had already."""
+        if self not in self._running:
             return False
-        del self._open[self]
+        del self._running[self]
         if self._shared is not None:
             self._shared.discard(self)
         if self._timer is not None:
@@ -134,16 +157,17 @@ class Operation:
         return True
 
     def expire(self, timeout: float) -> None:
+        """Fail with `TimedOut`, unless time spent on answers has moved the deadline."""
         self._timer = None
-        if self not in self._open:
+        if self not in self._running:
             return
-        if self.thinking is not None:
-            owed = self.thinking.read() - self._excused
-            if self.thinking.running:
+        if self._answering is not None:
+            owed = self._answering.read() - self._excused
+            if self._answering.running:
                 owed = max(owed, min(timeout, 1.0))
             if owed > 0:
                 self._excused += owed
-                self._timer = self._reactor.callLater(owed, self.expire, timeout)
+                self._expireIn(owed, timeout)
                 return
         reason = f"{self._label} got no answer in {timeout:g} s; allow it more with timeout="
         self.stop(TimedOut(reason))

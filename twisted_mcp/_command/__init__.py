@@ -1,0 +1,17 @@
+"""The `twisted-mcp` command, with which a person tries a server or sets it up for a host.
+
+One run goes this way:
+
+    flags       parses the command line
+    main        runs the reactor, and turns the outcome into a message and an exit status
+    target      works out which server is named, and connects a client to it
+    commands    does `list`, `call`, `read` and `prompt`, with `typed` to read their arguments,
+                `asking` to put the server's questions, and `showing` to lay out the results
+    terminal    writes the text, with whatever would command a terminal spelled out
+
+`check`, with its rules in `portability`, and `config` stand where `commands` does. `bridge` uses no
+client: it copies bytes between stdio and a socket, and `owed` tells it when it may exit.
+
+No protocol logic goes here: how to speak to a server belongs in `_client`, where programs get it
+too. Nor is the server imported. A toolset is served by starting `twistd mcp`, as a host would.
+"""

@@ -8,7 +8,8 @@ from typing import Any
 from twisted.internet.defer import Deferred, DeferredLock
 
 from .._async.threads import Threads
-from .._client.values import Question, lenient
+from .._client.members import lenient
+from .._client.values import Question
 from .._schema.handwritten import Handwritten
 from .._schema.scalars import SCALARS
 from .._schema.shape import Mismatch, Unsupported
@@ -21,7 +22,10 @@ _FORMATS = {"date": date, "date-time": datetime}
 
 
 class Interviewer:
-    """Reads one answer a line from stdin. The end of input dismisses the question."""
+    """A client's `elicit` callback, which puts one question at a time to the user.
+
+    It reads one answer a line from stdin. The end of input dismisses the question.
+    """
 
     def __init__(self, reactor: Any, terminal: Terminal) -> None:
         self._terminal = terminal
@@ -74,7 +78,7 @@ class Interviewer:
             if not line:
                 raise EOFError
             if not os.isatty(0):
-                # No echo has ended the line.
+                # A terminal would have echoed the newline that ends the prompt's line.
                 self._terminal.note("")
             try:
                 return tidy(line.decode())

@@ -29,7 +29,7 @@ _FLUSH_SECONDS = 2.0
 
 @implementer(IPushProducer)
 class _Room:
-    """Whether the socket takes more."""
+    """Registered as the socket's producer, to hear whether its buffer has room for more."""
 
     def __init__(self) -> None:
         self.available: Once[None] = Once()
@@ -46,9 +46,10 @@ class _Room:
 
 
 class Bridge(Protocol):
-    """Holds one chunk each way at most, so a slow reader slows the writer at the far end.
+    """Copies stdin to the socket, and the socket to stdout.
 
-    Stdio is used from threads, which leaves its descriptors, shared with the host, blocking.
+    It holds one chunk each way at most, so a slow reader slows the writer at the far end. Stdio is
+    used from threads, since making it non-blocking would affect the host, which shares it.
     """
 
     transport: Any
@@ -56,7 +57,7 @@ class Bridge(Protocol):
     def __init__(self, reactor: Any) -> None:
         self._reactor = reactor
         self._threads = Threads(reactor, 2)
-        self._replies = OwedReplies()
+        self._owed = OwedReplies()
         self._room = _Room()
         self._unwritten: list[bytes] = []
         self._writing = False
@@ -71,7 +72,7 @@ class Bridge(Protocol):
         self.transport.registerProducer(self._room, True)
 
     def dataReceived(self, data: bytes) -> None:
-        self._replies.fromServer(data)
+        self._owed.fromServer(data)
         self._unwritten.append(data)
         self.transport.pauseProducing()
         self._advance()
@@ -82,7 +83,7 @@ class Bridge(Protocol):
         self._advance()
 
     async def run(self, patience: float) -> None:
-        """Until the input has ended and is answered, for which it waits `patience` seconds."""
+        """Copy until stdin ends, and then wait up to `patience` seconds for the last replies."""
         forwarding = Deferred.fromCoroutine(self._forward(patience))
         forwarding.addErrback(self._finished.fire)
         try:
@@ -106,12 +107,12 @@ class Bridge(Protocol):
         self._advance()
         await atMost(self._reactor, patience, self._finished.wait())
         raise TimedOut(
-            f"{self._replies.owed()} replies had not come {patience:g} s after the end of input; "
+            f"{self._owed.count()} replies had not come {patience:g} s after the end of input; "
             "allow more with --timeout"
         )
 
     def _send(self, data: bytes) -> None:
-        self._replies.fromHost(data)
+        self._owed.fromHost(data)
         self.transport.write(data)
 
     def _advance(self) -> None:
@@ -120,14 +121,14 @@ class Bridge(Protocol):
         if self._unwritten:
             data, self._unwritten, self._writing = b"".join(self._unwritten), [], True
             self._threads.run(lambda: _write(data)).addCallbacks(self._written, self._finished.fire)
-        elif self._inputEnded and not self._replies.owed():
+        elif self._inputEnded and not self._owed.count():
             self._finished.fire(None)
         elif self._lost.happened:
             self._finished.fire(Failure(Disconnected("the server closed the connection")))
         elif self._inputEnded:
-            # Or the calls that asked them would wait for a host that can no longer answer.
+            # The host can no longer answer the server's questions. Refuse them, so their calls end.
             error = ProtocolError(INTERNAL_ERROR, "the client's input has ended")
-            for id in list(self._replies.questions):
+            for id in list(self._owed.questions):
                 self._send(encode(errorReply(id, error)) + b"\n")
 
     def _written(self, _: None) -> None:

@@ -58,15 +58,15 @@ async def check(job: Job) -> int:
 
 
 async def _listed(client: Client, kind: str) -> list[JSON]:
-    # Not `client.tools`, which leaves out some of those that are to be reported.
+    # Not `client.tools`, which drops tools with faulty header marks. We have to report those.
     session = client._session
     listing = session.run(kind, None, lambda _: Deferred.fromCoroutine(everything(session, kind)))
     return await offered(client, kind, listing)
 
 
 def _lingering(client: Client) -> list[Finding]:
-    link = client._session.link
-    if not isinstance(link, ProcessTransport) or not link.child.signalled:
+    transport = client._session.transport
+    if not isinstance(transport, ProcessTransport) or not transport.child.signalled:
         return []
     problem = f"it did not exit within {GRACE_SECONDS:g} s of the end of input"
     remedy = "exit when stdin closes, or every host that quits leaves a process behind"

@@ -11,7 +11,8 @@ from twisted.internet.defer import Deferred
 
 from .._client.client import Client
 from .._client.errors import ToolFailed
-from .._client.values import Log, contentsFrom, lenient, messagesFrom
+from .._client.members import lenient
+from .._client.values import Log, contentsFrom, messagesFrom
 from .._wire.codec import JSON, encode
 from .._wire.errors import ProtocolError
 from .asking import Interviewer
@@ -25,7 +26,7 @@ _KEPT_CHARACTERS = 20_000
 
 @attrs.define
 class Job:
-    """One run of the command."""
+    """One run of a subcommand: the flags that were `given`, its server and its terminal."""
 
     reactor: Any
     terminal: Terminal
@@ -47,11 +48,11 @@ class Job:
         }
         if given.timeout is not None:
             settings["timeout"] = given.timeout
-        return self.target.connect(self.noted, **settings | options)
+        return self.target.connect(self.serverWrote, **settings | options)
 
     @property
-    def waiting(self) -> JSON:
-        """For the request that the user waits on, and can interrupt."""
+    def requestOptions(self) -> JSON:
+        """For the main request, which by default has no time limit: the user can interrupt it."""
         return {"progress": self.terminal.progress, "timeout": self.given.timeout or inf}
 
     def first(self, what: str) -> str:
@@ -65,7 +66,7 @@ class Job:
                 f"{self.given.words[0]!r} is not expected; a server's command goes after --"
             )
 
-    def noted(self, text: str) -> None:
+    def serverWrote(self, text: str) -> None:
         if self.given.verbose:
             self.terminal.note(text, end="")
         else:
@@ -96,7 +97,7 @@ async def listEverything(job: Job) -> int:
 
 
 async def offered(client: Client, capability: str, listing: Deferred[list[JSON]]) -> list[JSON]:
-    """A server may refuse in any way to list what it never said that it has."""
+    """The items of `listing`, or none if the server refuses it and never claimed `capability`."""
     try:
         return await listing
     except ProtocolError:
@@ -112,7 +113,7 @@ async def callTool(job: Job) -> int:
         schema = lenient(tools.get(name, {}), "inputSchema", dict)
         arguments = argumentsOf(job.given.words, schema)
         try:
-            reply = await client.call(name, arguments, **job.waiting)
+            reply = await client.call(name, arguments, **job.requestOptions)
         except (ToolFailed, ProtocolError) as error:
             if name not in tools and (near := get_close_matches(name.lower(), tools, 1)):
                 job.terminal.note(f"The server lists no tool {name!r}; it has {near[0]!r}.")
@@ -132,7 +133,7 @@ async def readResource(job: Job) -> int:
     if job.given.raw and (job.given.json or sys.stdout.isatty()):
         raise UsageError("--raw writes to a file or a pipe, and does not go with --json")
     async with await job.connect() as client:
-        result = await client.request("resources/read", {"uri": uri}, **job.waiting)
+        result = await client.request("resources/read", {"uri": uri}, **job.requestOptions)
         if job.given.json:
             job.terminal.sayJSON(result)
         elif job.given.raw:
@@ -154,7 +155,7 @@ async def getPrompt(job: Job) -> int:
     }
     async with await job.connect() as client:
         params = {"name": name, "arguments": arguments}
-        result = await client.request("prompts/get", params, **job.waiting)
+        result = await client.request("prompts/get", params, **job.requestOptions)
         if job.given.json:
             job.terminal.sayJSON(result)
         else:

@@ -40,7 +40,7 @@ async def _tried(job: Job, entry: JSON) -> str:
     timeout = job.given.timeout or 60
     try:
         client = await spawn(
-            command, env=env, cwd="/", stderr=job.noted, reactor=job.reactor, timeout=timeout
+            command, env=env, cwd="/", stderr=job.serverWrote, reactor=job.reactor, timeout=timeout
         )
     except Disconnected as error:
         advice = (
@@ -69,7 +69,7 @@ def _command(target: Target) -> list[str]:
     found = shutil.which(program)
     if found is None:
         raise UsageError(f"there is no program {program!r}; check its path, and PATH")
-    # Links are left alone: a virtual environment's Python is one.
+    # Symbolic links are not resolved, or a virtual environment's Python would lose its packages.
     return [os.path.abspath(found), *map(_absoluteIfPath, arguments)]
 
 

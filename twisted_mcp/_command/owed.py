@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from .._client.values import lenient
+from .._client.members import lenient
 from .._lines.protocol import MessageProtocol
 from .._wire.errors import ProtocolError
 from .._wire.messages import CANCELLED, Kind, RequestId, classify, idOf, isId
 
 _LONGEST_LINE = 64 * 2**20
-# Far more than a server keeps open.
+# Bounds our memory. It is far more requests than a server keeps open.
 _MAX_IDS = 2**18
 
 
@@ -30,18 +30,24 @@ class _Reader(MessageProtocol):
 
 
 class OwedReplies:
+    """Counts the host's requests that await a reply, so that a bridge knows when it may exit.
+
+    Give `fromHost` and `fromServer` the bytes that each sends, cut up in any way.
+    """
+
     def __init__(self) -> None:
         self.fromHost = _Reader(self._hostSent).dataReceived
         self.fromServer = _Reader(self._serverSent).dataReceived
         # The server's own requests, which the host has not answered.
         self.questions: set[RequestId] = set()
         self._requests: Counter[RequestId] = Counter()
-        # An unreadable line is owed an error with no id. Below zero, such errors have answered
-        # requests that we could read and the server could not.
-        self._unnamed = 0
+        # The server answers a line that it cannot read with an error that has no id. This counts
+        # such errors that are owed. If the server could not read a request that we could, it goes
+        # below zero, which offsets that request's entry in `_requests`.
+        self._withoutId = 0
 
-    def owed(self) -> int:
-        return max(self._requests.total() + self._unnamed, 0)
+    def count(self) -> int:
+        return max(self._requests.total() + self._withoutId, 0)
 
     def _hostSent(self, message: Any) -> None:
         id, kind = idOf(message), _kindOf(message)
@@ -50,7 +56,7 @@ class OwedReplies:
         elif kind is Kind.NOTIFICATION:
             self._requests.pop(_cancelledBy(message), None)
         elif id is None:
-            self._unnamed += 1
+            self._withoutId += 1
         elif message.get("method") != "subscriptions/listen" and len(self._requests) < _MAX_IDS:
             self._requests[id] += 1
 
@@ -59,7 +65,7 @@ class OwedReplies:
         if kind is Kind.NOTIFICATION:
             self.questions -= {_cancelledBy(message)}
         elif id is None:
-            self._unnamed -= kind is Kind.RESPONSE or message is None
+            self._withoutId -= kind is Kind.RESPONSE or message is None
         elif kind is Kind.REQUEST and len(self.questions) < _MAX_IDS:
             self.questions.add(id)
         elif kind is Kind.RESPONSE and id in self._requests:

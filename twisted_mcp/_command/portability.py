@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from .._client.values import lenient
+from .._client.members import lenient
 from .._schema.handwritten import Handwritten
 from .._schema.shape import Unsupported
 from .._wire.codec import JSON, quoted
@@ -23,6 +23,8 @@ _NESTED = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "al
 
 @attrs.frozen
 class Finding:
+    """One problem that `check` reports: what has it, what it is, and how to mend it."""
+
     subject: str
     problem: str
     remedy: str

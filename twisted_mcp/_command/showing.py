@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from .._client.values import Reply, lenient
+from .._client.members import lenient
+from .._client.values import Reply
 from .._wire.codec import JSON
 from .._wire.content import Audio, Content, Embedded, Image, Link, Text
 from .terminal import oneLine

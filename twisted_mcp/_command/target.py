@@ -43,7 +43,7 @@ def toolsetFlags(toolsets: Sequence[str]) -> list[str]:
 
 @attrs.frozen
 class Target:
-    """One of `toolsets`, `command` and `address`, and what goes with it."""
+    """The server that a command line names, by just one of `toolsets`, `command` and `address`."""
 
     toolsets: list[str]
     command: list[str]
@@ -56,7 +56,7 @@ class Target:
         if self.address is not None:
             return connect(self.address, token=self.token, headers=self.headers or None, **options)
         command = self.command or [*twistd(), "mcp", *toolsetFlags(self.toolsets)]
-        # All of ours, as when it is typed into the same shell.
+        # The server gets our whole environment, as it would if it were run from the same shell.
         return spawn(command, env=os.environ | self.env, stderr=stderr, **options)
 
     def hintFor(self, error: object) -> str | None:
@@ -69,9 +69,9 @@ class Target:
         return None
 
 
-def takeTarget(given: Namespace, command: list[str]) -> Target:
+def takeTarget(given: Namespace) -> Target:
     """The server that is named. An address is taken out of `given.words`."""
-    words, address = given.words, None
+    words, command, address = given.words, given.command, None
     if len(command) == 1 and _ADDRESS.match(command[0]):
         address, command = command[0].strip(), []
     elif len(command) == 1:

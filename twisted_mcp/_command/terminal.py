@@ -1,4 +1,4 @@
-"""All that the command writes passes through here, so a server's text stays text."""
+"""Writing for a person, with control characters in a server's text made harmless."""
 
 import json
 import os
@@ -12,11 +12,11 @@ _BAR = 20
 
 
 class UsageError(Exception):
-    """Its text names the cause and the remedy."""
+    """A mistake in the command line. Its text names the cause and the remedy."""
 
 
 class Terminal:
-    """Results go to stdout. Everything else, progress and questions too, goes to stderr."""
+    """The command's output: results on stdout, and notes, progress and questions on stderr."""
 
     def __init__(self) -> None:
         self._showsProgress = False

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from .._client.values import lenient
+from .._client.members import lenient
 from .._wire.codec import JSON, encodeUnchecked, parse
 from .terminal import UsageError
 
-# Numbers as people write them, and JSON does not.
+# Numbers that people write and JSON forbids, such as +5, .5 and 007.
 _DECIMAL = re.compile(r"[+-]?(\d{1,300}\.?\d*|\.\d+)")
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "on", "1"), True)
 _TRUTHS |= dict.fromkeys(("false", "no", "n", "off", "0"), False)
@@ -98,7 +98,7 @@ def argumentsOf(words: Sequence[str], schema: JSON | None) -> JSON:
 
 def _parsed(text: str) -> Any:
     value = parse(tidy(text))
-    # 1e999 is JSON, and is read as infinity.
+    # 1e999 parses as infinity, which cannot be sent. Encoding it raises `ValueError`.
     encodeUnchecked(value)
     return value
 

@@ -15,7 +15,6 @@ from .._client.opening import negotiate
 from .._client.session import Reporter, Session, inform
 from .._client.settings import Roots, Settings
 from .._client.stream import StreamTransport
-from .._client.subscriptions import Subscription
 from .._client.values import Log, Notice, Progress, Question
 from .._client.waiting import Operation
 from .._toolset.caller import Caller
@@ -71,7 +70,7 @@ class MemoryClient(Client):
             maxMessageBytes=2**62,
             **options,
         )
-        super().__init__(_PromptSession(settings))
+        super().__init__(_PromptSession(settings, StreamTransport))
 
     def close(self) -> Deferred[None]:
         """Disconnect. A server that `connect` made is closed too, and runs its shut-down hooks."""
@@ -84,10 +83,10 @@ class MemoryClient(Client):
         async def opening() -> None:
             await negotiate(session, session.settings.revision)
             lists = ("tools", "prompts", "resources")
-            await self._subscriptions.open(Subscription(self.notices.append, lists, [*watch]))
+            await self._subscriptions.open(self.notices.append, lists, [*watch])
 
         protocol = assemblerOf(self.server).current().socketProtocol(caller)
-        join(self._harness.pump, StreamTransport(session), protocol)
+        join(self._harness.pump, session.transport, protocol)
         Deferred.fromCoroutine(opening()).addBoth(self._opened.fire)
 
     def _run(

@@ -50,6 +50,8 @@ INSERT INTO moons VALUES ('Moon', 'Earth', NULL), ('Phobos', 'Mars', 1877),
 
 @attrs.frozen
 class Column:
+    """One column of a table or a view."""
+
     name: str
     type: str
     nullable: bool
@@ -157,7 +159,7 @@ class Database:
         if self.path is None:
             connection.executescript(_SAMPLE)
         connection.execute("PRAGMA query_only = ON")
-        # For the whole process. Without it, one row of many long values could fill the memory.
+        # Without this limit, which is process-wide, one row of long values could fill the memory.
         connection.execute(f"PRAGMA hard_heap_limit = {MAX_MEMORY_BYTES}")
         connection.set_authorizer(_authorize)
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 64 * 2**20)
@@ -166,7 +168,7 @@ class Database:
 
     def _run(self, call: Call, work: Callable[..., T], *arguments: Any) -> Deferred[T]:
         def inThread(connection: Any) -> T:
-            # Cancelling a Deferred stops no thread, but SQLite stops when this says so.
+            # Cancelling a Deferred stops no thread, so SQLite is made to poll for cancellation.
             connection.set_progress_handler(lambda: call.cancelled, 1000)
             try:
                 with closing(connection.cursor()) as cursor:
@@ -181,7 +183,7 @@ class Database:
 
 
 def _authorize(action: int, subject: str | None, *details: object) -> int:
-    # Writes are refused by `query_only`, which no pragma may therefore switch off.
+    # Only `query_only` prevents writes, so refuse any pragma that might switch it off.
     isPragma = action == sqlite3.SQLITE_PRAGMA and str(subject).lower() not in _HARMLESS_PRAGMAS
     return sqlite3.SQLITE_DENY if isPragma or action in _FORBIDDEN else sqlite3.SQLITE_OK
 

@@ -1,0 +1,99 @@
+"""The command line of `twisted-mcp`: its subcommands, their flags and their help."""
+
+from argparse import (
+    REMAINDER,
+    SUPPRESS,
+    ArgumentParser,
+    ArgumentTypeError,
+    Namespace,
+    RawDescriptionHelpFormatter,
+)
+from collections.abc import Sequence
+from contextlib import suppress
+from math import inf
+
+from .._wire.revisions import LIBRARY_VERSION, REVISIONS
+from .target import TOKEN_VARIABLE
+
+_SERVER = (
+    "SERVER is --toolset pkg.mod, a URL, an endpoint such as unix:mcp.sock or tcp:HOST:PORT, "
+    "or -- and then a command."
+)
+# For each: the words that it takes, and its line of help.
+_SUBCOMMANDS = {
+    "list": ("", "Show a server's tools, resources and prompts."),
+    "call": ("NAME ['{JSON}' | KEY=VALUE ...] ", "Call a tool."),
+    "read": ("URI ", "Read a resource."),
+    "prompt": ("NAME ['{JSON}' | KEY=VALUE ...] ", "Get a prompt."),
+    "check": ("", "Report what will fail in real hosts."),
+    "config": ("", "Print the JSON for a host's settings."),
+}
+_BRIDGE = "Join stdio to a daemon's socket."
+
+
+def parse(arguments: Sequence[str]) -> Namespace:
+    """The flags, with `subcommand`, and the words after `--` as `command`. Exits on a mistake."""
+    words = list(arguments)
+    split = words.index("--") if "--" in words else len(words)
+    chosen = _topParser().parse_args(words[:split])
+    known = Namespace(subcommand=chosen.subcommand, command=words[split + 1 :])
+    return _parserOf(chosen.subcommand).parse_intermixed_args(chosen.rest, known)
+
+
+def _topParser() -> ArgumentParser:
+    lines = {name: text for name, (_, text) in _SUBCOMMANDS.items()} | {"bridge": _BRIDGE}
+    parser = ArgumentParser(
+        "twisted-mcp",
+        usage="twisted-mcp SUBCOMMAND ... SERVER",
+        description="Try any MCP server.\n\n"
+        + "\n".join(f"  {name:8}{text}" for name, text in lines.items()),
+        epilog=_SERVER.replace("PORT, ", "PORT,\n"),
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=LIBRARY_VERSION)
+    parser.add_argument("subcommand", type=_word, choices=lines, help=SUPPRESS)
+    parser.add_argument("rest", nargs=REMAINDER, help=SUPPRESS).required = False
+    return parser
+
+
+def _parserOf(name: str) -> ArgumentParser:
+    if name == "bridge":
+        parser = ArgumentParser("twisted-mcp bridge", description=_BRIDGE)
+        parser.add_argument("endpoint", help="such as unix:mcp.sock or tcp:127.0.0.1:9000")
+        about = "seconds to wait for replies after the end of input (default: 30)"
+        parser.add_argument("--timeout", type=_seconds, default=30.0, help=about)
+        parser.set_defaults(json=False)
+        return parser
+    words, text = _SUBCOMMANDS[name]
+    usage = f"twisted-mcp {name} [options] {words}SERVER"
+    parser = ArgumentParser(f"twisted-mcp {name}", usage, text, _SERVER, allow_abbrev=False)
+    add = parser.add_argument
+    add("words", nargs="*", help=SUPPRESS)
+    for flag, value, about in [
+        ("--toolset", "MODULE", "serve this module or .py file with twistd mcp"),
+        ("--env", "NAME=VALUE", "a variable for a server that is started"),
+        ("--header", "'NAME: VALUE'", "an HTTP header"),
+        ("--root", "FOLDER", "a root to offer the server"),
+    ]:
+        add(flag, action="append", default=[], metavar=value, help=f"{about}; repeatable")
+    add("--token", help=f"a bearer token; ${TOKEN_VARIABLE} keeps it out of the process list")
+    add("--revision", type=_word, choices=REVISIONS, metavar="DATE", help="speak this revision")
+    add("--timeout", type=_seconds, metavar="SECONDS", help="how long to wait for each answer")
+    add("--json", action="store_true", help="print JSON")
+    add("-v", "--verbose", action="store_true", help="show the server's stderr and debug logs")
+    if name == "read":
+        add("--raw", action="store_true", help="write the exact bytes, to a file or a pipe")
+    if name in ("check", "config"):
+        add("--name", help="the server's name in the host's settings")
+    return parser
+
+
+def _word(text: str) -> str:
+    return text.strip().lower()
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < inf:
+            return float(text)
+    raise ArgumentTypeError(f"it takes a number of seconds above 0, not {text!r}")

@@ -9,17 +9,22 @@ from twisted_mcp import Server
 from twisted_mcp.client import Disconnected, Log, Notice, TimedOut, ToolFailed, connect
 from twisted_mcp.web import MCPResource
 
-from . import toolset
+from . import task_toolset, toolset
 from .waits import checkCancellation, until
 
 everyEra = pytest.mark.parametrize("revision", [None, "2025-11-25", "2025-03-26"])
 
 
+@pytest.fixture
+def tools():
+    return toolset.tools
+
+
 @async_yield_fixture(params=["http", "tcp", "unix"])
-async def address(request, tmp_path):
+async def address(request, tmp_path, tools):
     from twisted.internet import reactor
 
-    server = Server(toolset.tools)
+    server = Server(tools)
     if request.param == "unix":
         port = reactor.listenUNIX(str(tmp_path / "s"), server.factory())
         yield f"unix:{tmp_path}/s"
@@ -72,15 +77,16 @@ async def test_cancellingTimingOutAndClosingAllReachTheServer(address, revision)
     await until(lambda: not toolset.waiting)
 
 
+@pytest.mark.parametrize("tools", [task_toolset.tools], ids=["jobs"])
 @ensureDeferred
 async def test_aTaskIsFollowedAndEndsWithTheClient(address):
     async with await connect(address, elicit=lambda _: {"value": "main"}) as client:
         endless = client.call("endless")
         assert (await client.call("job")).text == "built main"
-        assert toolset.waiting
+        assert task_toolset.waiting
     with pytest.raises(Disconnected):
         await endless
-    await until(lambda: not toolset.waiting)
+    await until(lambda: not task_toolset.waiting)
 
 
 @pytest.mark.parametrize("revision", [None, "2025-11-25"])

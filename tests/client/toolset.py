@@ -103,19 +103,6 @@ async def confirm(call: Call) -> str:
     return "deleted"
 
 
-@tools.tool(task="required")
-async def job(call: Call) -> str:
-    """Runs as a task, and asks in the middle."""
-    return "built " + await call.ask("Which branch?", str)
-
-
-@tools.tool(task="required")
-def endless() -> Deferred[str]:
-    """A task that never ends."""
-    waiting.append(Deferred(waiting.remove))
-    return waiting[-1]
-
-
 @tools.tool
 def touch(uri: str) -> None:
     """Announce a change."""

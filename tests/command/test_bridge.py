@@ -7,10 +7,12 @@ import socket
 import subprocess
 from contextlib import contextmanager
 
+from pytest_twisted import ensureDeferred
+
 from tests.support.programs import running
 from tests.support.wire import callLine, initializeParams, requestLine
 
-from .running import COMMAND
+from .running import COMMAND, launch, run
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
@@ -19,9 +21,8 @@ def line(**message):
     return json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n"
 
 
-def bridged(endpoint, data, *flags):
-    command = [COMMAND, "bridge", endpoint, *flags]
-    ran = subprocess.run(command, input=data, capture_output=True, timeout=60)
+async def bridged(endpoint, data, *flags, runner=run):
+    ran = await runner("bridge", endpoint, *flags, input=data.decode())
     return ran, [json.loads(each) for each in ran.stdout.splitlines()]
 
 
@@ -37,10 +38,11 @@ def byHand(folder):
             yield process, connection
 
 
-def test_repliesPendingAtTheEndOfInputArrive(daemon):
+@ensureDeferred
+async def test_repliesPendingAtTheEndOfInputArrive(daemon):
     requests = b"".join(callLine(n, "echo", text="x" * 1000) for n in range(2000))
-    ran, replies = bridged(daemon, b"\xef\xbb\xbf" + requests + b"\r\n{")
-    assert (ran.returncode, ran.stderr) == (0, b"")
+    ran, replies = await bridged(daemon, b"\xef\xbb\xbf" + requests + b"\r\n{", runner=launch)
+    assert (ran.returncode, ran.stderr) == (0, "")
     assert [each.get("id") for each in replies] == [*range(2000), None]
 
 
@@ -54,31 +56,35 @@ def test_theSocketStaysOpenUntilTheReplyComes(tmp_path):
         assert (process.stdout.read(), process.wait(30)) == (line(id=1, result={}), 0)
 
 
-def test_cancelledRequestsAndSubscriptionsAreNotWaitedFor(daemon):
+@ensureDeferred
+async def test_cancelledRequestsAndSubscriptionsAreNotWaitedFor(daemon):
     listen = requestLine(1, "subscriptions/listen", notifications={"toolsListChanged": True})
     cancel = line(method="notifications/cancelled", params={"requestId": 2})
-    ran, _ = bridged(daemon, listen + callLine(2, "wait") + cancel, "--timeout", "600")
+    ran, _ = await bridged(daemon, listen + callLine(2, "wait") + cancel, "--timeout", "600")
     assert ran.returncode == 0
 
 
-def test_aQuestionThatCanNoLongerBeAnsweredEndsItsCall(daemon):
+@ensureDeferred
+async def test_aQuestionThatCanNoLongerBeAnsweredEndsItsCall(daemon):
     params = initializeParams("2025-11-25", {"elicitation": {}})
     call = line(id=2, method="tools/call", params={"name": "confirm"})
-    ran, replies = bridged(daemon, line(id=1, method="initialize", params=params) + call)
+    ran, replies = await bridged(daemon, line(id=1, method="initialize", params=params) + call)
     assert (ran.returncode, replies[-1]["id"]) == (0, 2)
     assert "deleted" not in str(replies[-1])
 
 
-def test_theWaitIsBounded(daemon):
-    ran, _ = bridged(daemon, callLine(1, "wait"), "--timeout", "0.2")
+@ensureDeferred
+async def test_theWaitIsBounded(daemon):
+    ran, _ = await bridged(daemon, callLine(1, "wait"), "--timeout", "0.2")
     assert ran.returncode == 3
-    assert b"--timeout" in ran.stderr
+    assert "--timeout" in ran.stderr
 
 
-def test_aDaemonThatIsAwayIsNamed(tmp_path):
-    ran, replies = bridged(f"unix:{tmp_path}/s", b"")
+@ensureDeferred
+async def test_aDaemonThatIsAwayIsNamed(tmp_path):
+    ran, replies = await bridged(f"unix:{tmp_path}/s", b"")
     assert (ran.returncode, replies) == (3, [])
-    assert b"cannot reach unix:" in ran.stderr
+    assert "cannot reach unix:" in ran.stderr
 
 
 def test_aDaemonThatLeavesEndsTheBridgeAfterItsLastWords(tmp_path):

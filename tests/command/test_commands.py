@@ -10,11 +10,13 @@ import sys
 from contextlib import suppress
 
 import pytest
+from pytest_twisted import ensureDeferred
 
-from tests.support.programs import ROOT, TWISTD, environment, freePort, running, waitFor
+from tests.client.waits import until
+from tests.support.programs import ROOT, environment, running
 from tests.support.wire import callLine
 
-from .running import AWKWARD, COMMAND, TOOLSET, run
+from .running import AWKWARD, COMMAND, TOOLSET, launch, run
 
 CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f]")
 TRIPS = """
@@ -27,112 +29,133 @@ async def book(seats: list[Seat], call: twisted_mcp.Call) -> str:
 """
 
 
-def test_listIsReadable():
-    ran = run("list", *TOOLSET)
+@ensureDeferred
+async def test_listIsReadable():
+    ran = await launch("list", *TOOLSET)
     assert (ran.returncode, ran.stderr) == (0, "")
     for line in ("  add(a: integer, b: integer) [read-only]", "  item://{sku}", "  greet(name)"):
         assert line in ran.stdout
 
 
-def test_listAsJSON(daemon):
-    listing = json.loads(run("list", daemon, "--json").stdout)
+@ensureDeferred
+async def test_listAsJSON(daemon):
+    listing = json.loads((await run("list", daemon, "--json")).stdout)
     assert (listing["server"]["name"], listing["prompts"][0]["name"]) == ("fixture", "greet")
 
 
-def test_callWithACommand():
-    ran = run("call", "add", '{"a":20,"b":22}', "--", sys.executable, "tests/client/toolset.py")
+@ensureDeferred
+async def test_callWithACommand():
+    ran = await run(
+        "call", "add", '{"a":20,"b":22}', "--", sys.executable, "tests/client/toolset.py"
+    )
     assert (ran.returncode, ran.stdout, ran.stderr) == (0, "42\n", "")
 
 
-def test_valuesFollowTheSchemaAndTheServerMayComeFirst(daemon):
-    ran = run("call", daemon, "kinds", "text=007", "--json", "flag=Yes", "items=1", "items=2")
+@ensureDeferred
+async def test_valuesFollowTheSchemaAndTheServerMayComeFirst(daemon):
+    ran = await run("call", daemon, "kinds", "text=007", "--json", "flag=Yes", "items=1", "items=2")
     expected = {"text": "007", "flag": True, "items": [1, 2], "ratio": 0}
     assert json.loads(ran.stdout)["structuredContent"] == expected
 
 
-def test_overHTTPWithAToken(guardedURL):
-    refused = run("list", guardedURL)
+@ensureDeferred
+async def test_overHTTPWithAToken(guardedURL):
+    refused = await run("list", guardedURL)
     assert refused.returncode == 3
     assert "HTTP 401" in refused.stderr
-    ran = run("call", "region", "name=é", guardedURL, TWISTED_MCP_TOKEN="opensesame-opensesame")
+    ran = await run(
+        "call", "region", "name=é", guardedURL, TWISTED_MCP_TOKEN="opensesame-opensesame"
+    )
     assert ran.stdout == "é\n"
 
 
-def test_aToolErrorExitsNonZero(daemon):
-    ran = run("call", "refuse", daemon, "--json")
+@ensureDeferred
+async def test_aToolErrorExitsNonZero(daemon):
+    ran = await launch("call", "refuse", daemon, "--json")
     assert (ran.returncode, ran.stderr) == (1, "twisted-mcp: no such city\n")
     assert json.loads(ran.stdout)["isError"] is True
 
 
-def test_aMisspeltToolGetsASuggestion(daemon):
-    ran = run("call", "Add", daemon)
+@ensureDeferred
+async def test_aMisspeltToolGetsASuggestion(daemon):
+    ran = await run("call", "Add", daemon)
     assert ran.returncode == 1
     assert "it has 'add'" in ran.stderr
 
 
-def test_aCrashShowsTheServersTraceback(tmp_path):
+@ensureDeferred
+async def test_aCrashShowsTheServersTraceback(tmp_path):
     source = "import twisted_mcp\ntools = twisted_mcp.Toolset()\n@tools.tool\ndef f(): 1 / 0\n"
     (tmp_path / "broken.py").write_text(source)
-    ran = run("call", "f", "--toolset", "broken", cwd=tmp_path)
+    ran = await run("call", "f", "--toolset", "broken", cwd=tmp_path)
     assert ran.returncode == 1
     assert "ZeroDivisionError" in ran.stderr
 
 
 @pytest.mark.parametrize("subcommand", ["check", "config"])
-def test_aServerThatCannotStartSaysWhy(tmp_path, subcommand):
+@ensureDeferred
+async def test_aServerThatCannotOpenItsTaskFileSaysWhy(tmp_path, subcommand):
     source = "import twisted_mcp\nserver = twisted_mcp.Server([], tasks='no/t.db')\n"
     (tmp_path / "stored.py").write_text(source)
-    ran = run(subcommand, "--toolset", "stored.py", cwd=tmp_path)
+    ran = await run(subcommand, "--toolset", "stored.py", cwd=tmp_path)
     assert ran.returncode != 0
     assert "cannot keep tasks in" in ran.stderr
 
 
-def test_theWrongSchemeForAPortIsPointedOut(guardedURL):
-    ran = run("list", "--timeout", "1", "tcp:" + guardedURL.split("/")[2])
+@ensureDeferred
+async def test_theWrongSchemeForAPortIsPointedOut(served):
+    ran = await run("list", "--timeout", "1", f"tcp:127.0.0.1:{served.httpPort}")
     assert "give its URL" in ran.stderr
-    port = freePort()
-    with running([TWISTD, "-n", "--pidfile=", "mcp", *TOOLSET, "--listen", str(port)], port):
-        assert "does not speak HTTP" in run("list", f"http://127.0.0.1:{port}/mcp").stderr
+    assert (
+        "does not speak HTTP"
+        in (await run("list", f"http://127.0.0.1:{served.linesPort}/mcp")).stderr
+    )
 
 
-def test_recordsShowTheirFieldsAndADateIsAskedForUntilItIsOne(tmp_path):
+@ensureDeferred
+async def test_recordsShowTheirFieldsAndADateIsAskedForUntilItIsOne(tmp_path):
     (tmp_path / "trips.py").write_text(TRIPS)
-    listed = run("list", "--toolset", "trips.py", cwd=tmp_path)
+    listed = await run("list", "--toolset", "trips.py", cwd=tmp_path)
     assert "book(seats: [{row: integer}])" in listed.stdout
     typed = "tomorrow\n2030-01-31 09:30\n"
-    ran = run("call", "book", "seats=[]", "--toolset", "trips.py", cwd=tmp_path, input=typed)
+    ran = await run("call", "book", "seats=[]", "--toolset", "trips.py", cwd=tmp_path, input=typed)
     assert "must be a date and time" in ran.stderr
     assert ran.stdout == "2030-01-31 09:30:00\n"
 
 
-def test_readAndPrompt(daemon):
-    assert run("read", "item://7", daemon).stdout == "item 7\n"
-    assert run("prompt", "greet", "name=007", daemon).stdout == "user: Greet 007.\n"
+@ensureDeferred
+async def test_readAndPrompt(daemon):
+    assert (await run("read", "item://7", daemon)).stdout == "item 7\n"
+    assert (await launch("prompt", "greet", "name=007", daemon)).stdout == "user: Greet 007.\n"
     raw = subprocess.run([COMMAND, "read", "--raw", "data://raw", daemon], capture_output=True)
     assert raw.stdout == b"\0\xff\x1b"
 
 
 @pytest.mark.parametrize("revision", ["2026-07-28", "2025-11-25"])
-def test_aFormIsPutToTheUserUntilItIsRight(daemon, revision):
+@ensureDeferred
+async def test_aFormIsPutToTheUserUntilItIsRight(daemon, revision):
     typed = "\ufeff\r\nAnn\r\nblue\n RED \nold\n\nY"
-    ran = run("call", "ask", daemon, "--revision", revision, input=typed)
+    ran = await run("call", "ask", daemon, "--revision", revision, input=typed)
     assert ran.stdout == "Ann red 30 True\n"
     for complaint in ("is needed", "'blue' is not one of: red, green", "not a whole number"):
         assert complaint in ran.stderr
 
 
 @pytest.mark.parametrize(("typed", "status"), [("yes\n", 0), ("\n", 1), ("", 1)])
-def test_aConfirmationNeverPassesByDefault(daemon, typed, status):
-    assert run("call", "confirm", daemon, input=typed).returncode == status
+@ensureDeferred
+async def test_aConfirmationNeverPassesByDefault(daemon, typed, status):
+    assert (await run("call", "confirm", daemon, input=typed)).returncode == status
 
 
-def test_aTaskIsFollowedToItsEnd():
-    ran = run("call", "job", *TOOLSET, input="main\n")
+@ensureDeferred
+async def test_aTaskIsFollowedToItsEnd():
+    ran = await launch("call", "job", "--toolset", "tests.client.task_toolset", input="main\n")
     assert (ran.returncode, ran.stdout) == (0, "built main\n")
 
 
-def test_progressShowsOnlyOnATerminal(daemon):
-    assert run("call", "work", daemon).stderr == "[warning] nearly\n"
+@ensureDeferred
+async def test_progressShowsOnlyOnATerminal(daemon):
+    assert (await run("call", "work", daemon)).stderr == "[warning] nearly\n"
     ours, theirs = pty.openpty()
     subprocess.run([COMMAND, "call", "work", daemon], stderr=theirs, stdout=theirs, check=True)
     os.close(theirs)
@@ -143,20 +166,33 @@ def test_progressShowsOnlyOnATerminal(daemon):
     assert rb" 50% half\u001b[2J" in shown
 
 
-def test_interruptingCancelsTheCall(daemon):
+@ensureDeferred
+async def test_interruptingCancelsTheCall(daemon):
+    async def nobodyWaits():
+        return (await run("call", "waiters", daemon)).stdout == "0\n"
+
     with running([COMMAND, "call", "wait", daemon], stderr=subprocess.PIPE) as process:
         assert process.stderr.readline() == b"[info] begun\n"
         process.send_signal(signal.SIGINT)
         assert (process.wait(30), process.stderr.read()) == (130, b"")
-    assert waitFor(lambda: run("call", "waiters", daemon).stdout == "0\n")
+    await until(nobodyWaits)
 
 
 @pytest.mark.parametrize(
-    "words", ["list", "list --json", "call t", "read a://b", "prompt p", "check"]
+    ("words", "runner"),
+    [
+        ("list", launch),
+        ("list --json", run),
+        ("call t", run),
+        ("read a://b", run),
+        ("prompt p", run),
+        ("check", launch),
+    ],
 )
-def test_aServersTextCannotCommandTheTerminal(words):
-    ran = subprocess.run([COMMAND, *words.split(), "-v", *AWKWARD, "noisy"], capture_output=True)
-    shown = (ran.stdout + ran.stderr).decode()
+@ensureDeferred
+async def test_aServersTextCannotCommandTheTerminal(words, runner):
+    ran = await runner(*words.split(), "-v", *AWKWARD, "noisy")
+    shown = ran.stdout + ran.stderr
     assert r"a\u001b]0;title" in shown
     assert not CONTROLS.search(shown)
 
@@ -173,21 +209,24 @@ def test_aServersTextCannotCommandTheTerminal(words):
         ("list tls:127.0.0.1:1:certificate=README.md:privateKey=README.md", 2, "check the files"),
     ],
 )
-def test_mistakesAreExplainedWithNoTraceback(words, status, complaint):
-    ran = run(*words.split())
+@ensureDeferred
+async def test_mistakesAreExplainedWithNoTraceback(words, status, complaint):
+    ran = await run(*words.split())
     assert (ran.returncode, ran.stdout) == (status, "")
     assert complaint in ran.stderr
     assert "Traceback" not in ran.stderr
 
 
-def test_ourOwnServerPassesTheCheck():
-    ran = run("check", *TOOLSET)
+@ensureDeferred
+async def test_ourOwnServerPassesTheCheck():
+    ran = await run("check", *TOOLSET)
     assert ran.returncode == 0
     assert "no problems" in ran.stdout
 
 
-def test_checkFindsNoiseAndAServerThatStays():
-    ran = run("check", "--json", *AWKWARD, "noisy", "clingy")
+@ensureDeferred
+async def test_checkFindsNoiseAndAServerThatStays():
+    ran = await run("check", "--json", *AWKWARD, "noisy", "clingy")
     problems = json.loads(ran.stdout)["problems"]
     assert ran.returncode == 1
     assert "Listening!" in problems[0]["problem"]
@@ -205,10 +244,12 @@ def test_checkFindsNoiseAndAServerThatStays():
     ],
     ids=["module", "file", "command", "endpoint"],
 )
-def test_configWorksFromAnyFolderWithAnEmptyEnvironment(server, daemon, tmp_path):
+@ensureDeferred
+async def test_configWorksFromAnyFolderWithAnEmptyEnvironment(server, daemon, tmp_path):
+    runner = run if server else launch
     server = server or ["unix:" + os.path.relpath(daemon.removeprefix("unix:"), ROOT)]
     path = os.path.dirname(sys.executable) + os.pathsep + environment()["PATH"]
-    [entry] = json.loads(run("config", *server, PATH=path).stdout)["mcpServers"].values()
+    [entry] = json.loads((await runner("config", *server, PATH=path)).stdout)["mcpServers"].values()
     command, request = [entry["command"], *entry["args"]], callLine(1, "add", a=20, b=22)
     ran = subprocess.run(command, input=request, capture_output=True, cwd=tmp_path, env={})
     assert json.loads(ran.stdout)["result"]["structuredContent"] == {"result": 42}

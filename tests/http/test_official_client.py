@@ -21,13 +21,31 @@ ERAS = {"auto": "2026-07-28", "legacy": "2025-11-25"}
 eras = pytest.mark.parametrize("mode", ERAS)
 
 
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    """The URL of the manual's service, behind nginx."""
+    folder, port = tmp_path_factory.mktemp("shop"), freePort()
+    tac = [TWISTD, "--pidfile=", "-ny", ROOT / "docs/examples/service.tac"]
+    options = {"cwd": folder, "env": environment(SHOP_PORT=str(port)), "stdout": subprocess.PIPE}
+    with running(tac, port, **options) as process, nginx(folder, [port]) as front:
+        yield f"http://127.0.0.1:{front}/"
+        process.terminate()
+        assert b"Traceback" not in process.communicate(timeout=30)[0]
+
+
+@pytest.fixture(scope="module")
+def strict(tmp_path_factory):
+    """A server that needs a token, and has room for one small call."""
+    tokens = tmp_path_factory.mktemp("strict") / "tokens"
+    tokens.write_text(f"{TOKEN} ann")
+    limits = ["--max-line-bytes", 5000, "--max-concurrent", 1, "--max-queued", 0]
+    with serving("--token-file", tokens, *limits) as process:
+        yield process
+
+
 @eras
 @pytest.mark.filterwarnings("ignore:resources/subscribe is removed")
-def test_the_manuals_service_works_through_nginx_with_progress_first(mode, tmp_path):
-    port = freePort()
-    tac = [TWISTD, "--pidfile=", "-ny", ROOT / "docs/examples/service.tac"]
-    options = {"cwd": tmp_path, "env": environment(SHOP_PORT=str(port)), "stdout": subprocess.PIPE}
-
+def test_the_manuals_service_works_through_nginx_with_progress_first(mode, shop):
     async def use(url):
         updated, progress = asyncio.Event(), []
 
@@ -53,11 +71,8 @@ def test_the_manuals_service_works_through_nginx_with_progress_first(mode, tmp_p
                 async with client.listen(resource_subscriptions=["shop://stock"]) as changes:
                     assert (await anext(aiter(changes))).uri == "shop://stock"
 
-    with running(tac, port, **options) as process, nginx(tmp_path, [port]) as front:
-        assert urlopen(f"http://127.0.0.1:{front}/").read() == b"The shop is open."
-        runAsyncio(use(f"http://127.0.0.1:{front}/mcp"))
-        process.terminate()
-        assert b"Traceback" not in process.communicate(timeout=30)[0]
+    assert urlopen(shop).read() == b"The shop is open."
+    runAsyncio(use(f"{shop}mcp"))
 
 
 async def reasonFor(call):
@@ -77,10 +92,7 @@ async def clientOf(url, mode, **options):
 
 
 @eras
-def test_it_shows_why_a_request_was_refused(mode, tmp_path):
-    (tmp_path / "tokens").write_text(f"{TOKEN} ann")
-    flags = ["--token-file", tmp_path / "tokens", "--max-line-bytes", 5000]
-
+def test_it_shows_why_a_request_was_refused(mode, strict):
     async def use(process):
         async with clientOf(process.url, mode, headers=bearer(TOKEN)) as (client, http):
             assert "admin" in await reasonFor(client.call_tool("purge"))
@@ -97,8 +109,7 @@ def test_it_shows_why_a_request_was_refused(mode, tmp_path):
             http.headers["Host"] = "example.com"
             assert "--allow-host" in await reasonFor(client.call_tool("whoami"))
 
-    with serving(*flags, "--max-concurrent", 1, "--max-queued", 0) as process:
-        runAsyncio(use(process))
+    runAsyncio(use(strict))
 
 
 @eras

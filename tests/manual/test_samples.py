@@ -1,6 +1,7 @@
 """Every Python sample in the manual runs, and so does every test that a sample defines."""
 
 import re
+import runpy
 import subprocess
 import sys
 
@@ -16,13 +17,15 @@ def samplesOf(page):
 
 
 @pytest.mark.parametrize("page", list(filter(samplesOf, PAGES)), ids=lambda page: page.name)
-def test_the_samples_of_a_page_run(page, tmp_path):
+def test_the_samples_of_a_page_run(page, tmp_path, monkeypatch):
     source = samplesOf(page)
     (tmp_path / "samples.py").write_text(source)
-    hasTests = re.search(r"def test", source)
-    command = ["-m", "pytest", "-q", "samples.py"] if hasTests else ["-c", "import samples"]
+    if "def test" not in source:
+        monkeypatch.chdir(tmp_path)
+        runpy.run_path("samples.py", run_name="samples")
+        return
     finished = subprocess.run(
-        [sys.executable, *command],
+        [sys.executable, "-m", "pytest", "-q", "samples.py"],
         cwd=tmp_path,
         env=environment(),
         capture_output=True,

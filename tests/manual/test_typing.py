@@ -6,6 +6,9 @@ import pytest
 
 from ..support.programs import ROOT, environment
 
+# Kept between runs, since most of the time goes on Twisted and the standard library.
+CACHE = ROOT / ".mypy_cache" / "typed_toolset"
+
 
 def test_a_users_toolset_passes_strict_mypy(tmp_path):
     pytest.importorskip("mypy_zope", reason="the extra `lint` is not installed")
@@ -16,7 +19,7 @@ def test_a_users_toolset_passes_strict_mypy(tmp_path):
     finished = subprocess.run(
         [sys.executable, "-m", "mypy", "--strict", "--config-file", settings, "shop.py"],
         cwd=tmp_path,
-        env=environment(MYPYPATH=str(ROOT)),
+        env=environment(MYPYPATH=str(ROOT), MYPY_CACHE_DIR=str(CACHE)),
         capture_output=True,
         text=True,
         timeout=300,

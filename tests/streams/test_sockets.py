@@ -98,7 +98,7 @@ def test_aListenerDaemonises(tmp_path):
     assert "Serving MCP on" in (tmp_path / "twistd.log").read_text()
 
 
-def test_aDaemonThatCannotStartSaysSoByItsStatus(tmp_path):
+def test_aDaemonThatCannotOpenItsTaskFileSaysSoByItsStatus(tmp_path):
     (tmp_path / "tasks").write_text("not a database, though long enough to be taken for one")
     done = run([TWISTD, *SERVE, "--listen", "unix:s", "--tasks", "tasks"], tmp_path)
     assert done.returncode == 1
@@ -109,17 +109,15 @@ def test_aDaemonThatCannotStartSaysSoByItsStatus(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("flags", "status", "remedy"),
+    ("flags", "remedy"),
     [
-        (["--listen", "unix:no/mcp.sock"], 1, "the socket's folder"),
-        (["--http", "tcp:99999"], 1, "Check the port"),
-        (["--listen", "ssl:0:privateKey=no.pem"], 2, "check the path"),
-        (["-n"], 2, "go before mcp"),
+        (["--listen", "unix:no/mcp.sock"], "the socket's folder"),
+        (["--http", "tcp:99999"], "Check the port"),
     ],
 )
-def test_aMistakenListenerIsToldTheRemedy(tmp_path, flags, status, remedy):
+def test_aMistakenListenerIsToldTheRemedy(tmp_path, flags, remedy):
     done = run([*FOREGROUND, *SERVE, *flags], tmp_path)
-    assert done.returncode == status
+    assert done.returncode == 1
     assert remedy in done.stderr.decode()
     assert b"Traceback" not in done.stdout + done.stderr
 

@@ -14,8 +14,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from ..auth.issuer import AUDIENCE, ISSUER, Issuer
-from ..http.processes import bearer, call, command, connect, post, serving
-from ..support.programs import ROOT, environment, freePort, running, waitFor
+from ..http.processes import TOOLSET, bearer, call, command, connect, post, serving
+from ..support.programs import freePort, running, waitFor
+from .refusals import refusalOf
 
 TOKEN = "secret-of-ann-0123456789"
 ECHO = {"name": "echo", "arguments": {"text": "hello"}}
@@ -91,10 +92,8 @@ def test_the_flags_for_jwts():
         (["--allow-origin", "example.com"], "https://"),
     ],
 )
-def test_flags_that_would_not_protect_stop_the_start(flags, words):
-    arguments = command("--http", "tcp:0", *flags)
-    ended = subprocess.run(arguments, cwd=ROOT, env=environment(), capture_output=True, timeout=30)
-    assert ended.returncode == 2 and words in ended.stderr.decode()
+def test_flags_that_would_not_protect_stop_the_start(flags, words, tmp_path):
+    assert words in refusalOf(["--toolset", TOOLSET, "--http", "tcp:0", *flags], tmp_path)
 
 
 def selfSigned(path):

@@ -11,6 +11,9 @@ from tests.support.wire import Wire, callLine
 from twisted_mcp._twistd.loading import LoadError, loadServer
 
 from ..streams.host import SERVE, TOOLSET, TWIST, run, textsIn
+from .refusals import refusalOf
+
+TOOLS = ["--toolset", "tests.streams.toolset"]
 
 
 def toolset(variable, tool):
@@ -135,15 +138,9 @@ def test_namesStartInTheRunFolder(folder):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ([TWISTD, "mcp"], "--toolset pkg.mod"),
-        ([TWISTD, "mcp", TOOLSET], "needs a flag"),
         ([TWISTD, "mcp", "--toolset", "shpo"], "check its spelling"),
         ([TWIST, "mcp", "--toolset", "shpo"], "check its spelling"),
         ([TWIST, *SERVE, "--tarce"], "--tarce"),
-        ([TWISTD, *SERVE, "--max-line-bytes", "1MB"], "takes a whole number"),
-        ([TWISTD, *SERVE, "--max-concurrent", "0"], "must be > 0"),
-        ([TWISTD, *SERVE, "--trace", "absent/trace"], "absent/trace"),
-        ([TWISTD, *SERVE, "--listen", "tcp:http"], "such as tcp:9000"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -151,3 +148,21 @@ def test_aMistakeIsToldOnStderrWithStatusTwo(tmp_path, command, message):
     done = run(command, tmp_path)
     assert (done.returncode, done.stdout) == (2, b"")
     assert message in done.stderr.decode() and b"Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "--toolset pkg.mod"),
+        ([TOOLSET], "needs a flag"),
+        ([*TOOLS, "--max-line-bytes", "1MB"], "takes a whole number"),
+        ([*TOOLS, "--max-concurrent", "0"], "must be > 0"),
+        ([*TOOLS, "--trace", "absent/trace"], "absent/trace"),
+        ([*TOOLS, "--listen", "tcp:http"], "such as tcp:9000"),
+        ([*TOOLS, "--listen", "ssl:0:privateKey=no.pem"], "check the path"),
+        ([*TOOLS, "-n"], "go before mcp"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_aMistakenFlagIsToldTheRemedy(tmp_path, flags, message):
+    assert message in refusalOf(["--listen", "unix:s", *flags], tmp_path)

@@ -6,13 +6,14 @@ import subprocess
 from contextlib import ExitStack, closing
 from itertools import count
 
-from ..extensions.tasks.case import CAPABLE
 from ..support.programs import ROOT, TWISTD, environment, freePort, isListening, waitFor
 from ..support.schemas import STATELESS
 from ..support.wire import initializeParams, statelessMeta, textOf
 
 SECRET = "the same long text in every process"
 PATIENCE = 60
+BUSY = -31001
+CAPABLE = {"extensions": {"io.modelcontextprotocol/tasks": {}}, "elicitation": {}}
 _ids = count(1)
 
 
@@ -106,6 +107,10 @@ class Node:
 
 def request(method, /, **params):
     return {"jsonrpc": "2.0", "id": next(_ids), "method": method, "params": params}
+
+
+def accept(value):
+    return {"action": "accept", "content": {"value": value}}
 
 
 class Response:

@@ -10,12 +10,11 @@ from mcp import Client, MCPError, Method, types
 from mcp.client import ClientExtension, ResultClaim
 from pydantic import BaseModel, ConfigDict
 
-from ..extensions.tasks.case import BUSY, accept
 from ..support.loops import runAsyncio
 from ..support.nginx import nginx
 from ..support.redis import Redis
 from ..support.wire import textOf
-from .nodes import Gate, Node
+from .nodes import BUSY, Gate, Node, accept
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*2026-07-28")
 
@@ -170,7 +169,7 @@ async def tasksSurvive(cluster, folder):
         assert textOf((await settled(client, id))["result"]).startswith("late ")
 
 
-def test_three_processes_are_one_server_through_a_crash_and_a_restart_of_redis(cluster, tmp_path):
+def test_three_processes_share_questions_notices_and_tasks_through_crashes(cluster, tmp_path):
     for mode in "legacy", "auto":
         runAsyncio(questionsCross(cluster, mode))
     runAsyncio(handshakeNoticesCross(cluster))

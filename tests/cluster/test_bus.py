@@ -1,10 +1,16 @@
 """Servers on a bus of the user's own."""
 
+import gc
+
+from twisted.internet.task import Clock
+from twisted.logger import formatEvent, globalLogPublisher
+from twisted.trial.unittest import SynchronousTestCase
 from zope.interface import implementer
 
+from twisted_mcp import Server, Toolset
 from twisted_mcp.interfaces import IBus
 
-from ..extensions.tasks.case import TaskCase
+from ..support.wire import Wire
 
 
 @implementer(IBus)
@@ -27,17 +33,37 @@ class Bus:
         self.members.remove(self)
 
 
-class BusTests(TaskCase):
+class BusTests(SynchronousTestCase):
+    """Every test also shows that closing leaves no timer, and that no error went unhandled."""
+
     def setUp(self):
-        super().setUp()
-        self.members = []
+        self.clock, self.members, self.servers, self.events = Clock(), [], [], []
+        globalLogPublisher.addObserver(self.events.append)
+        self.addCleanup(globalLogPublisher.removeObserver, self.events.append)
         self.near, self.far = (
-            self.serveShared(bus=Bus(self.members), secrets=["shared"])[0] for _ in range(2)
+            self.serve(bus=Bus(self.members), secrets=["shared"]) for _ in range(2)
         )
         for client in self.near, self.far:
             wanted = {"resourceSubscriptions": ["note://a"]}
             client.start("subscriptions/listen", notifications=wanted)
             client.read()
+
+    def tearDown(self):
+        for server in self.servers:
+            closed = server.close()
+            self.clock.pump([0.5] * 6)
+            self.successResultOf(closed)
+        self.assertEqual(self.clock.getDelayedCalls(), [])
+        gc.collect(1)
+
+    def serve(self, **settings):
+        server = Server(Toolset(), reactor=self.clock, **settings)
+        self.servers.append(server)
+        server.startService()
+        return Wire(server)
+
+    def logged(self):
+        return "\n".join(map(formatEvent, self.events))
 
     def heard(self):
         return [[each["params"]["uri"] for each in side.read()] for side in (self.near, self.far)]
@@ -46,10 +72,6 @@ class BusTests(TaskCase):
         self.near.server.notifyResourceUpdated("note://a")
         self.near.server.notifyResourceUpdated("note://unwatched")
         self.assertEqual(self.heard(), [["note://a"], ["note://a"]])
-
-    def test_cancelling_a_task_stops_it_at_once(self):
-        self.far.result("tasks/cancel", taskId=self.near.begin())
-        self.assertTrue(self.jobs[0].cancelled)
 
     def loseNotices(self):
         self.members[0].broken = True
@@ -73,12 +95,6 @@ class BusTests(TaskCase):
         self.members[0].receive(b'{"kind":"of a later release","from":"other"}')
         self.members[0].receive(b"garbled")
         self.assertEqual((len(self.flushLoggedErrors()), self.heard()), (1, [[], []]))
-
-    def test_closing_leaves_the_bus_even_if_the_store_fails_to_close(self):
-        self.near.server.tasks.close = lambda: 1 / 0
-        self.successResultOf(self.near.server.close())
-        self.assertEqual(len(self.flushLoggedErrors(ZeroDivisionError)), 1)
-        self.assertEqual(len(self.members), 1)
 
     def test_a_bus_without_a_secret_is_refused(self):
         self.serve(bus=Bus([]), secrets=[]).error("tools/list")

@@ -12,11 +12,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from twisted_mcp._cluster.redisaddress import Address
 
-from ..extensions.tasks.case import BUSY, accept
 from ..support.programs import waitFor
 from ..support.redis import Redis
 from ..support.wire import textOf
-from .nodes import Gate, Node, Session, request
+from .nodes import BUSY, Gate, Node, Session, accept, request
 
 PASSWORD, QUOTED = "hunter2/@:", "hunter2%2F%40%3A"
 
@@ -79,7 +78,7 @@ def test_a_missing_secret_is_refused(tmp_path):
         assert "set TWISTED_MCP_SECRET" in refusal(tmp_path, redis.url, secret="")
 
 
-def test_a_password_is_used_and_a_wrong_or_missing_one_is_refused(tmp_path):
+def test_a_password_is_used_for_tasks_and_a_wrong_or_missing_one_is_refused(tmp_path):
     with Redis(tmp_path, "--requirepass", PASSWORD) as redis:
         assertWorks(tmp_path, f"redis://:{QUOTED}@127.0.0.1:{redis.port}")
         assert "WRONGPASS" in refusal(tmp_path, f"redis://:hunter22@127.0.0.1:{redis.port}")
@@ -91,7 +90,7 @@ def test_a_password_that_redis_echoes_is_not_logged(tmp_path):
         assert "unknown command" in refusal(tmp_path, f"redis://:{QUOTED}@127.0.0.1:{redis.port}")
 
 
-def test_a_user_needs_only_the_rights_that_the_manual_lists(tmp_path):
+def test_a_user_needs_only_the_manuals_rights_to_keep_tasks(tmp_path):
     commands = "select ping get setnx publish subscribe eval hget hset hdel hincrby"
     commands += " zadd zrem zcard zscore zrangebyscore"
     with Redis(tmp_path) as redis:
@@ -101,7 +100,7 @@ def test_a_user_needs_only_the_rights_that_the_manual_lists(tmp_path):
         assert "db3:keys=4" in redis.command("INFO", "keyspace")
 
 
-def test_tls_trusts_only_the_named_authorities(tmp_path):
+def test_tasks_go_over_tls_that_trusts_only_the_named_authorities(tmp_path):
     ours, other = (certificate(tmp_path, name, "127.0.0.1") for name in ("ours", "other"))
     bundle = tmp_path / "bundle"
     bundle.write_bytes(other.read_bytes() + ours.read_bytes())
@@ -124,7 +123,7 @@ def test_a_newer_format_is_refused(tmp_path):
         assert "has format 2, and this twisted_mcp reads up to 1" in refusal(tmp_path, redis.url)
 
 
-def test_ordinary_calls_send_no_command(tmp_path):
+def test_ordinary_calls_send_no_command_and_tasks_do(tmp_path):
     def commands():
         counts = re.findall(r"cmdstat_(\S+):calls=(\d+)", redis.command("INFO", "commandstats"))
         counts = {name: int(calls) for name, calls in counts}
@@ -152,7 +151,7 @@ def test_ordinary_calls_send_no_command(tmp_path):
         assert commands() != before
 
 
-def test_without_redis_ordinary_calls_work_and_the_rest_fails_until_it_returns(tmp_path):
+def test_without_redis_ordinary_calls_work_and_tasks_and_relays_fail_until_it_returns(tmp_path):
     gate = Gate(tmp_path)
     with Redis(tmp_path, persistent=True) as redis, Node(tmp_path, "--redis", redis.url) as node:
         id = node.ready().begin("hold", gate=gate.name)
@@ -183,7 +182,7 @@ def test_without_redis_ordinary_calls_work_and_the_rest_fails_until_it_returns(t
         assert "is back" in node.log and "Traceback" not in node.log
 
 
-def test_a_process_starts_before_redis_and_outlasts_one_that_hangs(tmp_path):
+def test_tasks_work_once_a_late_redis_starts_and_outlast_one_that_hangs(tmp_path):
     with Redis(tmp_path) as redis:
         redis.kill()
         with Node(tmp_path, "--redis", redis.url) as node:
@@ -199,7 +198,7 @@ def test_a_process_starts_before_redis_and_outlasts_one_that_hangs(tmp_path):
             assert "Traceback" not in node.log
 
 
-def test_a_full_redis_is_an_error_and_not_a_loss(tmp_path):
+def test_a_full_redis_is_an_error_and_not_the_loss_of_a_task(tmp_path):
     gate = Gate(tmp_path)
     with Redis(tmp_path) as redis, Node(tmp_path, "--redis", redis.url) as node:
         id = node.ready().begin("hold", gate=gate.name)

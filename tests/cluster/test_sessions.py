@@ -2,11 +2,10 @@
 
 import pytest
 
-from ..extensions.tasks.case import accept
 from ..support.programs import waitFor
 from ..support.redis import Redis
 from ..support.wire import textOf
-from .nodes import Gate, Node, Session, request
+from .nodes import Gate, Node, Session, accept, request
 
 
 @pytest.fixture(scope="module")

@@ -1,13 +1,20 @@
 """The official suite's client scenarios, but for `auth/`."""
 
 import json
+import os
 import re
+import runpy
 import shlex
+import socket
 import subprocess
 import sys
+import traceback
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+from pytest_twisted import ensureDeferred
 
 from tests.support.programs import environment, peer
 
@@ -37,22 +44,58 @@ SCENARIOS = [
 
 def suite(*arguments):
     script = peer("js/node_modules/@modelcontextprotocol/conformance/dist/index.js")
-    command = [peer("node/bin/node"), "-r", str(HERE / "loopback.cjs"), script, *arguments]
+    return [peer("node/bin/node"), "-r", str(HERE / "loopback.cjs"), script, *arguments]
+
+
+def scenarioCommand(client, scenario, revision, folder):
+    version = ["--spec-version", revision] if revision else []
+    flags = ["--command", shlex.join(client), "--scenario", scenario, *version]
+    return suite("client", *flags, "-o", folder)
+
+
+def run(command):
     return subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=90)
 
 
-def test_noScenarioIsLeftOut():
-    listed = re.findall(r"^  - (\S+)", suite("list", "--client").stdout, re.MULTILINE)
-    assert {name for name in listed if not name.startswith("auth/")} == set(dict(SCENARIOS))
+async def clientStatus(url, variables):
+    """Run `client.py` in this process, and give what would have been its exit status."""
+    from twisted.internet import reactor
+
+    with patch.dict(os.environ, variables), patch.object(sys, "argv", ["client.py", url]):
+        main = runpy.run_path(str(HERE / "client.py"))["main"]
+        try:
+            await main(reactor)
+        except Exception:
+            traceback.print_exc()
+            return 1
+    return 0
 
 
-@pytest.mark.parametrize(("scenario", "revision"), SCENARIOS)
-def test_scenarioPasses(scenario, revision, tmp_path):
-    client = shlex.join([sys.executable, str(HERE / "client.py")])
-    version = ["--spec-version", revision] if revision else []
-    ran = suite("client", "--command", client, "--scenario", scenario, *version, "-o", tmp_path)
+def assertPassed(ran, folder):
     assert ran.returncode == 0, ran.stdout + ran.stderr
-    [report] = tmp_path.rglob("checks.json")
+    [report] = folder.rglob("checks.json")
     checks = json.loads(report.read_text())
     assert [each for each in checks if each["status"] in ("FAILURE", "WARNING")] == []
     assert any(each["status"] == "SUCCESS" for each in checks)
+
+
+def test_noScenarioIsLeftOut():
+    listed = re.findall(r"^  - (\S+)", run(suite("list", "--client")).stdout, re.MULTILINE)
+    assert {name for name in listed if not name.startswith("auth/")} == set(dict(SCENARIOS))
+
+
+def test_theFirstScenarioPassesWithTheClientAsAProgram(tmp_path):
+    client = [sys.executable, str(HERE / "client.py")]
+    assertPassed(run(scenarioCommand(client, *SCENARIOS[0], tmp_path)), tmp_path)
+
+
+@pytest.mark.parametrize(("scenario", "revision"), SCENARIOS[1:])
+@ensureDeferred
+async def test_scenarioPasses(scenario, revision, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as pool:
+        listener.settimeout(60)
+        relay = [sys.executable, "-IS", str(HERE / "relay.py"), str(listener.getsockname()[1])]
+        running = pool.submit(run, scenarioCommand(relay, scenario, revision, tmp_path))
+        with listener.accept()[0] as connection, connection.makefile() as lines:
+            connection.sendall(b"%d" % await clientStatus(*json.loads(lines.readline())))
+        assertPassed(running.result(), tmp_path)

@@ -11,7 +11,9 @@ ALWAYS_SKIPPED = "tasks-status-notifications"
 
 
 @pytest.mark.parametrize(
-    ("revision", "scenarios", "tasks"), [("2025-11-25", 33, 0), ("2026-07-28", 50, 10)]
+    ("revision", "scenarios", "tasks"),
+    [("2025-11-25", 33, 0), ("2026-07-28", 50, 10)],
+    ids=["2025-11-25", "2026-07-28-with-tasks"],
 )
 def test_every_server_scenario_passes(revision, scenarios, tasks, tmp_path):
     suite = [peer("node/bin/node"), peer("js/node_modules/.bin/conformance"), "server"]

@@ -1,11 +1,29 @@
+import gc
+import os
 import signal
+import sys
 
 from .support import schemas
+from .support.programs import ROOT
 
 
 def pytest_configure():
     # A shell's background job ignores SIGINT, and so would the children that the tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Keep compiled code, or each of the many children would compile the same source again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
+    os.environ.setdefault("NODE_COMPILE_CACHE", str(ROOT / ".node_cache"))
+
+
+def pytest_collection_finish():
+    # What has been imported stays to the end, and walking it would slow every full collection.
+    gc.collect()
+    gc.freeze()
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -41,16 +41,24 @@ def program(name):
 
 
 def freePort():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+    """A port that stays free until a child listens on it, though other tests run meanwhile.
+
+    A closed connection is left on it. For a minute the kernel then gives the port to nobody but a
+    listener that names it and sets SO_REUSEADDR, as servers do.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        with socket.create_connection(probe.getsockname()):
+            probe.accept()[0].close()
         return probe.getsockname()[1]
 
 
 def waitFor(condition, timeout=30):
-    deadline = time.monotonic() + timeout
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.02)
+        waited = time.monotonic() - start
+        assert waited < timeout, "it did not happen in time"
+        # Less often as the wait grows, since a look may cost a request to a server.
+        time.sleep(max(0.02, waited / 40))
     return value
 
 

@@ -14,13 +14,13 @@ if TYPE_CHECKING:
     from ._streams.connections import Connection
     from ._toolset.call import Call
     from ._toolset.caller import Caller
-    from ._toolset.errors import ToolError, Unanswered
+    from ._toolset.errors import Unanswered
     from ._toolset.tools import ToolOptions
     from ._toolset.toolset import Toolset
     from ._visibility.telemetry import Telemetry
     from ._wire.codec import JSON
     from ._wire.content import Audio, Content, Embedded, Image, Link, Message, Result, Text
-    from ._wire.errors import ProtocolError
+    from ._wire.errors import ProtocolError, ToolError
 
 from ._wire.revisions import LIBRARY_VERSION as __version__
 
@@ -67,13 +67,13 @@ _HOMES = {
     "_streams.connections": ("Connection",),
     "_toolset.call": ("Call",),
     "_toolset.caller": ("Caller",),
-    "_toolset.errors": ("ToolError", "Unanswered"),
+    "_toolset.errors": ("Unanswered",),
     "_toolset.tools": ("ToolOptions",),
     "_toolset.toolset": ("Toolset",),
     "_visibility.telemetry": ("Telemetry",),
     "_wire.codec": ("JSON",),
     "_wire.content": ("Audio", "Content", "Embedded", "Image", "Link", "Message", "Result", "Text"),
-    "_wire.errors": ("ProtocolError",),
+    "_wire.errors": ("ProtocolError", "ToolError"),
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

@@ -3,7 +3,7 @@
 import gc
 
 from twisted.internet.task import Clock
-from twisted.logger import formatEvent, globalLogPublisher
+from twisted.logger import capturedLogs, formatEvent, globalLogPublisher
 from twisted.trial.unittest import SynchronousTestCase
 from zope.interface import implementer
 
@@ -97,6 +97,6 @@ class BusTests(SynchronousTestCase):
         self.assertEqual((len(self.flushLoggedErrors()), self.heard()), (1, [[], []]))
 
     def test_a_bus_without_a_secret_is_refused(self):
-        self.serve(bus=Bus([]), secrets=[]).error("tools/list")
-        [failure] = self.flushLoggedErrors(ValueError)
-        self.assertIn("TWISTED_MCP_SECRET", failure.getErrorMessage())
+        with capturedLogs() as events:
+            self.serve(bus=Bus([]), secrets=[]).error("tools/list")
+        self.assertIn("TWISTED_MCP_SECRET", formatEvent(events[0]))

@@ -8,6 +8,7 @@ from twisted.internet.task import Clock
 from twisted.trial.unittest import SynchronousTestCase
 
 from twisted_mcp import Call, Server, Toolset
+from twisted_mcp._twistd.options import Options
 
 from ..support.programs import ROOT
 from ..support.wire import Wire, callLine
@@ -28,6 +29,13 @@ class Documented(SynchronousTestCase):
         others = (ROOT / "docs/settings.md").read_text()
         for name in {field.name for field in fields} - limits.keys():
             self.assertIn(f"`{name}`", others)
+
+    def test_every_limit_has_a_flag_of_the_same_words(self):
+        for name in re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/limits.md").read_text(), re.M):
+            flag = re.sub("[A-Z]", lambda capital: f"-{capital[0].lower()}", name)
+            options = Options()
+            options.parseOptions(["--toolset", "any", "--listen", "0", f"--{flag}", "7"])
+            self.assertEqual(options.settings(), {name: 7})
 
 
 class Edges(SynchronousTestCase):

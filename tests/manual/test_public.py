@@ -25,7 +25,12 @@ KEYWORDS = {
     "client.connect and client.spawn": ClientOptions,
 }
 # Only the library makes these, so their constructors are private.
-HANDED_OUT = ("Call", "Connection", "Request", "Client", "Reply", "Subscription", "MemoryClient")
+HANDED_OUT = (
+    *("Call", "Connection", "Content", "Request"),
+    *("Client", "Reply", "Subscription", "MemoryClient"),
+)
+# These have no signature of their own. The members of `ToolOptions` are under `KEYWORDS`.
+NAMES_ONLY = ("JSON", "Proceed", "ToolOptions", "__version__")
 COMMANDS = ("list", "call", "read", "prompt", "check", "config", "bridge")
 
 
@@ -63,7 +68,9 @@ def surface():
         module = import_module("twisted_mcp" + suffix)
         for member in module.__all__:
             name, value = f"{suffix}.{member}".lstrip("."), getattr(module, member)
-            if isinstance(value, InterfaceClass):
+            if name in NAMES_ONLY:
+                yield name
+            elif isinstance(value, InterfaceClass):
                 for method in sorted(value):
                     yield f"{name}.{method}{value[method].getSignatureString()}"
             else:

@@ -1,17 +1,33 @@
 """A user's code, as strict mypy must see it. Each ignored error is a mistake that it catches."""
 
-from collections.abc import Callable
-from typing import Any, assert_type
+from typing import assert_type
 
 import attrs
 from twisted.internet.defer import Deferred, succeed
 from twisted.web.resource import Resource
 
-from twisted_mcp import Call, ListenService, Message, RateLimit, Request, Result, Server, Toolset
+from twisted_mcp import (
+    JSON,
+    Call,
+    Content,
+    ListenService,
+    Message,
+    Proceed,
+    RateLimit,
+    Request,
+    Result,
+    Server,
+    Text,
+    ToolOptions,
+    Toolset,
+    __version__,
+)
 from twisted_mcp.auth import Bearer, TokenFile
 from twisted_mcp.client import Client, spawn
 from twisted_mcp.testing import connect
 from twisted_mcp.web import HTTPService, MCPResource
+
+QUICK: ToolOptions = {"readOnly": True, "timeout": 2}
 
 
 @attrs.frozen
@@ -36,6 +52,10 @@ class Inventory:
         call.log("counted", "loud")  # type: ignore[arg-type]
         return Result("Counted.", level)
 
+    @tools.tool(**QUICK)
+    def label(self, sku: str) -> list[Content]:
+        return [Text(sku), Text(f"{self.tools.name}, on twisted_mcp {__version__}")]
+
     @tools.resource("item://{sku}")
     def item(self, sku: str) -> Level | None:
         return None
@@ -49,9 +69,7 @@ class Inventory:
         self.levels.clear()
 
 
-async def audit(
-    request: Request, proceed: Callable[[Request], Deferred[dict[str, Any]]]
-) -> dict[str, Any]:
+async def audit(request: Request, proceed: Proceed) -> JSON:
     assert_type(request.target, str | None)
     return await proceed(request)
 

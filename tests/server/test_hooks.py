@@ -1,6 +1,12 @@
 """Start-up and shut-down hooks."""
 
-from twisted_mcp import Call, Toolset
+import gc
+from functools import partial
+
+from twisted.internet.defer import Deferred, TimeoutError
+from twisted.internet.task import Clock
+
+from twisted_mcp import Call, Server, Toolset
 
 from ..support.wire import initializeParams, textOf
 from .case import BUSY, HANDSHAKE, INTERNAL_ERROR, FeatureCase
@@ -92,6 +98,29 @@ class Hooks(FeatureCase):
         self.successResultOf(closed)
         self.assertEqual((self.events, self.pending.cancelled), (["+it", "-it"], ["it"]))
         self.assertEqual(len(self.flushLoggedErrors()), 2)
+
+    def test_each_shut_down_hook_has_its_own_time_and_a_later_close_hurries_them(self):
+        for name in ("last", "second", "first"):
+            self.tools.shutdown(partial(self.pending, name))
+        wire = self.connect()
+        wire.call("t")
+        closed = wire.server.close(30)
+        wire.clock.pump([30, 29])
+        self.pending.finish("second")
+        self.assertEqual(self.pending.cancelled, ["first"])
+        wire.server.close()
+        wire.clock.advance(2)
+        self.successResultOf(closed)
+        self.assertEqual(self.pending.cancelled, ["first", "last"])
+        self.assertEqual(len(self.flushLoggedErrors(TimeoutError)), 2)
+
+    def test_a_start_that_is_dropped_half_way_runs_no_further_hook(self):
+        self.tools.startup(lambda: Deferred())
+        self.recording("after", self.tools)
+        Server(self.tools, reactor=Clock()).startService()
+        # Collecting the server throws GeneratorExit into the coroutines of its start.
+        gc.collect()
+        self.assertEqual((self.events, self.flushLoggedErrors()), ([], []))
 
     def test_a_hook_may_mount_a_toolset_with_hooks(self):
         self.tools.startup(lambda: self.tools.mount(self.recording("more")))

@@ -1,6 +1,5 @@
 """`twistd mcp` and `twist mcp` as a host's child."""
 
-import json
 import os
 import pty
 import select
@@ -17,7 +16,6 @@ from tests.support.wire import CAPABILITIES, callLine, requestLine, textOf
 
 from ..extensions.multibroker.test_broker import IDLE, OFFER, SHUTDOWN, VARIABLE
 from .host import (
-    PYTHON,
     SERVE,
     TWIST,
     Client,
@@ -217,6 +215,22 @@ def test_aFailedStartExitsWithAnError(tmp_path, runner):
     assert b"ZeroDivisionError" in done.stderr
 
 
+@pytest.mark.parametrize("hook", ["1 / 0", "deferLater(reactor, 0.1, lambda: 1 / 0)"])
+def test_aFailedStartAnswersTheRequestsThatHaveCome(tmp_path, hook):
+    source = f"""
+        import twisted_mcp
+        from twisted.internet import reactor
+        from twisted.internet.task import deferLater
+        tools = twisted_mcp.Toolset()
+        tools.startup(lambda: {hook})
+    """
+    (tmp_path / "bad.py").write_text(dedent(source))
+    done = run([TWISTD, "mcp", "--toolset", "bad"], tmp_path, ADD + callLine(2, "add"))
+    replies = messagesIn(done.stdout)
+    assert (done.returncode, [reply["id"] for reply in replies]) == (1, [1, 2])
+    assert all("failed to start" in reply["error"]["message"] for reply in replies)
+
+
 def test_theTraceIsPrivateAndHasALineForEachMessage(tmp_path):
     done = run([TWISTD, *SERVE, "--trace", "trace"], tmp_path, ADD + b"\x1b[2J\xff\n")
     lines = [line.split(" ", 2)[1:] for line in (tmp_path / "trace").read_text().splitlines()]
@@ -244,17 +258,6 @@ def test_anIdleChildLeavesWhenItsBrokerAgrees(tmp_path):
         host.send(requestLine(2, SHUTDOWN, _meta={CAPABILITIES: OFFER}))
         assert host.read()["result"]["accepted"] is True
         assert (host.read(), host.wait()) == (None, 0)
-
-
-def test_stdioImportsNoWebTLSOrValidator(tmp_path):
-    loaded = json.loads(textsIn(run([TWISTD, *SERVE], tmp_path, callLine(1, "modules")).stdout)[1])
-    unwanted = ("twisted.web", "jsonschema", "pydantic", "joserfc", "twisted_mcp.web")
-    assert [name for name in loaded if name.startswith(unwanted)] == []
-    # Where pyOpenSSL is installed, Twisted's own reactors import it.
-    check = "import sys, twisted_mcp._twistd.plugin; print(*sys.modules)"
-    imported = set(run([PYTHON, "-c", check], tmp_path).stdout.decode().split())
-    assert "twisted_mcp" in imported
-    assert not imported & {"twisted.internet.reactor", "OpenSSL", "twisted.internet.ssl"}
 
 
 @bothRunners

@@ -5,6 +5,7 @@ import weakref
 
 import attrs
 from twisted.internet.task import Clock
+from twisted.python import threadable
 from zope.interface import implementer
 
 from twisted_mcp import Server, Toolset
@@ -222,6 +223,47 @@ class Providers(FeatureCase):
         self.gateway.notifier.notifyToolsChanged()
         self.assertEqual(self.names(wire), ["t"])
         self.assertEqual(len(self.flushLoggedErrors(ValueError)), 1)
+
+    def test_a_reload_that_clashes_with_a_neighbour_changes_nothing(self):
+        self.tools.tool(lambda: "mine", name="taken")
+        self.tools.mount(self.gateway)
+        wire = self.connect()
+        self.names(wire)
+        self.gateway.offered["tools"] = [
+            {"name": name, "inputSchema": {"type": "object"}} for name in ("new", "taken")
+        ]
+        self.gateway.notifier.notifyToolsChanged()
+        self.assertEqual(self.names(wire), ["taken", "t"])
+        self.assertEqual(len(self.flushLoggedErrors(ValueError)), 1)
+
+    def test_a_reload_between_pages_repeats_and_skips_nothing(self):
+        def offer(description):
+            self.gateway.offered["tools"] = [
+                {"name": name, "description": description, "inputSchema": {"type": "object"}}
+                for name in "abcd"
+            ]
+
+        offer("old")
+        wire = self.connect(self.gateway, pageSize=2)
+        first = wire.result("tools/list")
+        offer("new")
+        self.gateway.notifier.notifyToolsChanged()
+        second = wire.result("tools/list", cursor=first["nextCursor"])
+        self.assertEqual([each["name"] for each in first["tools"] + second["tools"]], list("abcd"))
+        self.assertNotIn("nextCursor", second)
+
+    def test_a_notice_from_a_thread_goes_through_the_servers_own_reactor(self):
+        wire, handed = self.begin(), []
+        self.names(wire)
+        wire.clock.callFromThread = lambda *call: handed.append(call)
+        self.patch(threadable, "ioThread", -1)
+        self.gateway.offered = {}
+        self.gateway.notifier.notifyToolsChanged()
+        del wire.clock.callFromThread
+        self.assertEqual(self.names(wire), ["t"])
+        [(function, *arguments)] = handed
+        function(*arguments)
+        self.assertEqual(self.names(wire), [])
 
     def test_it_is_started_once_and_consulted_only_until_it_is_stopped(self):
         self.tools.mount(self.gateway, "a")

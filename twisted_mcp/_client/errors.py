@@ -7,9 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from .._toolset.errors import ToolError
 from .._wire.codec import quoted
-from .._wire.errors import ProtocolError
+from .._wire.errors import ProtocolError, ToolError
 from .members import BadReply as BadReply
 from .values import Reply
 

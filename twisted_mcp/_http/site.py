@@ -25,6 +25,8 @@ _PATHS = (b"/mcp", b"/mcp/")
 
 
 class GuardedRequest(LimitedRequest):
+    """Goes straight to the endpoint, within the limits on bodies."""
+
     channel: Any
     # Held back for a moment, for the start of the body, which has the request's id.
     refusal: HTTPError | None = None
@@ -166,6 +168,8 @@ class GuardedChannel(HTTPChannel):
 
 
 class GuardedSite(Site):
+    """Counts connections and bodies, and keeps the deadlines."""
+
     noisy = False
 
     def __init__(self, resource: Any, server: Any, reactor: Any) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from twisted.internet.defer import CancelledError, Deferred
 
 from .._async.internals import asyncioLoopOf
-from .._toolset.errors import ToolError
+from .._wire.errors import ToolError
 
 ASYNCIO_REMEDY = (
     "it awaits asyncio code; declare it with asyncio=True, and run under the asyncio reactor "

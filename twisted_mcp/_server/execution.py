@@ -14,9 +14,9 @@ from twisted.python.failure import Failure
 from .._async.once import Once
 from .._async.threads import Threads
 from .._async.timers import Timer
-from .._toolset.errors import Suspended, ToolError
+from .._toolset.errors import Suspended
 from .._toolset.handler import Handler
-from .._wire.errors import ProtocolError
+from .._wire.errors import ProtocolError, ToolError
 from .coroutines import asTask, finishInThread, stepped
 from .limiter import Share
 

@@ -7,8 +7,8 @@ from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from .._async.timers import Timer
-from .._toolset.errors import ToolError
 from .._toolset.handler import Handler
+from .._wire.errors import ToolError
 from .limiter import UNLIMITED
 from .parts import GRACE_SECONDS
 from .runner import Runner

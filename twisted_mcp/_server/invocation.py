@@ -9,11 +9,10 @@ from twisted.python.failure import Failure
 from .._schema.shape import Mismatch
 from .._toolset.call import Call
 from .._toolset.entry import Entry
-from .._toolset.errors import ToolError
 from .._toolset.handler import Handler
 from .._toolset.questions import QuestionLog
 from .._wire.codec import JSON
-from .._wire.errors import INVALID_PARAMS, ProtocolError
+from .._wire.errors import INVALID_PARAMS, ProtocolError, ToolError
 from .callcontext import CallContext
 from .catalog import authorize
 from .exchange import Outcome

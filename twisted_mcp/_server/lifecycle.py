@@ -6,9 +6,8 @@ from twisted.internet.defer import Deferred, DeferredList, fail, succeed
 from twisted.python.failure import Failure
 
 from .._async.once import Once
-from .._toolset.errors import ToolError
 from .._toolset.handler import Handler
-from .._wire.errors import INTERNAL_ERROR, ProtocolError, shuttingDown
+from .._wire.errors import INTERNAL_ERROR, ProtocolError, ToolError, shuttingDown
 from .hooks import HookRunner, logFailedStart
 from .parts import Part
 from .toolsets import Toolsets

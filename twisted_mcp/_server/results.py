@@ -7,9 +7,15 @@ from twisted.python.failure import Failure
 
 from .._schema.shape import Mismatch
 from .._toolset.entry import Entry
-from .._toolset.errors import CannotAsk, ToolError
+from .._toolset.errors import CannotAsk
 from .._wire.codec import JSON
-from .._wire.errors import INTERNAL_ERROR, INVALID_PARAMS, ProtocolError, missingCapability
+from .._wire.errors import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    ProtocolError,
+    ToolError,
+    missingCapability,
+)
 from .execution import TimedOut
 from .faults import FaultLog
 from .settings import CoreSettings

@@ -56,6 +56,7 @@ class Runner:
     async def finish(self, toolsets: Collection[Hashable], seconds: float) -> None:
         """Wait for the runs of those toolsets' handlers, and stop any that take over `seconds`."""
         theirs = [each for each, toolset in self._unsettled.items() if toolset in toolsets]
-        await atMost(self._reactor, seconds, DeferredList([each.whenSettled() for each in theirs]))
+        settled = DeferredList([each.whenSettled() for each in theirs], consumeErrors=True)
+        await atMost(self._reactor, seconds, settled)
         for execution in reversed(theirs):
             execution.timeOut(f"was stopped {seconds:g} s after its toolset was unmounted")

@@ -3,10 +3,7 @@
 from typing import Literal
 
 from .._wire.codec import JSON
-
-
-class ToolError(Exception):
-    """A failure whose text is meant for the model. The text of other exceptions is withheld."""
+from .._wire.errors import ToolError
 
 
 class Unanswered(ToolError):

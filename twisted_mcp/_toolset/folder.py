@@ -11,7 +11,7 @@ from urllib.parse import quote
 import attrs
 
 from .._wire.content import Embedded, Link
-from .errors import ToolError
+from .._wire.errors import ToolError
 
 MAX_LISTED = 10_000
 

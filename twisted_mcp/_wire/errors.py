@@ -1,4 +1,4 @@
-"""JSON-RPC error codes, and the exception that carries one."""
+"""JSON-RPC error codes, and the exceptions whose text crosses the wire."""
 
 from typing import Any
 
@@ -29,6 +29,10 @@ class ProtocolError(Exception):
 
     def __str__(self) -> str:
         return f"{self.message} (error {self.code})"
+
+
+class ToolError(Exception):
+    """A failure whose text is meant for the model. The text of other exceptions is withheld."""
 
 
 class ResourceNotFound(ProtocolError):

@@ -15,7 +15,6 @@ CLIENT_INFO = "io.modelcontextprotocol/clientInfo"
 SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 LOG_LEVEL = "io.modelcontextprotocol/logLevel"
 SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
-TASKS = "io.modelcontextprotocol/tasks"
 
 TOOLS_CHANGED = "notifications/tools/list_changed"
 PROMPTS_CHANGED = "notifications/prompts/list_changed"
@@ -30,14 +29,7 @@ LIST_FILTERS = {
     "resourcesListChanged": RESOURCES_CHANGED,
 }
 # The parameter that names what a request acts on.
-TARGETS = {
-    "tools/call": "name",
-    "prompts/get": "name",
-    "resources/read": "uri",
-    "tasks/get": "taskId",
-    "tasks/update": "taskId",
-    "tasks/cancel": "taskId",
-}
+TARGETS = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 
 _TYPE_NAMES = {str: "a string", dict: "an object", list: "an array", bool: "true or false"}

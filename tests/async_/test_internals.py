@@ -1,0 +1,123 @@
+"""Each use of Twisted's private parts, against the real thing, so that a change there shows."""
+
+import asyncio
+import os
+from io import StringIO
+from types import SimpleNamespace
+
+import pytest_twisted
+from twisted.internet.asyncioreactor import AsyncioSelectorReactor
+from twisted.internet.defer import Deferred, fail, succeed
+from twisted.internet.endpoints import TCP4ServerEndpoint
+from twisted.internet.error import ConnectionDone
+from twisted.internet.protocol import Factory, Protocol
+from twisted.internet.task import Clock
+from twisted.logger import LogBeginner, LogPublisher, capturedLogs
+from twisted.python.failure import Failure
+from twisted.scripts._twistd_unix import UnixApplicationRunner
+from twisted.scripts.twistd import ServerOptions
+from twisted.web.client import Agent, HTTPConnectionPool, ResponseFailed
+from twisted.web.server import Request
+from twisted.web.test.requesthelper import DummyChannel
+
+from twisted_mcp._async import internals
+
+
+def test_asyncioLoopOf():
+    loop = asyncio.new_event_loop()
+    reactor = AsyncioSelectorReactor(loop)
+    try:
+        assert internals.asyncioLoopOf(reactor) is loop
+        assert internals.asyncioLoopOf(Clock()) is None
+    finally:
+        reactor.waker.connectionLost(Failure(ConnectionDone()))
+        loop.close()
+
+
+def test_hasBegunLogging():
+    stand = SimpleNamespace(stdout=StringIO(), stderr=StringIO(), showwarning=None)
+    beginner = LogBeginner(LogPublisher(), StringIO(), stand, stand)
+    assert not internals.hasBegunLogging(beginner)
+    beginner.beginLoggingTo([], redirectStandardIO=False)
+    assert internals.hasBegunLogging(beginner)
+
+
+def test_peerHasLeft():
+    request = Request(DummyChannel())
+    assert not internals.peerHasLeft(request)
+    request.connectionLost(Failure(ConnectionDone()))
+    assert internals.peerHasLeft(request)
+
+
+def test_failureSoFar():
+    failed = fail(KeyError())
+    assert internals.failureSoFar(failed).check(KeyError)
+    failed.addErrback(lambda failure: None)
+    assert [internals.failureSoFar(each) for each in (failed, succeed(1), Deferred())] == [None] * 3
+
+
+class Greeter(Protocol):
+    def dataReceived(self, data):
+        self.transport.write(b"SSH-2.0-OpenSSH\r\n")
+        self.transport.loseConnection()
+
+
+@pytest_twisted.ensureDeferred
+async def test_isNotHTTP_and_silencePool():
+    from twisted.internet import reactor
+
+    factory = Factory.forProtocol(Greeter)
+    factory.noisy = False
+    port = await TCP4ServerEndpoint(reactor, 0, interface="127.0.0.1").listen(factory)
+
+    async def linesLogged(pool):
+        with capturedLogs() as events:
+            try:
+                await Agent(reactor, pool=pool).request(
+                    b"GET", b"http://127.0.0.1:%d/" % port.getHost().port
+                )
+            except ResponseFailed as error:
+                assert internals.isNotHTTP(error.reasons[0])
+                return len(events)
+        raise AssertionError("it was taken for HTTP")
+
+    quiet = HTTPConnectionPool(reactor)
+    internals.silencePool(quiet)
+    try:
+        assert await linesLogged(quiet) == 0
+        assert await linesLogged(HTTPConnectionPool(reactor)) > 0
+    finally:
+        await port.stopListening()
+    assert not internals.isNotHTTP(Failure(ConnectionDone()))
+
+
+def test_takeStatusPipe(monkeypatch):
+    options = ServerOptions()
+    options.parseOptions(["--pidfile", ""])
+    runner = UnixApplicationRunner(options)
+    monkeypatch.setattr(runner, "daemonize", lambda reactor: 7)
+    monkeypatch.setattr(os, "umask", lambda mask: 0)
+    runner.setupEnvironment(None, ".", False, None, "")
+    assert [internals.takeStatusPipe(options) for _ in range(2)] == [7, None]
+
+
+@pytest_twisted.ensureDeferred
+async def test_childPipe():
+    from twisted.internet import reactor
+
+    received, lost = [], {0: Deferred(), 1: Deferred()}
+    owner = SimpleNamespace(
+        childDataReceived=lambda number, data: received.append((number, data)),
+        childConnectionLost=lambda number, reason: lost[number].callback(None),
+    )
+    reading, writing = os.pipe()
+    internals.childPipe(reactor, owner, 1, reading)
+    writer = internals.childPipe(reactor, owner, 0, writing)
+    writer.write(b"hello")
+    writer.loseConnection()
+    await lost[0]
+    # Closing the descriptors is left to the owner.
+    os.close(writing)
+    await lost[1]
+    os.close(reading)
+    assert received == [(1, b"hello")]

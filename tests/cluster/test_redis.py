@@ -117,7 +117,7 @@ def test_tls_checks_the_host_name(tmp_path):
         assert "check its host name" in log
 
 
-def test_a_newer_format_is_refused(tmp_path):
+def test_a_newer_format_of_tasks_is_refused(tmp_path):
     with Redis(tmp_path) as redis:
         redis.command("SET", "twisted_mcp:format", 2)
         assert "has format 2, and this twisted_mcp reads up to 1" in refusal(tmp_path, redis.url)

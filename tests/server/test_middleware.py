@@ -1,10 +1,10 @@
 """Middleware, and the rate limiter."""
 
-from twisted.internet.defer import CancelledError
+from twisted.internet.defer import CancelledError, fail
 
 from twisted_mcp import Call, Caller, ProtocolError, RateLimit
 
-from ..support.wire import textOf
+from ..support.wire import Wire, initializeParams, textOf
 from .case import HANDSHAKE, INTERNAL_ERROR, RATE_LIMITED, FeatureCase, accept
 
 
@@ -133,6 +133,30 @@ class Middleware(MiddlewareCase):
 
 class MiddlewareAfterHandshake(Middleware):
     revision = HANDSHAKE
+
+    def test_a_change_deep_in_the_arguments_is_not_made_again_for_each_question(self):
+        @self.tools.tool
+        async def tag(tags: list[str], call: Call) -> str:
+            await call.ask("Sure?")
+            return ",".join(tags)
+
+        def addTenant(request, proceed):
+            request.params["arguments"]["tags"].append("tenant")
+            return proceed(request)
+
+        wire, arguments = self.wrapping(addTenant), {"tags": ["a"]}
+        reply = self.converse(wire, lambda _: accept(value=True), name="tag", arguments=arguments)
+        self.assertEqual(textOf(reply["result"]), "a,tenant")
+
+    def test_an_initialize_that_fails_in_any_way_opens_no_session(self):
+        for error in ProtocolError(4003, "no"), KeyError():
+            layer = only("initialize", lambda request, proceed, error=error: fail(error))
+            wire = Wire(self.tools, middleware=[layer])
+            for id, method in enumerate(["initialize", "tools/list"]):
+                params = initializeParams(HANDSHAKE)
+                wire.send({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
+            self.assertIn("send initialize first", wire.reply(1)["error"]["message"])
+        self.assertEqual(len(self.flushLoggedErrors(KeyError)), 1)
 
 
 class RateLimits(MiddlewareCase):

@@ -68,6 +68,33 @@ class LateMounts(MountCase):
         self.assertEqual((self.names(self.wire), self.events), (["t"], []))
         self.assertEqual(len(self.flushLoggedErrors(KeyError)), 1)
 
+    def test_one_that_fails_is_named_and_tried_once_whatever_its_prefixes(self):
+        broken = self.toolset("broken", slow=True)
+        self.tools.mount(broken, "a")
+        self.tools.mount(broken, "b")
+        first = self.pending.started["broken"]
+        first.errback(KeyError())
+        self.assertIs(self.pending.started["broken"], first)
+        self.assertIn("Unmounting broken, which failed to start", self.logLines())
+        self.assertEqual((self.names(self.wire), len(self.flushLoggedErrors())), (["t"], 1))
+
+    def test_a_child_that_hangs_or_fails_does_not_harm_a_parent_that_is_starting(self):
+        self.tools.mount(parent := self.toolset("parent", slow=True))
+        parent.mount(self.toolset("child", slow=True))
+        self.pending.finish("parent")
+        self.assertEqual(textOf(self.wire.call("parent")), "parent")
+        self.pending.started["child"].errback(KeyError())
+        self.assertEqual(self.names(self.wire), ["t", "parent", "parentWaits"])
+        self.assertEqual(len(self.flushLoggedErrors(KeyError)), 1)
+
+    def test_a_child_is_not_used_before_its_parent_has_started(self):
+        self.tools.mount(parent := self.toolset("parent", slow=True))
+        parent.mount(self.toolset("child"))
+        id = self.wire.startCall("child")
+        self.assertIsNone(self.wire.reply(id))
+        self.pending.finish("parent")
+        self.assertEqual(textOf(self.wire.reply(id)["result"]), "child")
+
     def test_a_name_that_a_hook_may_yet_declare_waits_but_not_for_long(self):
         late = self.toolset("late", slow=True)
         late.startup(lambda: late.tool(lambda: "found", name="more"))
@@ -126,6 +153,42 @@ class Unmounting(MountCase):
         self.wire.clock.advance(10)
         self.assertIn("unmounted", textOf(self.wire.reply(id)["result"]))
         self.assertEqual((self.pending.cancelled, self.events), (["part call"], ["+part", "-part"]))
+
+    def test_mounting_it_again_during_the_drain_spares_its_calls(self):
+        self.tools.mount(part := self.toolset("part"))
+        id = self.wire.startCall("partWaits")
+        self.tools.unmount(part)
+        self.tools.mount(part)
+        self.wire.clock.advance(60)
+        self.assertEqual((self.wire.reply(id), self.events), (None, ["+part"]))
+
+    def test_a_second_unmount_waits_for_the_calls_that_came_after_the_first(self):
+        part = self.toolset("part")
+        part.tool(lambda: self.pending("later"), name="later")
+        for name in ("partWaits", "later"):
+            self.tools.mount(part)
+            self.wire.startCall(name)
+            self.tools.unmount(part)
+        self.pending.finish("part call")
+        self.assertEqual(self.events, ["+part"])
+        self.pending.finish("later")
+        self.assertEqual(self.events, ["+part", "-part"])
+
+    def test_a_handler_that_unmounts_its_own_toolset_ends_before_the_hooks_run(self):
+        part = self.toolset("part")
+        part.tool(lambda: self.tools.unmount(part) or self.pending("quit"), name="quit")
+        self.tools.mount(part)
+        self.wire.startCall("quit")
+        self.wire.clock.advance(1)
+        self.assertEqual(self.events, ["+part"])
+        self.pending.finish("quit")
+        self.assertEqual(self.events, ["+part", "-part"])
+
+    def test_toolsets_stop_in_the_reverse_of_the_order_in_which_they_started(self):
+        self.tools.mount(parent := self.toolset("parent"))
+        parent.mount(self.toolset("child"))
+        self.tools.unmount(parent)
+        self.assertEqual(self.events, ["+parent", "+child", "-child", "-parent"])
 
     def test_a_start_that_hangs_is_cancelled(self):
         self.tools.mount(stuck := self.toolset("stuck", slow=True))

@@ -13,8 +13,8 @@ from twisted.internet.defer import Deferred
 
 from twisted_mcp import ProtocolError, Server, Telemetry, ToolError, Toolset
 
-from ..extensions.tasks.case import TaskCase
 from ..support.wire import Wire, textOf
+from .case import VisibilityCase
 
 TRACE, PARENT = 0x1234567890ABCDEF1234567890ABCDEF, 0xFEDCBA9876543210
 META = {"traceparent": f"00-{TRACE:x}-{PARENT:x}-01", "baggage": "tenant=blue"}
@@ -34,17 +34,16 @@ class Recorder:
         return self._reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics[0]
 
 
-class TelemetryTests(TaskCase):
+class TelemetryTests(VisibilityCase):
     def setUp(self):
         super().setUp()
         self.recorder = Recorder()
-        self.client = self.serve(middleware=[self.recorder.middleware])
-        self.wire = Wire(self.client.server)
+        self.wire = self.connect(middleware=[self.recorder.middleware])
 
     def test_a_call_has_a_span_and_a_duration(self):
         self.wire.start("tools/call", name="work", arguments={"text": "hunter2"}, _meta=META)
         self.assertEqual(self.recorder.spans(), ())
-        self.jobs[0].done.callback("built")
+        self.pending.finish()
         [span] = self.recorder.spans()
         labels = {
             "mcp.method.name": "tools/call",
@@ -86,18 +85,10 @@ class TelemetryTests(TaskCase):
         texts = [textOf(self.wire.reply(call)["result"]) for call in calls]
         self.assertEqual(texts, ["blue", "None"])
 
-    def test_a_tasks_own_spans_stay_in_the_trace_of_its_call(self):
-        @self.tools.tool(task="required")
-        def job() -> None:
-            self.recorder.tracer.start_span("inner").end()
-
-        self.client.result("tools/call", name="job", _meta=META)
-        self.assertEqual([span.context.trace_id for span in self.recorder.spans()], [TRACE] * 2)
-
     def test_each_way_of_failing_is_named(self):
         for error in ToolError("hunter2"), ProtocolError(7, "hunter2"):
             self.wire.startCall("work")
-            self.jobs[-1].done.errback(error)
+            self.failWork(error)
         self.wire.cancel(self.wire.startCall("work"))
         spans = self.recorder.spans()
         kinds = ["tool_error", "7", "cancelled"]
@@ -111,7 +102,7 @@ class TelemetryTests(TaskCase):
         def refuse(request, proceed):
             raise ProtocolError(7, "no")
 
-        client = self.serve(middleware=[self.recorder.middleware, refuse])
+        client = self.connect(middleware=[self.recorder.middleware, refuse])
         for number in range(5):
             client.error(f"method{number}")
             client.error("tools/call", name=f"tool{number}")
@@ -122,7 +113,8 @@ class TelemetryTests(TaskCase):
         self.assertEqual(len(self.recorder.metric().data.data_points), 3)
 
     def test_the_handshake_era_is_traced_too(self):
-        Wire(self.client.server, "2025-06-18").result("ping", _meta=META)
+        self.revision = "2025-06-18"
+        self.connect(middleware=[self.recorder.middleware]).result("ping", _meta=META)
         first, second = self.recorder.spans()
         self.assertEqual((first.name, second.name), ("initialize", "ping"))
         self.assertEqual(second.attributes["mcp.protocol.version"], "2025-06-18")

@@ -62,6 +62,7 @@ class Assembly:
         self._extensions = extensions = Extensions()
         self._threads = Threads(reactor, settings.maxThreads)
         self._watch = self._requestLog()
+        # Until an extension takes this over, there is nobody to ask.
         self.requestIdleExit: Callable[[], bool] = lambda: False
 
         runner = Runner(reactor, self._threads)
@@ -126,7 +127,7 @@ class Assembly:
         return protocol
 
     def adoptHost(self, stream: HostStream) -> None:
-        """Plug in what is about the host that started this process."""
+        """Plug in the extensions that speak to the program which launched this process."""
         if isUnderBroker():
             broker = Multibroker(self.host, stream, self.settings)
             self.requestIdleExit = broker.ask

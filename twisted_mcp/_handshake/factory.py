@@ -16,7 +16,7 @@ from .._server.settings import CoreSettings
 from .._server.subscriptions import Subscriptions
 from .._toolset.caller import Peer
 from .questions import PendingQuestions
-from .session import HandshakeSession, ShareChange
+from .session import HandshakeSession, Replicate
 from .watch import Watch
 
 
@@ -40,7 +40,7 @@ class SessionFactory:
         share: Share,
         home: Channel | None = None,
         peer: Peer | None = None,
-        shareChange: ShareChange | None = None,
+        replicate: Replicate | None = None,
     ) -> HandshakeSession:
         return HandshakeSession(
             self._requestsFor(share),
@@ -51,5 +51,5 @@ class SessionFactory:
             Watch(self._subscriptions, self._reactor, share),
             home,
             peer,
-            shareChange,
+            replicate,
         )

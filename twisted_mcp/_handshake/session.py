@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
 
 from .._server.catalog import MAX_URI_LENGTH, Catalog, authorize
 from .._server.dispatcher import Dispatcher
@@ -31,7 +32,7 @@ from .watch import Watch
 DEFAULT_LOG_LEVEL = "info"
 
 # Passes a change of a session's state to wherever else the session lives.
-ShareChange = Callable[[JSON], Deferred[None]]
+Replicate = Callable[[JSON], Deferred[None]]
 
 
 class HandshakeSession(Session):
@@ -51,7 +52,7 @@ class HandshakeSession(Session):
         watch: Watch,
         home: Channel | None,
         peer: Peer | None,
-        shareChange: ShareChange | None,
+        replicate: Replicate | None,
     ) -> None:
         super().__init__(requests, dispatcher)
         self._identity = identity
@@ -60,7 +61,7 @@ class HandshakeSession(Session):
         self.watch = watch
         self._home = home
         self.peer = peer
-        self._shareChange = shareChange
+        self._replicate = replicate
 
     def close(self) -> None:
         self._home = None
@@ -92,6 +93,8 @@ class HandshakeSession(Session):
             outcome = self._dispatch(request)
         except ProtocolError as error:
             return self._lowerFailure(request, error)
+        if method == "initialize" and isinstance(outcome, Deferred):
+            outcome.addErrback(self._uninitialize)
         if isinstance(outcome, dict) and "inputRequests" not in outcome:
             return lowerResult(outcome, peer.revision)
         return Deferred.fromCoroutine(self._converse(request, outcome))
@@ -117,9 +120,12 @@ class HandshakeSession(Session):
         if error.code == MISSING_CAPABILITY and request.method == "tools/call":
             # These revisions have no such code, and a model can act on a tool's error.
             return toolError(error.message)
-        if request.method == "initialize":
-            self.peer = None
         raise lowerError(error)
+
+    def _uninitialize(self, failure: Failure) -> Failure:
+        """Middleware has refused `initialize`, or failed on it."""
+        self.peer = None
+        return failure
 
     def _receiveResponse(self, response: JSON) -> None:
         self.questions.receive(response)
@@ -170,9 +176,9 @@ class HandshakeSession(Session):
 
     def _change(self, request: ClientRequest, change: JSON) -> Outcome:
         self.apply(change, self._home or request.exchange.channel, request.caller)
-        if self._shareChange is None:
+        if self._replicate is None:
             return {}
-        return self._shareChange(change).addCallback(lambda _: {})
+        return self._replicate(change).addCallback(lambda _: {})
 
 
 # The methods that act on a session, and so are not in the server's table.

@@ -33,12 +33,12 @@ class WebSession:
         share: Share,
         stream: Stream,
         factory: SessionFactory,
-        shareChange: Callable[["WebSession", JSON], Deferred[None]] | None,
+        replicate: Callable[["WebSession", JSON], Deferred[None]] | None,
     ) -> None:
         self.name = name
         self.revision = peer.revision
         self.stream = stream
-        onChange = None if shareChange is None else partial(shareChange, self)
+        onChange = None if replicate is None else partial(replicate, self)
         self.session = factory.ofBothEras(share, self, peer, onChange)
         self._isElsewhere = False
 
@@ -82,13 +82,13 @@ class Sessions:
         self,
         factory: SessionFactory,
         shares: Shares,
-        shareChange: Callable[[WebSession, JSON], Deferred[None]] | None,
+        replicate: Callable[[WebSession, JSON], Deferred[None]] | None,
         reactor: Any,
         settings: HTTPSettings,
     ) -> None:
         self._factory = factory
         self._shares = shares
-        self._shareChange = shareChange
+        self._replicate = replicate
         self._now = reactor.seconds
         self._settings = settings
         self.buffer = EventBuffer(reactor)
@@ -107,9 +107,7 @@ class Sessions:
             # Limits go by address, as for a stateless client: a new session costs nothing.
             share = self._shares.of(clientOf(caller) if caller else address or ("session", name))
             stream = self.buffer.open(name, HOME)
-            self.known[name] = WebSession(
-                name, peer, share, stream, self._factory, self._shareChange
-            )
+            self.known[name] = WebSession(name, peer, share, stream, self._factory, self._replicate)
         self.touch(self.known[name])
         return self.known[name]
 

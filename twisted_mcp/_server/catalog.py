@@ -22,7 +22,7 @@ MAX_URI_LENGTH = 8192
 class MountObserver(Protocol):
     """Is told of each mount and unmount, anywhere in a catalog."""
 
-    def mounted(self, parent: Registry, child: Registry, namesBegin: str) -> None: ...
+    def mounted(self, parent: Registry, child: Registry, namePrefix: str) -> None: ...
     def unmounted(self, child: Registry) -> None: ...
 
 
@@ -51,9 +51,9 @@ class Catalog(Registry):
 
     announce = notify
 
-    def mounted(self, parent: Registry, child: Registry, namesBegin: str) -> None:
+    def mounted(self, parent: Registry, child: Registry, namePrefix: str) -> None:
         if self._observer is not None:
-            self._observer.mounted(parent, child, namesBegin)
+            self._observer.mounted(parent, child, namePrefix)
 
     def unmounted(self, child: Registry) -> None:
         if self._observer is not None:

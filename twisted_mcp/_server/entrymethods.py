@@ -26,19 +26,21 @@ class EntryMethods:
         }
         return [Method(name, handle, target=TARGETS[name]) for name, handle in handles.items()]
 
-    def callTool(self, request: ClientRequest, kind: str = "tools") -> Outcome:
+    def callTool(self, request: ClientRequest) -> Outcome:
+        return self._runByName(request, "tools")
+
+    def _getPrompt(self, request: ClientRequest) -> Outcome:
+        return self._runByName(request, "prompts")
+
+    def _runByName(self, request: ClientRequest, kind: str) -> Outcome:
         name = required(request.params, "name", str)
         entry = self._catalog.entries[kind].get(name)
         if self._toolsets.anyHeld and (started := self._toolsets.whenUsable(entry, name)):
-            return started.addCallback(lambda _: self.callTool(request, kind))
+            return started.addCallback(lambda _: self._runByName(request, kind))
         if entry is None:
             raise unknownEntry(kind, name)
         arguments = optional(request.params, "arguments", dict)
         return self._invocations.run(request, entry, name, arguments)
-
-    def _getPrompt(self, request: ClientRequest) -> Outcome:
-        # A prompt is named and given its arguments just as a tool is.
-        return self.callTool(request, "prompts")
 
     def _readResource(self, request: ClientRequest) -> Outcome:
         uri = required(request.params, "uri", str)

@@ -132,7 +132,7 @@ class Exchange:
             self.conclude()
 
     def conclude(self) -> None:
-        """If this has no end of its own, or later turns out to have none, have it answer."""
+        """Have a subscription give its result, now or once it has begun. Other requests go on."""
         self._concluding = True
         conclude, self._conclude = self._conclude, None
         if conclude is not None and not self.settled:

@@ -26,7 +26,7 @@ from .request import ClientRequest
 class HostStream(Protocol):
     """The stream of the host that started this process, for an extension that is about it."""
 
-    # That of every request from this stream, and of no other.
+    # A request came from this stream if, and only if, it is charged to this share.
     share: Share
     closed: Once[None]
 

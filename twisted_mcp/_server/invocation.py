@@ -11,7 +11,7 @@ from .._toolset.call import Call
 from .._toolset.entry import Entry
 from .._toolset.handler import Handler
 from .._toolset.questions import QuestionLog
-from .._wire.codec import JSON
+from .._wire.codec import JSON, copied
 from .._wire.errors import INVALID_PARAMS, ProtocolError, ToolError
 from .callcontext import CallContext
 from .catalog import authorize
@@ -58,7 +58,7 @@ class Invocations:
         if handler.callParameter is not None or "requestState" in request.params:
             talk = self._converse(request, entry, target, arguments)
             # A handler may change what it is given, and its next run must start from what was sent.
-            given = _copied(arguments)
+            given = copied(arguments)
         try:
             keywords = entry.invoker.prepare(given, request.params, self._settings.ignoreExtras)
         except Mismatch as mismatch:
@@ -146,15 +146,6 @@ class Invocations:
         if continuer is not None and not request.exchange.settled:
             return continuer.continueCall(request, entry, talk.arguments, questions.taken)
         return None
-
-
-def _copied(value: Any) -> Any:
-    """Several times quicker than `deepcopy`, which does more than JSON needs."""
-    if type(value) is dict:
-        return {name: _copied(member) for name, member in value.items()}
-    if type(value) is list:
-        return [_copied(item) if type(item) in (dict, list) else item for item in value]
-    return value
 
 
 def _firstCause(failure: Failure) -> Failure:

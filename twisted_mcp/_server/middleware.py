@@ -9,7 +9,7 @@ from twisted.internet.defer import CancelledError, Deferred, fail, maybeDeferred
 from zope.interface import Interface
 
 from .._toolset.caller import Caller
-from .._wire.codec import JSON, decode, encode
+from .._wire.codec import JSON, copied, decode, encode
 from .._wire.messages import optional
 from .catalog import Catalog
 from .exchange import eventually
@@ -18,7 +18,7 @@ from .request import ClientRequest, Handle
 
 
 @attrs.define(eq=False)
-class Background:
+class RequestContext:
     """What the library's own middleware needs besides the public face of a `Request`."""
 
     received: ClientRequest
@@ -33,33 +33,33 @@ class Request:
 
     params: JSON
     caller: Caller | None
-    _background: Background = attrs.field(repr=False)
+    _context: RequestContext = attrs.field(repr=False)
 
     @property
     def method(self) -> str:
         """Such as `tools/call`."""
-        return self._background.received.method
+        return self._context.received.method
 
     @property
     def id(self) -> int | str:
         """The JSON-RPC id."""
-        return self._background.received.exchange.id
+        return self._context.received.exchange.id
 
     @property
     def target(self) -> str | None:
         """What it acts on, such as the name of the tool or the URI of the resource."""
-        member = self._background.methods.targetOf(self.method)
+        member = self._context.methods.targetOf(self.method)
         target = None if member is None else self.params.get(member)
         return target if isinstance(target, str) else None
 
     @property
     def revision(self) -> str:
         """The revision of MCP that the client speaks."""
-        return self._background.received.peer.revision.name
+        return self._context.received.peer.revision.name
 
 
-def backgroundOf(request: Request) -> Background:
-    return request._background
+def contextOf(request: Request) -> RequestContext:
+    return request._context
 
 
 Proceed = Callable[[Request], Deferred[JSON]]
@@ -118,13 +118,11 @@ class MiddlewareChain:
                 work.addErrback(lambda failure: None).cancel()
             return outcome
 
-        # Copied, so that a request that is run again for its questions starts from what was sent.
-        params = {
-            name: value.copy() if type(value) is dict else value
-            for name, value in received.params.items()
-        }
-        background = Background(received, self._methods, self._catalog, self._seconds)
-        return proceed(0, Request(params, received.caller, background)).addBoth(stopAbandoned)
+        # In the handshake era we run the request again for each question, from what was sent.
+        isRepeated = not received.peer.revision.stateless
+        params = copied(received.params) if isRepeated else dict(received.params)
+        context = RequestContext(received, self._methods, self._catalog, self._seconds)
+        return proceed(0, Request(params, received.caller, context)).addBoth(stopAbandoned)
 
 
 def _checked(result: Any) -> JSON:

@@ -9,7 +9,7 @@ from zope.interface import implementer
 
 from .._wire.codec import JSON
 from .._wire.errors import RATE_LIMITED, ProtocolError
-from .middleware import IMiddleware, Proceed, Request, backgroundOf
+from .middleware import IMiddleware, Proceed, Request, contextOf
 
 MAX_CLIENTS = 100_000
 
@@ -34,9 +34,9 @@ class RateLimit:
 
     def __call__(self, request: Request, proceed: Proceed) -> Deferred[JSON]:
         if request.method in self.methods:
-            background = backgroundOf(request)
-            client = request.caller.name if request.caller else background.received.share.client
-            self._spend(self.key(request) if self.key else client, background.seconds())
+            context = contextOf(request)
+            client = request.caller.name if request.caller else context.received.share.client
+            self._spend(self.key(request) if self.key else client, context.seconds())
         return proceed(request)
 
     def _spend(self, client: Hashable, now: float) -> None:

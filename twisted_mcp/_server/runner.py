@@ -5,6 +5,7 @@ from inspect import isawaitable
 from typing import Any
 
 from twisted.internet.defer import DeferredList
+from twisted.internet.task import deferLater
 from twisted.python.failure import Failure
 
 from .._async.cancellation import atMost
@@ -25,6 +26,8 @@ class Runner:
         self._stalls = StallWarnings()
         # Those that have no result yet, each with the toolset that its handler is of.
         self._unsettled: dict[Execution, Hashable] = {}
+        # The toolsets of the handlers that are on the stack, and so have no `Execution` yet.
+        self._calling: list[Hashable] = []
 
     def run(
         self,
@@ -44,7 +47,11 @@ class Runner:
                 mustQueue = True
         if not mustQueue:
             # Most calls end here, having needed neither a slot nor a Deferred.
-            outcome = self._stalls.call(handler, keywords)
+            self._calling.append(toolset)
+            try:
+                outcome = self._stalls.call(handler, keywords)
+            finally:
+                self._calling.pop()
             if type(outcome) in _PLAIN or not (isawaitable(outcome) or type(outcome) is Failure):
                 return outcome
         execution = Execution(
@@ -54,9 +61,16 @@ class Runner:
         return execution.queue(keywords) if mustQueue else execution.adopt(outcome)
 
     async def finish(self, toolsets: Collection[Hashable], seconds: float) -> None:
-        """Wait for the runs of those toolsets' handlers, and stop any that take over `seconds`."""
+        """Wait for the runs of those toolsets' handlers, and stop any that take over `seconds`.
+
+        A toolset that is taken out of `toolsets` during the wait is spared.
+        """
+        if any(each in toolsets for each in self._calling):
+            # A handler has unmounted its own toolset.
+            await deferLater(self._reactor, 0)
         theirs = [each for each, toolset in self._unsettled.items() if toolset in toolsets]
         settled = DeferredList([each.whenSettled() for each in theirs], consumeErrors=True)
         await atMost(self._reactor, seconds, settled)
         for execution in reversed(theirs):
-            execution.timeOut(f"was stopped {seconds:g} s after its toolset was unmounted")
+            if self._unsettled.get(execution) in toolsets:
+                execution.timeOut(f"was stopped {seconds:g} s after its toolset was unmounted")

@@ -101,7 +101,7 @@ class Session:
         """A stateless server sends no requests, so it has no use for a response."""
 
     def _receiveNotification(self, method: str, caller: Caller | None) -> None:
-        """Any but a cancellation."""
+        """Called for each notification but a cancellation, which `receive` acts on itself."""
 
 
 def notStateless(meta: JSON) -> ProtocolError:

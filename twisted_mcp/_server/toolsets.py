@@ -1,11 +1,13 @@
 """Starting and stopping a server's toolsets, so that the trouble of one stays its own."""
 
 from collections.abc import Hashable
+from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import attrs
 from twisted.internet.defer import CancelledError, Deferred, DeferredList, DeferredLock
+from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from .._async.cancellation import atMost
@@ -19,14 +21,16 @@ from .hooks import SLOW_SECONDS, HookRunner, logFailedStart
 from .runner import Runner
 from .settings import CoreSettings
 
+_log = Logger("twisted_mcp")
+
 
 @attrs.define(eq=False)
 class _LateMount:
-    """A mount into a server that is serving, whose `toolsets` are being started."""
+    """A mount into a server that is serving. Its `toolsets` cannot be used until it has ended."""
 
     parent: Registry
     child: Registry
-    namesBegin: str
+    namePrefix: str
     toolsets: list[Registry]
     ended: Once[None] = attrs.Factory(Once)
     # Once it has ended or proved slow, a name that is still unknown waits for it no longer.
@@ -34,8 +38,8 @@ class _LateMount:
 
     def mayDeclare(self, name: str | None) -> bool:
         """Whether an entry of that name, or with `None` a resource, may come of its start."""
-        if name is not None and self.namesBegin:
-            return name.startswith(self.namesBegin)
+        if name is not None and self.namePrefix:
+            return name.startswith(self.namePrefix)
         return any(each.loadsEntries for each in self.toolsets)
 
 
@@ -59,22 +63,24 @@ class Toolsets:
         self._runner = runner
         self._reactor = reactor
         self._settings = settings
-        # In the order of their starting.
-        self._started: dict[Registry, None] = {}
+        # Each with its place in the order of starting.
+        self._started: dict[Registry, int] = {}
+        self._places = count()
         # A toolset can be mounted again while it is stopping, or twice while it is starting.
         self._locks: WeakKeyDictionary[Registry, DeferredLock] = WeakKeyDictionary()
         self._runningHooks: dict[Registry, Deferred[Any]] = {}
         self._lateMounts: dict[_LateMount, None] = {}
         # The toolsets that cannot be used yet, with the mounts that they wait for.
         self._held: dict[Hashable, list[_LateMount]] = {}
-        self._retiring: set[Deferred[None]] = set()
+        # Each unmount that waits for calls to finish, with the toolsets that it will then stop.
+        self._retiring: dict[Deferred[None], set[Registry]] = {}
         self._isServing = False
         self._isStopping = False
         self.anyHeld = False
 
     async def startAll(self) -> None:
         # Looked for again and again, since a hook may mount more.
-        while not self._isStopping and (unstarted := self._unstarted(self._catalog)):
+        while not self._isStopping and (unstarted := self._unstarted()):
             for toolset in unstarted:
                 await self._lockOf(toolset).run(self._start, toolset)
         self._isServing = True
@@ -88,7 +94,7 @@ class Toolsets:
         """Last first."""
         await DeferredList(list(self._retiring))
         for toolset in reversed(list(self._started)):
-            await self._lockOf(toolset).run(self._stop, toolset)
+            await self._lockOf(toolset).run(self._stopIfUnwanted, toolset)
 
     def isUsable(self, entry: Entry) -> bool:
         return entry.toolset in self._started and entry.toolset not in self._held
@@ -96,7 +102,8 @@ class Toolsets:
     def whenUsable(self, entry: Entry | None, name: str | None = None) -> Deferred[None] | None:
         """What to wait for before looking an entry up again, or `None` to go ahead.
 
-        With no `entry`, it is that of the tool or prompt `name`, or else of a resource.
+        If no entry was found, a start that is under way may yet declare it. `name` is then the
+        tool or prompt that was asked for, or `None` for a resource.
         """
         if entry is not None:
             mounts = self._held.get(entry.toolset)
@@ -106,18 +113,20 @@ class Toolsets:
                 return mount.overdue.wait()
         return None
 
-    def mounted(self, parent: Registry, child: Registry, namesBegin: str) -> None:
-        if not self._isServing or self._isStopping or not (unstarted := self._unstarted(child)):
+    def mounted(self, parent: Registry, child: Registry, namePrefix: str) -> None:
+        if not self._isServing or self._isStopping:
             return
-        if parent in self._held:
-            # It is part of what is starting there.
-            for mount in self._held[parent]:
-                self._hold(mount, unstarted)
+        family = child.family()
+        for toolsets in self._retiring.values():
+            toolsets.difference_update(family)
+        if not (unstarted := [each for each in family if each not in self._started]):
             return
-        mount = _LateMount(parent, child, namesBegin, [])
+        mount = _LateMount(parent, child, namePrefix, [])
         self._lateMounts[mount] = None
-        self._hold(mount, unstarted)
-        Deferred.fromCoroutine(self._startLate(mount)).addBoth(self._startedLate, mount)
+        # It may need what its parent's hooks are opening, so it waits for those too.
+        for each in (mount, *self._held.get(parent, ())):
+            self._hold(each, unstarted)
+        Deferred.fromCoroutine(self._startLate(mount, unstarted))
         if not mount.ended.happened:
             atMost(self._reactor, SLOW_SECONDS, mount.ended.wait()).addCallback(mount.overdue.fire)
             mount.ended.wait().addCallback(self._announceListings, child)
@@ -125,13 +134,12 @@ class Toolsets:
     def unmounted(self, child: Registry) -> None:
         if self._isStopping:
             return
-        gone = [each for each in child.family() if not self._isWanted(each)]
-        for toolset in gone:
-            if toolset in self._runningHooks:
-                self._runningHooks[toolset].cancel()
+        gone = {each for each in child.family() if not self._isWanted(each)}
+        for toolset in gone & self._runningHooks.keys():
+            self._runningHooks[toolset].cancel()
         retiring = Deferred.fromCoroutine(self._retire(gone))
-        self._retiring.add(retiring)
-        retiring.addCallback(lambda _: self._retiring.discard(retiring))
+        self._retiring[retiring] = gone
+        retiring.addCallback(lambda _: self._retiring.pop(retiring))
 
     def _hold(self, mount: _LateMount, toolsets: list[Registry]) -> None:
         mount.toolsets.extend(toolsets)
@@ -139,33 +147,41 @@ class Toolsets:
             self._held.setdefault(toolset, []).append(mount)
         self.anyHeld = True
 
-    async def _startLate(self, mount: _LateMount) -> None:
-        # The list grows if a hook mounts more.
-        for toolset in mount.toolsets:
-            await self._lockOf(toolset).run(self._start, toolset)
-
-    def _startedLate(self, failure: Failure | None, mount: _LateMount) -> None:
+    async def _startLate(self, mount: _LateMount, toolsets: list[Registry]) -> None:
+        for toolset in toolsets:
+            async with self._lockOf(toolset):
+                try:
+                    await self._start(toolset)
+                except Exception:
+                    # Within the lock, so that a mount under another prefix does not try it again.
+                    self._giveUp(mount, Failure())
+                    break
         del self._lateMounts[mount]
         for toolset in mount.toolsets:
             self._held[toolset].remove(mount)
             if not self._held[toolset]:
                 del self._held[toolset]
         self.anyHeld = bool(self._held)
-        if failure is not None:
-            logFailedStart(failure)
-            if mount.child in mount.parent.mounts:
-                mount.parent.unmount(mount.child)
         mount.ended.fire(None)
+
+    def _giveUp(self, mount: _LateMount, failure: Failure) -> None:
+        logFailedStart(failure)
+        if mount.child in mount.parent.mounts:
+            name = mount.child.name or "a toolset with no name"
+            _log.warn("Unmounting {toolset}, which failed to start", toolset=name)
+            mount.parent.unmount(mount.child)
 
     def _announceListings(self, _: None, child: Registry) -> None:
         if child.entries["resourceTemplates"] and self._isWanted(child):
             # What they list has been left out of `resources/list` until now.
             self._catalog.notify(Notice(RESOURCES_CHANGED))
 
-    async def _retire(self, toolsets: list[Registry]) -> None:
-        await self._runner.finish(set(toolsets), self._settings.drainTimeout)
-        for toolset in reversed(toolsets):
-            await self._lockOf(toolset).run(self._stop, toolset)
+    async def _retire(self, toolsets: set[Registry]) -> None:
+        """A toolset that is mounted again meanwhile is taken out of `toolsets`."""
+        await self._runner.finish(toolsets, self._settings.drainTimeout)
+        for toolset in sorted(toolsets, key=lambda each: -self._started.get(each, 0)):
+            if toolset in toolsets:
+                await self._lockOf(toolset).run(self._stopIfUnwanted, toolset)
 
     async def _start(self, toolset: Registry) -> None:
         if toolset in self._started or not self._isWanted(toolset):
@@ -182,11 +198,11 @@ class Toolsets:
             return
         finally:
             self._runningHooks.pop(toolset, None)
-        self._started[toolset] = None
+        self._started[toolset] = next(self._places)
         # Its own hook may have unmounted it, or closed the server.
-        await self._stop(toolset)
+        await self._stopIfUnwanted(toolset)
 
-    async def _stop(self, toolset: Registry) -> None:
+    async def _stopIfUnwanted(self, toolset: Registry) -> None:
         if toolset in self._started and not self._isWanted(toolset):
             del self._started[toolset]
             for hook in reversed(toolset.shutdown):
@@ -195,8 +211,8 @@ class Toolsets:
     def _isWanted(self, toolset: Registry) -> bool:
         return not self._isStopping and toolset.isWithin(self._catalog)
 
-    def _unstarted(self, top: Registry) -> list[Registry]:
-        return [each for each in top.family() if each not in self._started]
+    def _unstarted(self) -> list[Registry]:
+        return [each for each in self._catalog.family() if each not in self._started]
 
     def _lockOf(self, toolset: Registry) -> DeferredLock:
         return self._locks.setdefault(toolset, DeferredLock())

@@ -94,11 +94,11 @@ class Registry:
             if (registry := parent()) is not None:
                 registry.notify(notice)
 
-    def mounted(self, parent: Registry, child: Registry, namesBegin: str) -> None:
-        """`child` is now in `parent`, at or below this, where its names have that beginning."""
+    def mounted(self, parent: Registry, child: Registry, namePrefix: str) -> None:
+        """`child` is now in `parent`, at or below this, where its names start with `namePrefix`."""
         for above, prefixes in list(self._parents.items()):
             for prefix in prefixes:
-                above.mounted(parent, child, f"{prefix}_{namesBegin}" if prefix else namesBegin)
+                above.mounted(parent, child, f"{prefix}_{namePrefix}" if prefix else namePrefix)
 
     def unmounted(self, child: Registry) -> None:
         for above in list(self._parents):

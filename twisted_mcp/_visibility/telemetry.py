@@ -6,7 +6,7 @@ from typing import Any
 from zope.interface import implementer
 
 from .._handshake.session import OWN_METHODS
-from .._server.middleware import Proceed, Request, backgroundOf
+from .._server.middleware import Proceed, Request, contextOf
 from .._wire.codec import JSON
 from .._wire.errors import ProtocolError
 from .._wire.revisions import LIBRARY_VERSION
@@ -47,7 +47,7 @@ class Telemetry:
         )
 
     async def __call__(self, request: Request, proceed: Proceed) -> JSON:
-        meta = backgroundOf(request).received.meta
+        meta = contextOf(request).received.meta
         carrier = {key: text for key, text in meta.items() if type(text) is str}
         # Attached whole, so that the handler has the baggage as well as the parent.
         token = self._context.attach(self._extract(carrier))
@@ -82,7 +82,7 @@ class Telemetry:
                 fault = {"error.type": type(error).__qualname__}
                 raise
             finally:
-                if backgroundOf(request).received.exchange.settled:
+                if contextOf(request).received.exchange.settled:
                     # Whatever the handler made of being stopped, the client never saw it.
                     fault = {"error.type": "cancelled"}
                 if fault:
@@ -93,14 +93,14 @@ class Telemetry:
 
 def _labelled(request: Request) -> tuple[str, dict[str, str]]:
     """Only names that exist are used, or a client could make any number of time series."""
-    background = backgroundOf(request)
-    method = background.methods.get(request.method)
+    context = contextOf(request)
+    method = context.methods.get(request.method)
     isKnown = request.method in OWN_METHODS if method is None else method.eras
     name = request.method if isKnown else "_OTHER"
     labels = {"mcp.method.name": name, "mcp.protocol.version": request.revision}
     if request.method in _NAMED:
         kind, attribute = _NAMED[request.method]
-        if request.target in background.catalog.entries[kind]:
+        if request.target in context.catalog.entries[kind]:
             labels[attribute] = str(request.target)
             name += f" {request.target}"
     if request.method == "tools/call":

@@ -52,6 +52,15 @@ def decode(data: bytes) -> Any:
     raise ProtocolError(PARSE_ERROR, problem)
 
 
+def copied(value: Any) -> Any:
+    """Several times quicker than `deepcopy`, which does more than JSON needs."""
+    if type(value) is dict:
+        return dict(zip(value, map(copied, value.values()), strict=True))
+    if type(value) is list:
+        return list(map(copied, value))
+    return value
+
+
 def encode(value: Any) -> bytes:
     """One line of JSON. NaN becomes `null`, so use `encodeUnchecked` where there may be one."""
     try:

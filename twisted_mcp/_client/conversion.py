@@ -6,7 +6,7 @@ from typing import Any
 from .._schema.compiler import Bindings, Compiler
 from .._schema.records import Record
 from .._schema.shape import Mismatch, Shape
-from .._wire.codec import JSON, parse, quoted
+from .._wire.codec import parse, quoted
 from .errors import BadReply
 from .values import Reply
 
@@ -14,13 +14,7 @@ from .values import Reply
 class _OpenRecord(Record):
     """Passes over fields that it does not know, so that a server can add some."""
 
-    def mayLoad(self, value: Any) -> bool:
-        return type(value) is dict and super().mayLoad(
-            {name: value[name] for name in self.fields if name in value}
-        )
-
-    def loadMembers(self, given: JSON, ignoreExtras: bool = False) -> JSON:
-        return super().loadMembers(given, ignoreExtras=True)
+    ignoresExtras = True
 
 
 class _OpenCompiler(Compiler):

@@ -16,11 +16,12 @@ from .constraints import constrain
 from .containers import Array, Dictionary, Tuple
 from .docstrings import attributeDescriptions
 from .hints import aliased, isAlias, resolve
+from .memo import isRemembering, once
 from .models import Model, isModel
 from .records import Field, Record
 from .recursion import Recursion
 from .scalars import NULL, SCALARS, Choice, FilePath
-from .shape import Document, Mismatch, Shape, Unsupported
+from .shape import JSON_KINDS, Convert, Document, Mismatch, Shape, Unsupported, unchanged
 from .unions import union
 
 Bindings = dict[Any, Shape]
@@ -43,7 +44,11 @@ _DEEPEST = 50
 class Anything(Shape):
     """`Any`, or no annotation: each value is written according to its own class."""
 
-    kinds = frozenset({dict, list, str, int, float, bool, type(None)})
+    kinds = JSON_KINDS
+
+    @property
+    def direct(self) -> abc.Mapping[type, Convert]:
+        return dict.fromkeys(JSON_KINDS, unchanged)
 
     def schema(self, document: Document) -> JSON:
         return {}
@@ -55,7 +60,9 @@ class Anything(Shape):
         kind: type = type(value)
         if kind is str or kind is int:
             return value
-        return _shapeOfClass(kind).dump(value)
+        dump = _shapeOfClass(kind).dump
+        # In a recursive union, a member with an `Any` field is offered every level of a value.
+        return once(dump, value) if isRemembering() else dump(value)
 
 
 ANYTHING = Anything()

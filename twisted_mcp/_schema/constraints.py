@@ -3,8 +3,9 @@
 import decimal
 import operator
 import re
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from decimal import Decimal
+from functools import partial
 from math import isfinite
 from typing import Any
 
@@ -12,7 +13,7 @@ import attrs
 
 from .._wire.codec import JSON, quoted
 from .._wire.headers import MARK
-from .shape import Document, Mismatch, Shape, Unsupported
+from .shape import Convert, Document, Mismatch, Shape, Unsupported
 
 
 @attrs.frozen
@@ -188,6 +189,16 @@ class Constrained(Shape):
     def mayLoad(self, value: Any) -> bool:
         return self._inner.mayLoad(value)
 
+    @property
+    def direct(self) -> Mapping[type, Convert]:
+        return {kind: partial(self._loadBy, load) for kind, load in self._inner.direct.items()}
+
+    def tags(self) -> Iterable[tuple[str, Any]]:
+        return self._inner.tags()
+
+    def excludes(self, name: str, tag: Any) -> bool:
+        return self._inner.excludes(name, tag)
+
     def suggestions(self) -> list[str]:
         return self._inner.suggestions()
 
@@ -200,6 +211,11 @@ class Constrained(Shape):
         dumped = self._inner.dump(value)
         self._check(value, dumped)
         return dumped
+
+    def _loadBy(self, load: Convert, value: Any) -> Any:
+        loaded = load(value)
+        self._check(loaded, value)
+        return loaded
 
     def _check(self, value: Any, sent: Any) -> None:
         for rule in self._rules if value is not None else ():

@@ -1,29 +1,29 @@
 """Shapes of arrays and mappings."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import repeat
 from typing import Any
 
 from .._wire.codec import JSON, encode
-from .shape import MAX_PROBLEMS, Document, Mismatch, Problem, Shape, Unsupported
-
-Convert = Callable[[Any], Any]
+from .coercion import coerce
+from .shape import MAX_PROBLEMS, Convert, Document, Mismatch, Problem, Shape, Unsupported
 
 _MAX_COLLISIONS = 64
 
 
-def _each(converters: Iterable[Convert], items: Iterable[Any]) -> list[Any]:
-    converted = []
+def _each(convert: Convert, items: Iterable[Any]) -> list[Any]:
+    converted: list[Any] = []
     problems: list[Problem] = []
-    for index, (convert, item) in enumerate(zip(converters, items, strict=False)):
+    for item in items:
         try:
             converted.append(convert(item))
         except Mismatch as mismatch:
-            problems += mismatch.under(index)
+            problems += mismatch.under(len(converted))
             if len(problems) > MAX_PROBLEMS:
                 break
+            # So that the length of `converted` is still the index of the next item.
+            converted.append(None)
     if problems:
         raise Mismatch(problems)
     return converted
@@ -61,7 +61,9 @@ class Array(Shape):
         return {"type": "array", "items": self._item.schema(document)}
 
     def load(self, value: Any) -> Any:
-        items = self._convert(self._item.load, self.coerce(value, list))
+        items = value if type(value) is list else coerce(self, value, list)
+        if not self._areExact(items):
+            items = _each(self._item.load, items)
         try:
             if self._build in (set, frozenset):
                 _refuseCollisions(items)
@@ -70,17 +72,18 @@ class Array(Shape):
             raise Mismatch.of("must hold only values that a set can hold") from None
 
     def dump(self, value: Any) -> list[Any]:
-        if isinstance(value, str | bytes | bytearray | Mapping) or not isinstance(value, Iterable):
+        if type(value) is not list and (
+            isinstance(value, str | bytes | bytearray | Mapping) or not isinstance(value, Iterable)
+        ):
             raise self.refuse(value)
-        return self._convert(self._item.dump, list(value))
+        items = list(value)
+        return items if self._areExact(items) else _each(self._item.dump, items)
 
     def suggestions(self) -> list[str]:
         return self._item.suggestions()
 
-    def _convert(self, convert: Convert, items: list[Any]) -> list[Any]:
-        if self._item.exact is not None and set(map(type, items)) <= {self._item.exact}:
-            return items
-        return _each(repeat(convert), items)
+    def _areExact(self, items: list[Any]) -> bool:
+        return self._item.exact is not None and set(map(type, items)) <= {self._item.exact}
 
 
 class Tuple(Shape):
@@ -102,19 +105,26 @@ class Tuple(Shape):
         return schema | {"items": distinct[0] if distinct else {}}
 
     def load(self, value: Any) -> tuple[Any, ...]:
-        return tuple(
-            _each((item.load for item in self._items), self._sized(self.coerce(value, list)))
-        )
+        items = self._sized(coerce(self, value, list))
+        return tuple(_each(_loadPair, zip(self._items, items, strict=True)))
 
     def dump(self, value: Any) -> list[Any]:
         if not isinstance(value, tuple | list):
             raise self.refuse(value)
-        return _each((item.dump for item in self._items), self._sized(value))
+        return _each(_dumpPair, zip(self._items, self._sized(value), strict=True))
 
     def _sized(self, items: Sequence[Any]) -> Sequence[Any]:
         if len(items) != len(self._items):
             raise Mismatch.of(f"must have {len(self._items)} items, not {len(items)}")
         return items
+
+
+def _loadPair(pair: tuple[Shape, Any]) -> Any:
+    return pair[0].load(pair[1])
+
+
+def _dumpPair(pair: tuple[Shape, Any]) -> Any:
+    return pair[0].dump(pair[1])
 
 
 class Dictionary(Shape):
@@ -145,7 +155,7 @@ class Dictionary(Shape):
         return schema
 
     def load(self, value: Any) -> Any:
-        given = self.coerce(value, dict)
+        given = coerce(self, value, dict)
         if self._key.exact is not str and len(given) > _MAX_COLLISIONS:
             # Keys that do not load are skipped here, since `_convert` reports them by name.
             _refuseCollisions(list(_loadable(self._key, given)))
@@ -153,15 +163,17 @@ class Dictionary(Shape):
         return items if self._build is dict else self._build(items)
 
     def dump(self, value: Any) -> JSON:
-        if not isinstance(value, Mapping):
+        if type(value) is not dict and not isinstance(value, Mapping):
             raise self.refuse(value)
         return self._convert(self._dumpKey, self._item.dump, value)
 
     def _dumpKey(self, key: Any) -> str:
         name = self._key.dump(key)
+        if type(name) is str:
+            return name
         if isinstance(name, list | dict):
             raise Mismatch.of("must have a key that is a string or a number")
-        return name if type(name) is str else encode(name).decode()
+        return encode(name).decode()
 
     def _convert(self, key: Convert, item: Convert, mapping: Mapping[Any, Any]) -> JSON:
         converted = {}

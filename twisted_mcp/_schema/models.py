@@ -2,19 +2,22 @@
 
 import sys
 from collections import deque
+from functools import partial
 from math import isfinite
 from typing import Any, get_origin
 
 from .._wire.codec import JSON, encode, quoted
+from .coercion import coerce
+from .memo import isRemembering, once
 from .shape import (
     MAX_PROBLEMS,
     Document,
     Mismatch,
     Shape,
     Unsupported,
-    WrongType,
     coercing,
     invalid,
+    notInstance,
 )
 
 _LITERAL_KEYWORDS = frozenset({"const", "default", "enum", "examples"})
@@ -63,9 +66,10 @@ class Model(Shape):
         return type(value) in self.kinds
 
     def load(self, value: Any) -> Any:
-        value = self.coerce(value, *self.kinds)
-        # 1e999 is read as infinity, which would be encoded as null.
-        _refuseNaN(value)
+        value = coerce(self, value, *self.kinds)
+        # 1e999 is read as infinity, which would be encoded as null. In a recursive union a model
+        # is offered every level of a value, so the parts that have been checked are remembered.
+        _refuseNaN(value, isRemembering())
         try:
             # As JSON, since a strict model takes a date from a string only there.
             strict = None if coercing.get() else True
@@ -84,7 +88,7 @@ class Model(Shape):
 
     def dump(self, value: Any) -> Any:
         if not isinstance(value, self.native):
-            raise WrongType.of(f"must be a {self.native.__name__}, not a {type(value).__name__}")
+            raise notInstance(self.native, value)
         try:
             plain = self._adapter.dump_python(value, by_alias=True, warnings="error")
             dumped = self._adapter.dump_python(value, by_alias=True, mode="json")
@@ -142,13 +146,18 @@ def _plain(member: JSON) -> JSON:
     return (options[0] if len(options) == 1 else {"anyOf": options}) | rest
 
 
-def _refuseNaN(value: Any) -> None:
+def _refuseNaN(value: Any, remember: bool = False) -> None:
     if isinstance(value, float) and not isfinite(value):
         raise Mismatch.of(f"must be a finite number, not {quoted(value)}")
     if isinstance(value, dict | list | tuple | set | frozenset | deque):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
             try:
-                if type(item) is not str and type(item) is not int:
+                if remember and type(item) in (dict, list):
+                    once(_refuseNaNRemembering, item)
+                elif type(item) is not str and type(item) is not int:
                     _refuseNaN(item)
             except Mismatch as mismatch:
                 raise Mismatch(mismatch.under(step)) from None
+
+
+_refuseNaNRemembering = partial(_refuseNaN, remember=True)

@@ -1,14 +1,28 @@
 """Shapes of objects with named fields: classes, TypedDicts and a function's parameters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import attrs
 
 from .._wire.codec import JSON
+from .coercion import coerce
 from .scalars import Choice
-from .shape import MAX_PROBLEMS, Document, Mismatch, Problem, Shape, Unsupported, WrongType, invalid
+from .shape import (
+    MAX_PROBLEMS,
+    REFUSALS,
+    Convert,
+    Document,
+    Mismatch,
+    Problem,
+    Shape,
+    Unsupported,
+    decline,
+    refusedBy,
+)
+from .unrolled import instanceDumper, instanceLoader
 
 ABSENT: Any = object()
 
@@ -49,19 +63,21 @@ class Field:
 
 
 class Record(Shape):
-    """An object with named fields. It loads as an instance of `kind`, or as a dict if none."""
+    """An object with named fields. It loads as an instance of `kind`, or as a dict if none.
+
+    Its converters and tables are made on first use. Registering a tool then does not pay for them,
+    and in a recursive type every field's shape is complete by that time.
+    """
 
     expected = "an object"
     kinds = frozenset({dict})
+    # Whether a member that is no field is passed over, rather than refused.
+    ignoresExtras = False
 
     def __init__(self, fields: Sequence[Field], kind: type | None = None) -> None:
         self.fields = {field.name: field for field in fields}
         self.native = kind
-        # Looked up ahead, since the loops that use these run for every call and every row.
-        self._loaders = {field.name: (field.shape.exact, field.shape.load) for field in fields}
-        self._dumpers = [
-            (field.name, field.attribute, field.shape.exact, field.shape.dump) for field in fields
-        ]
+        self._shapes = {field.name: field.shape for field in fields}
 
     def schema(self, document: Document) -> JSON:
         fields = self.fields.values()
@@ -77,36 +93,57 @@ class Record(Shape):
         return schema | {"required": required} if required else schema
 
     def mayLoad(self, value: Any) -> bool:
-        if type(value) is not dict or not value.keys() <= self.fields.keys():
+        if type(value) is not dict or not value.keys() >= self._required:
             return False
-        for name, field in self.fields.items():
-            if name not in value:
-                if field.required:
-                    return False
-            elif isinstance(field.shape, Choice):
+        if not self.ignoresExtras and not value.keys() <= self.fields.keys():
+            return False
+        for name, choice in self._choices.items():
+            if name in value:
                 try:
-                    field.shape.load(value[name])
+                    choice.load(value[name])
                 except Mismatch:
                     return False
         return True
 
-    def load(self, value: Any) -> Any:
-        members = self.loadMembers(self.coerce(value, dict))
+    def tags(self) -> Iterable[tuple[str, Any]]:
+        return ((name, tag) for name, choice in self._choices.items() for tag in choice.values)
+
+    def excludes(self, name: str, tag: Any) -> bool:
+        if name not in self.fields:
+            return not self.ignoresExtras
+        return name in self._choices and not self._choices[name].resembles(tag)
+
+    @cached_property
+    def load(self) -> Convert:
+        return self._shortcut(otherwise=self._loadInFull)
+
+    @cached_property
+    def loadDirectly(self) -> Convert:
+        return self._shortcut(otherwise=decline)
+
+    def _shortcut(self, otherwise: Convert) -> Convert:
+        if self.native is None:
+            return otherwise
+        return instanceLoader(self.native, self._shapes, self._required, otherwise)
+
+    def _loadInFull(self, value: Any) -> Any:
+        given = value if type(value) is dict else coerce(self, value, dict)
+        members = self.loadMembers(given, self.ignoresExtras)
         if self.native is None:
             return members
         try:
             return self.native(**members)
-        except (ValueError, TypeError, ArithmeticError) as error:
-            # The validators of attrs add the attribute and the value as further arguments.
-            raise Mismatch.of(invalid(error.args[0] if error.args else repr(error))) from None
+        except REFUSALS as error:
+            raise refusedBy(error) from None
 
     def loadMembers(self, given: JSON, ignoreExtras: bool = False) -> JSON:
         """The keyword arguments for the constructor, or for the function, that `given` means."""
+        loaders = self._loaders
         members = {}
         problems: list[Problem] = []
         for name, value in given.items():
-            if name in self._loaders:
-                exact, load = self._loaders[name]
+            if name in loaders:
+                exact, load = loaders[name]
                 try:
                     members[name] = value if type(value) is exact else load(value)
                 except Mismatch as mismatch:
@@ -115,34 +152,25 @@ class Record(Shape):
                         problems += mismatch.under(name)
             elif not ignoreExtras and len(problems) <= MAX_PROBLEMS:
                 problems.append(((name,), f"is unknown; expected {self._names()}"))
-        if len(members) < len(self.fields):
-            for name, field in self.fields.items():
-                if name not in given and field.impliesNone:
-                    members[name] = None
-                elif name not in given and not field.optional:
+        if len(members) < len(loaders):
+            for name, field in self._withoutDefaults.items():
+                if name not in given and name in self._required:
                     problems.append(((name,), f"is missing; expected {field.shape.expected}"))
+                elif name not in given:
+                    members[name] = None
         if problems:
             raise Mismatch(problems)
         return members
 
-    def dump(self, value: Any) -> JSON:
+    @cached_property
+    def dump(self) -> Convert:
         if self.native is None:
-            return self._dumpMapping(value)
-        if not isinstance(value, self.native):
-            raise WrongType.of(f"must be a {self.native.__name__}, not a {type(value).__name__}")
-        members = {}
-        for name, attribute, exact, dump in self._dumpers:
-            try:
-                member = getattr(value, attribute)
-                members[name] = member if type(member) is exact else dump(member)
-            except AttributeError as error:
-                raise Mismatch([((name,), "cannot be read")]) from error
-            except Mismatch as mismatch:
-                raise Mismatch(mismatch.under(name)) from None
-        return members
+            return self._dumpMapping
+        attributes = {name: field.attribute for name, field in self.fields.items()}
+        return instanceDumper(self.native, self._shapes, attributes)
 
     def _dumpMapping(self, value: Any) -> JSON:
-        if not isinstance(value, Mapping):
+        if type(value) is not dict and not isinstance(value, Mapping):
             raise self.refuse(value)
         for name in value.keys() - self.fields.keys():
             raise Mismatch([((str(name),), f"is unknown; expected {self._names()}")])
@@ -150,7 +178,8 @@ class Record(Shape):
         for name, field in self.fields.items():
             try:
                 if name in value:
-                    members[name] = field.shape.dump(value[name])
+                    member, shape = value[name], field.shape
+                    members[name] = member if type(member) is shape.exact else shape.dump(member)
                 elif not field.optional:
                     raise Mismatch.of("is missing")
             except Mismatch as mismatch:
@@ -159,3 +188,19 @@ class Record(Shape):
 
     def _names(self) -> str:
         return "one of: " + ", ".join(self.fields) if self.fields else "none"
+
+    @cached_property
+    def _loaders(self) -> dict[str, tuple[type | None, Convert]]:
+        return {name: (shape.exact, shape.load) for name, shape in self._shapes.items()}
+
+    @cached_property
+    def _required(self) -> frozenset[str]:
+        return frozenset(name for name, field in self.fields.items() if field.required)
+
+    @cached_property
+    def _withoutDefaults(self) -> dict[str, Field]:
+        return {name: field for name, field in self.fields.items() if not field.optional}
+
+    @cached_property
+    def _choices(self) -> dict[str, Choice]:
+        return {name: shape for name, shape in self._shapes.items() if isinstance(shape, Choice)}

@@ -1,15 +1,11 @@
 """The shape of a type that holds itself."""
 
-from collections.abc import Callable
-from contextvars import ContextVar
+from collections.abc import Iterable
 from typing import Any
 
 from .._wire.codec import JSON
-from .shape import Document, Mismatch, Shape, coercing
-
-# What each part of the value in hand has been converted to. Without it, a union that tries two
-# members at every level of a recursive type takes time that doubles with each level.
-_outcomes: ContextVar[dict[object, tuple[Any, Any]]] = ContextVar("outcomes")
+from .memo import once
+from .shape import Document, Shape
 
 
 class Recursion(Shape):
@@ -42,29 +38,14 @@ class Recursion(Shape):
     def mayLoad(self, value: Any) -> bool:
         return self.target.mayLoad(value)
 
+    def tags(self) -> Iterable[tuple[str, Any]]:
+        return self.target.tags()
+
+    def excludes(self, name: str, tag: Any) -> bool:
+        return self.target.excludes(name, tag)
+
     def load(self, value: Any) -> Any:
-        return _once(self.target.load, value)
+        return once(self.target.load, value)
 
     def dump(self, value: Any) -> Any:
-        return _once(self.target.dump, value)
-
-
-def _once(convert: Callable[[Any], Any], value: Any) -> Any:
-    outcomes = _outcomes.get(None)
-    if outcomes is None:
-        token = _outcomes.set({})
-        try:
-            return convert(value)
-        finally:
-            _outcomes.reset(token)
-    key = (convert, coercing.get(), id(value))
-    if key not in outcomes:
-        # The value is kept so that its id is not used again.
-        try:
-            outcomes[key] = (convert(value), value)
-        except Mismatch as mismatch:
-            outcomes[key] = (type(mismatch)(mismatch.problems), value)
-    outcome = outcomes[key][0]
-    if isinstance(outcome, Mismatch):
-        raise type(outcome)(outcome.problems)
-    return outcome
+        return once(self.target.dump, value)

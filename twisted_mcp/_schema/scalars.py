@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from enum import Enum
 from math import isfinite
@@ -14,7 +14,8 @@ import attrs
 import msgspec
 
 from .._wire.codec import JSON, quoted
-from .shape import Document, Shape, Unsupported, coercing
+from .coercion import coerce
+from .shape import Convert, Document, Shape, Unsupported, coercing
 
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _CLOCKS = (datetime.datetime, datetime.time)
@@ -32,7 +33,7 @@ class Null(Shape):
         return {"type": "null"}
 
     def load(self, value: Any) -> Any:
-        return self.coerce(value, type(None))
+        return coerce(self, value, type(None))
 
     def dump(self, value: Any) -> None:
         if value is not None:
@@ -50,7 +51,7 @@ class Boolean(Shape):
         return {"type": "boolean"}
 
     def load(self, value: Any) -> Any:
-        return self.coerce(value.lower() if type(value) is str else value, bool)
+        return coerce(self, value.lower() if type(value) is str else value, bool)
 
     def dump(self, value: Any) -> bool:
         if isinstance(value, bool):
@@ -72,7 +73,7 @@ class Integer(Shape):
         return {"type": "integer"}
 
     def load(self, value: Any) -> int:
-        number = self.coerce(value, int, float)
+        number = coerce(self, value, int, float)
         if type(number) is float and not number.is_integer():
             raise self.refuse(value)
         return int(number)
@@ -93,13 +94,21 @@ class Number(Shape):
     def schema(self, document: Document) -> JSON:
         return {"type": "number"}
 
+    @property
+    def direct(self) -> Mapping[type, Convert]:
+        return {int: float, float: self.load}
+
     def load(self, value: Any) -> float:
+        if type(value) is float and isfinite(value):
+            return value
         try:
-            return self.dump(float(self.coerce(value, int, float)))
+            return self.dump(float(coerce(self, value, int, float)))
         except OverflowError:
             raise self.refuse(value) from None
 
     def dump(self, value: Any) -> float:
+        if type(value) is float and isfinite(value):
+            return value
         if isinstance(value, float) and isfinite(value):
             return float(value)
         if isinstance(value, int) and not isinstance(value, bool):
@@ -152,10 +161,14 @@ class Formatted(Shape):
     def schema(self, document: Document) -> JSON:
         return {"type": "string", **(self._promised if document.output else self._asked)}
 
-    def load(self, value: Any) -> Any:
+    @property
+    def direct(self) -> Mapping[type, Convert]:
+        return {str: lambda text: self.load(text, repair=False)}
+
+    def load(self, value: Any, repair: bool = True) -> Any:
         try:
             text = value.strip() if type(value) is str else value
-            if type(text) is str and self.native in _CLOCKS and coercing.get():
+            if repair and type(text) is str and self.native in _CLOCKS and coercing.get():
                 text = _NO_SECONDS.sub(r"\g<0>:00", text)
             result: Any = msgspec.convert(text, self.native)
         except (ValueError, ArithmeticError):
@@ -254,13 +267,24 @@ class Choice(Shape):
             self._spellings.setdefault(_spelling(value).strip().casefold(), []).append(option)
         if not self._options:
             raise Unsupported("it has no members to choose from")
-        self._values = [value for _, value in self._options]
-        self.kinds = frozenset(map(type, self._values))
-        self.expected = "one of " + ", ".join(map(quoted, self._values))
+        self.values = [value for _, value in self._options]
+        self.kinds = frozenset(map(type, self.values))
+        self.expected = "one of " + ", ".join(map(quoted, self.values))
 
     def schema(self, document: Document) -> JSON:
         kinds = {_JSON_TYPES[kind] for kind in self.kinds}
-        return ({"type": kinds.pop()} if len(kinds) == 1 else {}) | {"enum": list(self._values)}
+        return ({"type": kinds.pop()} if len(kinds) == 1 else {}) | {"enum": list(self.values)}
+
+    @property
+    def direct(self) -> Mapping[type, Convert]:
+        tables: dict[type, dict[Any, Any]] = {kind: {} for kind in self.kinds}
+        for (kind, value), option in self._options.items():
+            tables[kind][value] = option
+        return {kind: table.__getitem__ for kind, table in tables.items()}
+
+    def resembles(self, value: Any) -> bool:
+        """Whether `value` is an option, or is spelled so like one that it might be taken for it."""
+        return _spelling(value).strip().casefold() in self._spellings
 
     def load(self, value: Any) -> Any:
         if type(value) in _JSON_TYPES:
@@ -281,7 +305,7 @@ class Choice(Shape):
         raise self.refuse(plain)
 
     def suggestions(self) -> list[str]:
-        return [_spelling(value) for value in self._values if value is not None]
+        return [_spelling(value) for value in self.values if value is not None]
 
 
 def _valueOf(option: Any) -> Any:

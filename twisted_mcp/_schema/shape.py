@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from typing import Any
 
 import attrs
 
-from .._wire.codec import JSON, parse, quoted
+from .._wire.codec import JSON, quoted
 
 Path = tuple[str | int, ...]
 Problem = tuple[Path, str]
+Convert = Callable[[Any], Any]
+
+JSON_KINDS: frozenset[type] = frozenset({dict, list, str, int, float, bool, type(None)})
+# What a shortcut returns for a value that must go the long way.
+DECLINED: Any = object()
+# The errors by which a constructor refuses its arguments.
+REFUSALS = (ValueError, TypeError, ArithmeticError)
 
 # A million bad items would otherwise make a million complaints.
 MAX_PROBLEMS = 20
@@ -73,6 +80,24 @@ def invalid(reason: object) -> str:
     """A complaint in another library's words, which may quote the whole of a huge value."""
     text, half = str(reason), _LONGEST_COMPLAINT // 2
     return "is not valid: " + (text if len(text) <= 2 * half else f"{text[:half]}...{text[-half:]}")
+
+
+def refusedBy(error: Exception) -> Mismatch:
+    """The mismatch for one of `REFUSALS`."""
+    # The validators of attrs add the attribute and the value as further arguments.
+    return Mismatch.of(invalid(error.args[0] if error.args else repr(error)))
+
+
+def notInstance(kind: type, value: Any) -> Mismatch:
+    return WrongType.of(f"must be a {kind.__name__}, not a {type(value).__name__}")
+
+
+def unchanged(value: Any) -> Any:
+    return value
+
+
+def decline(value: Any) -> Any:
+    return DECLINED
 
 
 def _inTurns(problems: list[Problem]) -> list[Problem]:
@@ -145,6 +170,26 @@ class Shape:
         """A cheap first look, by which a union picks its member without converting twice."""
         return type(value) in self.kinds
 
+    @property
+    def direct(self) -> Mapping[type, Convert]:
+        """By JSON type, a quick `load` for values that need no coercion and hold no other shape.
+
+        Each gives what `load` would, or raises `KeyError`, `OverflowError` or `Mismatch`.
+        """
+        return {self.exact: unchanged} if self.exact else {}
+
+    def loadDirectly(self, given: JSON) -> Any:
+        """What `load` gives for an object whose members are all `direct`, or else `DECLINED`."""
+        return DECLINED
+
+    def tags(self) -> Iterable[tuple[str, Any]]:
+        """Each field name and value that could mark an object as this shape's in a union."""
+        return ()
+
+    def excludes(self, name: str, tag: Any) -> bool:
+        """Whether it is certain to refuse an object whose member `name` is `tag`."""
+        return False
+
     def suggestions(self) -> list[str]:
         """The values to offer as completions."""
         return []
@@ -156,19 +201,6 @@ class Shape:
     def refuse(self, value: Any) -> Mismatch:
         """The error to raise for a value of the wrong type."""
         return WrongType.of(f"must be {self.expected}, not {quoted(value)}")
-
-    def coerce(self, value: Any, *kinds: type) -> Any:
-        """`value` as one of `kinds`, reading it once as JSON text if a model sent it quoted."""
-        if type(value) in kinds:
-            return value
-        if type(value) is str and coercing.get():
-            try:
-                parsed = parse(value.strip())
-            except ValueError:
-                raise self.refuse(value) from None
-            if type(parsed) in kinds:
-                return parsed
-        raise self.refuse(value)
 
 
 def publish(shape: Shape, output: bool) -> JSON:

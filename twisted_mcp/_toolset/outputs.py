@@ -85,7 +85,7 @@ class StructuredOutput(Output):
     """
 
     def __init__(self, shape: Shape) -> None:
-        self._dump = shape.dump
+        self._shape = shape
         document = Document(output=True)
         schema = shape.schema(document)
         self._wraps = schema.get("type") != "object"
@@ -99,7 +99,7 @@ class StructuredOutput(Output):
         return self._presentStructured(value)
 
     def _structure(self, value: Any) -> tuple[Any, JSON]:
-        bare = self._dump(value)
+        bare = self._shape.dump(value)
         return bare, {"result": bare} if self._wraps else bare
 
 

@@ -1,8 +1,9 @@
 """Dataclasses, attrs classes, TypedDicts and named tuples."""
 
 from collections import namedtuple
-from dataclasses import InitVar, dataclass, field
+from dataclasses import InitVar, dataclass, field, make_dataclass
 from datetime import date
+from functools import wraps
 from typing import ClassVar, Generic, NamedTuple, NotRequired, Required, Self, TypedDict, TypeVar
 
 import attrs
@@ -262,3 +263,44 @@ class RecursionTests(Case):
         leaf = {"name": "c", "children": [{"name": "d"}, {"name": "d"}]}
         a, b = loaded(Tree, {"name": "a", "children": [leaf]}).children[0].children
         self.assertIsNot(a, b)
+
+
+class ConstructorTests(Case):
+    """Fields are passed by position only where that cannot be told from passing them by name."""
+
+    def test_aWrappedConstructorGetsKeywords(self):
+        @dataclass
+        class Point:
+            x: int
+
+        original = Point.__init__
+        Point.__init__ = wraps(original)(lambda self, **keywords: original(self, **keywords))
+        self.assertEqual(loaded(Point, {"x": 1}).x, 1)
+
+    def test_aCustomNewGetsKeywords(self):
+        @attrs.define
+        class Point:
+            x: int
+
+            def __new__(cls, **keywords):
+                return object.__new__(cls)
+
+        self.assertEqual(loaded(Point, {"x": 1}).x, 1)
+
+    def test_fieldsThatAreLeftOutGetFreshDefaults(self):
+        @dataclass
+        class Item:
+            note: str | None
+            tags: list[str] = field(default_factory=list)
+            size: float = 2
+
+        first, second = loaded(list[Item], [{}, {"size": 3}])
+        self.assertEqual([first, second], [Item(None), Item(None, size=3.0)])
+        self.assertIsNot(first.tags, second.tags)
+        self.assertRefuses(Item, {"tag": []}, '"x.tag" is unknown')
+
+    def test_fieldsMayBeNamedLikeAnythingInTheConverters(self):
+        names = ["value", "given", "type", "kind", "name", "name0", "attribute1", "attribute0"]
+        kind = make_dataclass("Awkward", [(name, int) for name in names])
+        sent = {name: index for index, name in enumerate(names)}
+        self.assertTravels(kind, sent, kind(**sent))

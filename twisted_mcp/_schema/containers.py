@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 from .._wire.codec import JSON, encode
@@ -12,10 +13,10 @@ from .shape import MAX_PROBLEMS, Convert, Document, Mismatch, Problem, Shape, Un
 _MAX_COLLISIONS = 64
 
 
-def _each(convert: Convert, items: Iterable[Any]) -> list[Any]:
+def _each(converters: Iterable[Convert], items: Iterable[Any]) -> list[Any]:
     converted: list[Any] = []
     problems: list[Problem] = []
-    for item in items:
+    for convert, item in zip(converters, items, strict=False):
         try:
             converted.append(convert(item))
         except Mismatch as mismatch:
@@ -63,7 +64,7 @@ class Array(Shape):
     def load(self, value: Any) -> Any:
         items = value if type(value) is list else coerce(self, value, list)
         if not self._areExact(items):
-            items = _each(self._item.load, items)
+            items = _each(repeat(self._item.load), items)
         try:
             if self._build in (set, frozenset):
                 _refuseCollisions(items)
@@ -77,7 +78,7 @@ class Array(Shape):
         ):
             raise self.refuse(value)
         items = list(value)
-        return items if self._areExact(items) else _each(self._item.dump, items)
+        return items if self._areExact(items) else _each(repeat(self._item.dump), items)
 
     def suggestions(self) -> list[str]:
         return self._item.suggestions()
@@ -106,25 +107,17 @@ class Tuple(Shape):
 
     def load(self, value: Any) -> tuple[Any, ...]:
         items = self._sized(coerce(self, value, list))
-        return tuple(_each(_loadPair, zip(self._items, items, strict=True)))
+        return tuple(_each([item.load for item in self._items], items))
 
     def dump(self, value: Any) -> list[Any]:
         if not isinstance(value, tuple | list):
             raise self.refuse(value)
-        return _each(_dumpPair, zip(self._items, self._sized(value), strict=True))
+        return _each([item.dump for item in self._items], self._sized(value))
 
     def _sized(self, items: Sequence[Any]) -> Sequence[Any]:
         if len(items) != len(self._items):
             raise Mismatch.of(f"must have {len(self._items)} items, not {len(items)}")
         return items
-
-
-def _loadPair(pair: tuple[Shape, Any]) -> Any:
-    return pair[0].load(pair[1])
-
-
-def _dumpPair(pair: tuple[Shape, Any]) -> Any:
-    return pair[0].dump(pair[1])
 
 
 class Dictionary(Shape):

@@ -49,6 +49,7 @@ class Model(Shape):
             raise Unsupported(f"pydantic has no schema for {name}: {error}") from None
         top = self._definition(self._schema["$ref"]) if "$ref" in self._schema else self._schema
         self._names = top.get("properties", {}).keys()
+        self._keysRead = _keysRead(self._adapter.core_schema)
         # A root model may be of any type.
         kind = _KINDS.get(str(top.get("type")))
         self.kinds = frozenset({kind}) if kind else anything.kinds
@@ -70,6 +71,9 @@ class Model(Shape):
         # 1e999 is read as infinity, which would be encoded as null. In a recursive union a model
         # is offered every level of a value, so the parts that have been checked are remembered.
         _refuseNaN(value, isRemembering())
+        if self._keysRead and type(value) is dict and not value.keys() <= self._keysRead:
+            # Or in a recursive union it would parse, at each level, all the levels below.
+            value = {key: value[key] if key in self._keysRead else None for key in value}
         try:
             # As JSON, since a strict model takes a date from a string only there.
             strict = None if coercing.get() else True
@@ -135,6 +139,24 @@ class Model(Shape):
 
     def _definition(self, reference: str) -> Any:
         return self._schema["$defs"][reference.removeprefix("#/$defs/")]
+
+
+def _keysRead(core: Any) -> set[str] | None:
+    """The only keys whose values a model looks at, or `None` if it might look at any."""
+    definitions = {each["ref"]: each for each in core.get("definitions", ())}
+    while core["type"] in ("definitions", "definition-ref", "function-after"):
+        core = core["schema"] if "schema" in core else definitions[core["schema_ref"]]
+    if core["type"] != "model" or core.get("custom_init") or core.get("root_model"):
+        return None
+    # Anything else here is a validator that is given the whole object.
+    if core["schema"]["type"] != "model-fields":
+        return None
+    fields = core["schema"]["fields"]
+    aliases = [field.get("validation_alias", name) for name, field in fields.items()]
+    keepsExtras = core.get("config", {}).get("extra_fields_behavior") == "allow"
+    if keepsExtras or not all(isinstance(alias, str) for alias in aliases):
+        return None
+    return {*fields, *aliases}
 
 
 def _plain(member: JSON) -> JSON:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import socket
 from io import StringIO
 from types import SimpleNamespace
 
@@ -12,12 +13,15 @@ from twisted.internet.endpoints import TCP4ServerEndpoint
 from twisted.internet.error import ConnectionDone
 from twisted.internet.protocol import Factory, Protocol
 from twisted.internet.task import Clock
+from twisted.internet.tcp import Server
+from twisted.internet.testing import MemoryReactor
 from twisted.logger import LogBeginner, LogPublisher, capturedLogs
 from twisted.python.failure import Failure
 from twisted.scripts._twistd_unix import UnixApplicationRunner
 from twisted.scripts.twistd import ServerOptions
 from twisted.web.client import Agent, HTTPConnectionPool, ResponseFailed
-from twisted.web.server import Request
+from twisted.web.resource import EncodingResourceWrapper, Resource
+from twisted.web.server import GzipEncoderFactory, Request, Site
 from twisted.web.test.requesthelper import DummyChannel
 
 from twisted_mcp._async import internals
@@ -47,6 +51,40 @@ def test_peerHasLeft():
     assert not internals.peerHasLeft(request)
     request.connectionLost(Failure(ConnectionDone()))
     assert internals.peerHasLeft(request)
+
+
+def test_sendUnencoded():
+    request = Request(channel := DummyChannel())
+    request.requestHeaders.setRawHeaders(b"Accept-Encoding", [b"gzip"])
+    request.render = lambda resource: None
+    channel.site = Site(root := Resource())
+    root.putChild(b"", EncodingResourceWrapper(Resource(), [GzipEncoderFactory()]))
+    request.gotLength(0)
+    request.requestReceived(b"GET", b"/", b"HTTP/1.1")
+    assert request.responseHeaders.hasHeader(b"Content-Encoding")
+    internals.sendUnencoded(request)
+    request.write(b"plain")
+    written = channel.transport.written.getvalue()
+    assert b"plain" in written and b"gzip" not in written
+
+
+def test_writeAtOnce():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        transport = Server(ours, Protocol(), ("127.0.0.1", 1), None, 0, MemoryReactor())
+        internals.writeAtOnce(transport, b"now")
+        assert theirs.recv(100, socket.MSG_DONTWAIT) == b"now"
+        # Nothing overtakes what is waiting, before the transport's own write or after it.
+        internals.writeAtOnce(transport, b"a" * 2**20)
+        received = b""
+        for letter in (b"b", b"c"):
+            received += theirs.recv(2**20)
+            internals.writeAtOnce(transport, letter)
+            transport.doWrite()
+        while len(received) < 2**20 + 2:
+            transport.doWrite()
+            received += theirs.recv(2**20)
+        assert received == b"a" * 2**20 + b"bc"
 
 
 def test_failureSoFar():

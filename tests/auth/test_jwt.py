@@ -6,6 +6,7 @@ import time
 from base64 import urlsafe_b64encode
 
 import pytest
+from joserfc import jwt
 from pytest_twisted import ensureDeferred
 from twisted.internet.defer import CancelledError, Deferred, gatherResults
 from twisted.internet.interfaces import IReactorPluggableNameResolver
@@ -14,6 +15,7 @@ from twisted.logger import capturedLogs, formatEvent
 from zope.interface import implementer
 
 from twisted_mcp import ProtocolError
+from twisted_mcp._auth.remembered import RememberedTokens
 from twisted_mcp.auth import JWT
 
 from .issuer import AUDIENCE, ISSUER, Issuer, newKey
@@ -211,3 +213,30 @@ def test_an_unsafe_setting_is_refused(wrong):
     settings = {"issuer": ISSUER, "audience": AUDIENCE, "jwks": ISSUER + "/jwks"}
     with pytest.raises(ValueError, match=r"algorithms|https|audience"):
         JWT(**settings | wrong, reactor=Clock())
+
+
+@ensureDeferred
+async def test_a_token_is_checked_once_until_it_expires(issuer, verify, clock, monkeypatch):
+    checked, decode = [], jwt.decode
+    monkeypatch.setattr(jwt, "decode", lambda *a, **k: checked.append(1) or decode(*a, **k))
+    token = issuer.token(exp=clock.seconds() + 100)
+    assert [(await verify(token)).name for _ in range(3)] == ["ann"] * 3
+    assert len(checked) == 1
+    clock.advance(130)
+    assert await verify(token) is None
+
+
+@ensureDeferred
+async def test_a_token_of_64_kibibytes_is_taken(issuer, verify):
+    token = issuer.token(groups="g" * 49_000)
+    assert len(token) > 2**16
+    assert (await verify(token)).name == "ann"
+
+
+def test_what_is_remembered_is_bounded_by_bytes_and_the_unused_goes_first():
+    remembered = RememberedTokens()
+    for number in range(1000):
+        remembered.add(b"%d" % number, number, 2**16)
+        assert remembered.get(b"0") == 0
+    kept = [number for number in range(1000) if remembered.get(b"%d" % number) is not None]
+    assert kept == [0, *range(873, 1000)]

@@ -1,7 +1,8 @@
-"""A hand-driven HTTP client on a real Site and channel, in memory and on a `Clock`."""
+"""A hand-driven HTTP client on a real listener or Site, in memory and on a `Clock`."""
 
 import gc
 import json
+import sys
 from itertools import count
 from typing import Annotated
 
@@ -13,6 +14,8 @@ from twisted.internet.testing import StringTransport
 from twisted.logger import formatEvent, globalLogPublisher
 from twisted.python.failure import Failure
 from twisted.trial.unittest import SynchronousTestCase
+from twisted.web.resource import Resource
+from twisted.web.server import Site
 
 from twisted_mcp import Call, Header, Server, Toolset
 from twisted_mcp.web import HTTPService, MCPResource
@@ -309,6 +312,9 @@ class Desk:
 class HTTPCase(SynchronousTestCase):
     """After each test, what it served is stopped and must have left nothing behind."""
 
+    # Whether `serve` puts the resource in a Site, and not on our own listener.
+    inSite = False
+
     def setUp(self):
         self.clock = Clock()
         self.logged = []
@@ -324,13 +330,13 @@ class HTTPCase(SynchronousTestCase):
         return self.server
 
     def serve(self, *toolsets, authenticate=None, hosts=(), origins=(), **settings):
-        """Start an `HTTPService`, and give a client of it."""
+        """Start a service, and give a client of it."""
         server, port = self.makeServer(*toolsets, **settings), Port()
-        resource = MCPResource(server, authenticate=authenticate, hosts=hosts, origins=origins)
-        self.service = HTTPService(resource, port)
+        self.resource = MCPResource(server, authenticate=authenticate, hosts=hosts, origins=origins)
+        self.service = server if self.inSite else HTTPService(self.resource, port)
         self.service.startService()
         self.addCleanup(self._stop, self.service)
-        self.site = port.factory
+        self.site = self._siteOf(self.resource) if self.inSite else port.factory
         return self.client()
 
     def client(self, **options):
@@ -349,6 +355,11 @@ class HTTPCase(SynchronousTestCase):
         self.assertEqual(response.status, status, response.raw)
         self.assertIn(words, response.error["message"])
 
+    def _siteOf(self, resource):
+        root = Resource()
+        root.putChild(b"mcp", resource)
+        return Site(root, timeout=None, reactor=self.clock)
+
     def _stop(self, service):
         stopped = service.stopService()
         self.wait(40)
@@ -364,3 +375,10 @@ class HTTPCase(SynchronousTestCase):
         # The youngest generations are enough to have a forgotten failure logged.
         gc.collect(1)
         self.assertEqual(self.clock.getDelayedCalls(), [])
+
+
+def onBothFronts(case):
+    """Have a class's tests run a second time, with the resource in a Site."""
+    twin = type(f"{case.__name__}InSite", (case,), {"inSite": True, "__module__": case.__module__})
+    setattr(sys.modules[case.__module__], twin.__name__, twin)
+    return case

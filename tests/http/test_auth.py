@@ -2,7 +2,7 @@
 
 import json
 
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, succeed
 from twisted.web.resource import Resource
 from twisted.web.server import Site
 
@@ -10,7 +10,7 @@ from twisted_mcp import Caller, ProtocolError, Toolset
 from twisted_mcp.auth import Bearer
 from twisted_mcp.web import MCPResource
 
-from .memory import BUSY, HTTPCase
+from .memory import BUSY, HTTPCase, onBothFronts
 
 WELL_KNOWN = "/.well-known/oauth-protected-resource"
 CALLERS = {
@@ -60,10 +60,16 @@ class AuthCase(HTTPCase):
         return self.serve(self.tools, authenticate=authenticate, **settings)
 
 
+@onBothFronts
 class Challenges(AuthCase):
+    def metadataOf(self, path):
+        """In a Site, the only paths that are ours are below the endpoint."""
+        return path + WELL_KNOWN if self.inSite else WELL_KNOWN + path
+
     def test_no_token_is_pointed_to_the_metadata(self):
         client = self.protect()
-        expected = f'Bearer scope="use", resource_metadata="http://localhost:8080{WELL_KNOWN}/mcp"'
+        metadata = "http://localhost:8080" + self.metadataOf("/mcp")
+        expected = f'Bearer scope="use", resource_metadata="{metadata}"'
         for header in (None, "", "Bearer", "Basic secret-ann"):
             for verb in ("POST", "GET", "DELETE"):
                 response = client.send(verb, headers={"Authorization": header})
@@ -91,7 +97,7 @@ class Challenges(AuthCase):
 
     def test_the_metadata_is_open_at_both_of_its_paths(self):
         client = self.protect(bearer={"issuers": "https://login.example.com"})
-        for path in (WELL_KNOWN, WELL_KNOWN + "/mcp"):
+        for path in (self.metadataOf("/mcp"), "/mcp" * self.inSite + WELL_KNOWN):
             self.assertEqual(
                 json.loads(client.send("GET", path=path).body),
                 {
@@ -103,23 +109,48 @@ class Challenges(AuthCase):
             )
 
     def test_the_path_of_the_metadata_is_no_way_to_the_endpoint(self):
-        self.assertEqual(self.protect().add(token("ann"), path=WELL_KNOWN).status, 405)
-        self.assertEqual(self.serve().add(path=WELL_KNOWN).status, 404)
+        path = self.metadataOf("/mcp")
+        self.assertEqual(self.protect().add(token("ann"), path=path).status, 405)
+        self.assertEqual(self.serve().add(path=path).status, 404)
 
     def test_a_public_url_is_announced_and_its_host_is_answered(self):
         client = self.protect(bearer={"resource": "https://example.com/v1/mcp"})
         challenge = client.add({"Host": "example.com"}).headers["www-authenticate"]
-        self.assertIn(f'"https://example.com{WELL_KNOWN}/v1/mcp"', challenge)
+        self.assertIn(f'"https://example.com{self.metadataOf("/v1/mcp")}"', challenge)
 
-    def test_a_proxy_can_say_that_it_took_the_request_over_tls(self):
-        challenge = self.protect().add({"X-Forwarded-Proto": "https"}).headers["www-authenticate"]
-        self.assertIn('"https://localhost:8080/', challenge)
+    def test_the_address_is_read_as_proxies_forward_it(self):
+        client = self.protect(hosts="shop.example")
+        for headers, origin in (
+            ({"X-Forwarded-Proto": "HTTPS, http"}, "https://localhost:8080"),
+            ({"X-Forwarded-Proto": "http,https"}, "http://localhost:8080"),
+            ({"X-Forwarded-Ssl": "on"}, "https://localhost:8080"),
+            ({"X-Forwarded-Host": "shop.example, inner"}, "http://shop.example"),
+            ({"X-Forwarded-Host": "other.example"}, "http://localhost:8080"),
+            ({"Host": "shop.example", "X-Forwarded-Port": "81"}, "http://shop.example:81"),
+            ({"Host": "shop.example", "X-Forwarded-Port": "80"}, "http://shop.example"),
+            ({"X-Forwarded-Port": "81"}, "http://localhost:8080"),
+            (
+                {"Forwarded": 'for="[::1]:5";Host="shop.example:8443"; proto=https, proto=http'},
+                "https://shop.example:8443",
+            ),
+            ({"Forwarded": 'for=a,proto=https;"'}, "http://localhost:8080"),
+        ):
+            metadata = client.send("GET", headers=headers, path=self.metadataOf("/mcp"))
+            self.assertEqual(json.loads(metadata.body)["resource"], origin + "/mcp", headers)
+
+    def test_behind_a_prefix_the_metadata_is_where_the_proxy_will_bring_it(self):
+        client, prefix = self.protect(), {"X-Forwarded-Prefix": "/shop/"}
+        self.assertIn(f'8080/shop/mcp{WELL_KNOWN}"', client.add(prefix).headers["www-authenticate"])
+        metadata = client.send("GET", headers=prefix, path="/mcp" + WELL_KNOWN)
+        self.assertEqual(json.loads(metadata.body)["resource"], "http://localhost:8080/shop/mcp")
+        challenge = client.add({"X-Forwarded-Prefix": "@other.example"}).headers["www-authenticate"]
+        self.assertNotIn("other", challenge)
 
     def test_in_another_site_the_metadata_is_below_the_endpoint(self):
         self.protect()
         root = Resource()
         # The resource that also has a Site of its own.
-        root.putChild(b"agents", self.site.resource)
+        root.putChild(b"agents", self.resource)
         self.site = Site(root, timeout=None, reactor=self.clock)
         client = self.client(path="/agents")
         self.assertIn(f'8080/agents{WELL_KNOWN}"', client.add().headers["www-authenticate"])
@@ -132,6 +163,7 @@ class Challenges(AuthCase):
         self.assertRaises(ValueError, Bearer, Verifier(), resource="example.com/mcp")
 
 
+@onBothFronts
 class Verifying(AuthCase):
     def test_a_verifier_may_answer_later(self):
         verdict = Deferred()
@@ -174,6 +206,59 @@ class Verifying(AuthCase):
         self.assertEqual(client.call("whoami", headers={"X-Key": "secret-bob"}).text, "bob")
         self.assertRefused(client.add(), 401, "authentication")
 
+    def test_a_function_gets_a_request_that_works(self):
+        seen, finished = {}, []
+
+        def authenticate(request):
+            seen.update(
+                line=(request.method, request.path, request.uri, request.args, request.clientproto),
+                body=request.content.read(),
+                cookie=request.getCookie(b"b"),
+                peer=(request.getClientAddress().host, request.isSecure()),
+                host=request.getRequestHostname(),
+            )
+            request.setHeader("X-Seen", "yes")
+            request.addCookie("c", "3")
+            request.notifyFinish().addBoth(finished.append)
+            return Caller("ann")
+
+        client = self.serve(authenticate=authenticate)
+        data = client.formatRequest("tools/list", {}, {"Cookie": "a=1; b=2"}, "/mcp?k=v", 50_000)
+        response = client.connect().write(data[:1000]).write(data[1000:])
+        self.assertEqual(
+            seen,
+            {
+                "line": (b"POST", b"/mcp", b"/mcp?k=v", {b"k": [b"v"]}, b"HTTP/1.1"),
+                "body": data[-50_000:],
+                "cookie": b"2",
+                "peer": ("127.0.0.1", False),
+                "host": b"localhost",
+            },
+        )
+        self.assertTrue(response.result["tools"])
+        headers = response.headers
+        self.assertEqual(
+            (headers["x-seen"], headers["set-cookie"], finished), ("yes", "c=3", [None])
+        )
+
+    def test_a_function_hears_that_the_peer_has_left(self):
+        lost = []
+
+        def authenticate(request):
+            request.notifyFinish().addErrback(lost.append)
+            return Caller("ann")
+
+        self.serve(authenticate=authenticate).call("wait").disconnect()
+        self.assertEqual((len(lost), self.desk.cancelled), (1, 1))
+
+    def test_a_verifier_that_hangs_after_its_first_step_is_given_up_too(self):
+        def verify(token):
+            return succeed(None).addCallback(lambda _: Deferred())
+
+        response = self.protect(verify, requestTimeout=5).add(token("ann"))
+        self.wait(5)
+        self.assertRefused(response, 503, "authentication took over 5 s")
+
     def test_anything_but_a_caller_lets_nobody_in(self):
         self.assertEqual(self.serve(authenticate=lambda request: True).add().status, 500)
         self.assertIn("must give a Caller or None", self.logText())
@@ -189,6 +274,7 @@ class Verifying(AuthCase):
         self.assertRefused(clients[0].add(), 401, "expired")
 
 
+@onBothFronts
 class Scopes(AuthCase):
     USES = (
         ("tools/call", {"name": "purge"}),
@@ -244,6 +330,7 @@ class Scopes(AuthCase):
             self.assertEqual((response.status, "x" in response.headers), (403, False))
 
 
+@onBothFronts
 class Ownership(AuthCase):
     def test_a_session_is_unknown_to_another_caller(self):
         self.protect()

@@ -1,6 +1,8 @@
 """The resource in somebody else's Site."""
 
 import gc
+import gzip
+import json
 import weakref
 from base64 import b64encode
 
@@ -9,15 +11,15 @@ from twisted.cred.checkers import InMemoryUsernamePasswordDatabaseDontUse
 from twisted.cred.portal import IRealm, Portal
 from twisted.internet.defer import Deferred
 from twisted.web.guard import BasicCredentialFactory, HTTPAuthSessionWrapper
-from twisted.web.resource import IResource, Resource
-from twisted.web.server import Site
+from twisted.web.resource import EncodingResourceWrapper, IResource, Resource
+from twisted.web.server import GzipEncoderFactory, Site
 from zope.interface import implementer
 
 from twisted_mcp import Caller, Toolset
 from twisted_mcp.web import LimitedRequest, MCPResource
 
+from .listener.test_limits import chunk, inChunks
 from .memory import HTTPCase
-from .test_limits import chunk, inChunks
 
 
 class Embedded(HTTPCase):
@@ -85,6 +87,19 @@ class AnySite(Embedded):
             self.assertRefused(response, 413, "1000 bytes (maxBodyBytes)")
             self.assertTrue(response.write(rest).closed)
             self.assertEqual(response.raw.count(b"HTTP/1.1"), 1)
+
+    def test_under_gzip_events_flow_at_once_and_whole_answers_are_compressed(self):
+        wrapper = EncodingResourceWrapper(MCPResource(self.makeServer()), [GzipEncoderFactory()])
+        self.hostAtMCP(wrapper)
+        for client in self.eras():
+            client.headers["Accept-Encoding"] = "gzip"
+            self.assertEqual(json.loads(gzip.decompress(client.add().body))["jsonrpc"], "2.0")
+            response = client.call("wait")
+            self.desk.calls[-1].progress(1)
+            self.assertEqual(response.notices, ["notifications/progress"])
+            self.desk.waiting[-1].callback("done")
+            self.assertEqual((response.text, response.ended), ("done", True))
+            self.assertNotIn("content-encoding", response.headers)
 
 
 class InKlein(Embedded):

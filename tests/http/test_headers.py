@@ -2,13 +2,14 @@
 
 from base64 import b64encode
 
-from .memory import NOVEMBER, HTTPCase
+from .memory import NOVEMBER, HTTPCase, onBothFronts
 
 
 def wrapped(text):
     return f"=?base64?{b64encode(text.encode()).decode()}?="
 
 
+@onBothFronts
 class Mirrors(HTTPCase):
     def assertMismatch(self, response, header):
         self.assertRefused(response, 400, header)

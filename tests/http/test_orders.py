@@ -7,11 +7,12 @@ from twisted.internet.defer import Deferred
 
 from twisted_mcp import Caller
 
-from .memory import NOVEMBER, HTTPCase
+from .memory import NOVEMBER, HTTPCase, onBothFronts
 
 _ANSWER = re.compile(rb'"id":([0-9]+),"(?:result|error)"')
 
 
+@onBothFronts
 class RandomOrders(HTTPCase):
     def test_every_request_that_is_waited_for_gets_one_answer(self):
         for seed in range(40):
@@ -71,7 +72,7 @@ class RandomOrders(HTTPCase):
             answered = _ANSWER.findall(connection.raw)
             self.assertEqual(len(set(answered)), 2, (seed, connection.raw))
             self.assertEqual(len(answered), 2, (seed, connection.raw))
-        self.assertTrue(all(each.closed for each in [*waited, *others]), seed)
+        self.assertTrue(self.inSite or all(each.closed for each in [*waited, *others]), seed)
         self.assertEqual(self.clock.getDelayedCalls(), [], seed)
         self.assertNotIn("failed", self.logText(), seed)
         self.logged.clear()

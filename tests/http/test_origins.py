@@ -5,11 +5,12 @@ from twisted.internet.testing import MemoryReactorClock
 from twisted_mcp import Server
 from twisted_mcp.web import HTTPService, MCPResource
 
-from .memory import HTTPCase, Port
+from .memory import HTTPCase, Port, onBothFronts
 
 APP = "https://app.example.com"
 
 
+@onBothFronts
 class Origins(HTTPCase):
     def test_local_names_addresses_and_listed_names_are_answered(self):
         client = self.serve(hosts="MCP.example.com")

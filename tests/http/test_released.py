@@ -2,7 +2,7 @@
 
 from twisted_mcp import Call, Caller, Toolset
 
-from .memory import NOVEMBER, HTTPCase
+from .memory import NOVEMBER, HTTPCase, onBothFronts
 
 # Both were signed at time 0, with the secret "released", for the caller "ada".
 SESSION_ID = (
@@ -25,6 +25,7 @@ async def trip(city: str, call: Call) -> str:
     return f"{city}, {when}, {await call.ask('Seats?', int)}"
 
 
+@onBothFronts
 class Released(HTTPCase):
     def begin(self):
         return self.serve(travel, secrets=["released"], authenticate=lambda request: Caller("ada"))

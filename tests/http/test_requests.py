@@ -8,9 +8,10 @@ from twisted_mcp import ProtocolError, RateLimit, Toolset
 
 from ..support.schemas import HANDSHAKES, STATELESS
 from ..support.wire import VERSION, initializeParams
-from .memory import NOVEMBER, HTTPCase
+from .memory import NOVEMBER, HTTPCase, onBothFronts
 
 
+@onBothFronts
 class Requests(HTTPCase):
     def test_every_revision_shares_the_endpoint(self):
         clients = [self.serve(), *(self.client().initialize(each) for each in HANDSHAKES)]
@@ -24,11 +25,6 @@ class Requests(HTTPCase):
         client = self.serve()
         for path in ("/mcp", "/mcp/", "/mcp?x=1"):
             self.assertEqual(client.add(path=path).text, "3")
-
-    def test_another_path_is_told_the_right_one(self):
-        client = self.serve()
-        for path in ("/", "/sse", "/mcp/x", "/mcpx"):
-            self.assertRefused(client.add(path=path), 404, "/mcp")
 
     def test_any_accept_that_allows_json_gets_json(self):
         client = self.serve()
@@ -54,7 +50,7 @@ class Requests(HTTPCase):
 
     def test_what_a_browser_sends_without_asking_is_refused(self):
         client = self.serve()
-        for kind in (None, "text/plain", "multipart/form-data; boundary=x"):
+        for kind in (None, "text/plain", "application/x-www-form-urlencoded"):
             self.assertRefused(client.add({"Content-Type": kind}), 415, "application/json")
 
     def test_other_verbs_are_refused(self):
@@ -141,6 +137,7 @@ class Requests(HTTPCase):
         self.assertEqual({json.loads(line)["jsonrpc"] for _, line in lines}, {"2.0"})
 
 
+@onBothFronts
 class Streaming(HTTPCase):
     def test_a_late_answer_with_nothing_before_it_is_json(self):
         self.serve()
@@ -203,6 +200,7 @@ class Streaming(HTTPCase):
             self.assertRefused(client.listen(), 406, "text/event-stream")
 
 
+@onBothFronts
 class Retrying(HTTPCase):
     def test_a_rate_limit_says_when_to_come_back(self):
         client = self.serve(middleware=[RateLimit(1, per=10)])

@@ -7,7 +7,7 @@ from twisted_mcp._http import resumable as streams
 
 from ..support.leftovers import heldBy
 from ..support.wire import initializeParams
-from .memory import NOVEMBER, HTTPCase
+from .memory import NOVEMBER, HTTPCase, onBothFronts
 
 CHANGED = "notifications/tools/list_changed"
 UPDATED = "notifications/resources/updated"
@@ -18,6 +18,7 @@ def accepting(question):
     return {"jsonrpc": "2.0", "id": question["id"], "result": {"action": "accept", "content": {}}}
 
 
+@onBothFronts
 class SessionIds(HTTPCase):
     def restart(self, client, **settings):
         self.service.stopService()
@@ -87,6 +88,7 @@ class SessionIds(HTTPCase):
         self.assertEqual(kept.text, "done")
 
 
+@onBothFronts
 class Questions(HTTPCase):
     def test_a_question_comes_on_the_stream_of_its_call(self):
         client = self.serve().initialize(NOVEMBER, ELICITATION)
@@ -123,6 +125,7 @@ class Questions(HTTPCase):
         self.assertEqual(heldBy(self.server)["requests"], 0)
 
 
+@onBothFronts
 class Streams(HTTPCase):
     def test_a_get_stream_carries_list_changes_and_subscribed_resources(self):
         stream = self.serve().initialize().listen("note://a")
@@ -217,6 +220,7 @@ class Streams(HTTPCase):
         self.assertEqual((len(response.events), response.text), (1, "done"))
 
 
+@onBothFronts
 class Batches(HTTPCase):
     PING = {"jsonrpc": "2.0", "id": "a", "method": "ping"}
     WAIT = {"jsonrpc": "2.0", "id": "b", "method": "tools/call", "params": {"name": "wait"}}

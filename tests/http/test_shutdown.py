@@ -4,9 +4,10 @@ from twisted.internet.defer import Deferred
 
 from twisted_mcp import Toolset
 
-from .memory import HTTPCase
+from .memory import HTTPCase, onBothFronts
 
 
+@onBothFronts
 class Shutdown(HTTPCase):
     def test_calls_drain_and_streams_end_gracefully(self):
         self.serve()
@@ -21,7 +22,9 @@ class Shutdown(HTTPCase):
         self.successResultOf(stopped)
         self.assertEqual([each.text for each in calls], ["done", "done"])
         self.assertEqual(streams[0].result["resultType"], "complete")
-        self.assertTrue(all(each.ended and each.closed for each in calls + streams))
+        self.assertTrue(all(each.ended for each in calls + streams))
+        # A Site's connections are its owner's to close.
+        self.assertEqual({each.closed for each in calls + streams}, {not self.inSite})
 
     def test_a_call_that_outlasts_the_deadline_is_answered_and_cancelled(self):
         self.serve(drainTimeout=5)

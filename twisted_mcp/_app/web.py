@@ -1,5 +1,6 @@
 """The two ways to serve over HTTP: as a resource in a Site, and on a port of its own."""
 
+import re
 from collections.abc import Iterable
 from copy import copy
 from typing import Any, Self
@@ -10,14 +11,15 @@ from twisted.web.resource import Resource
 from twisted.web.server import NOT_DONE_YET
 
 from .._http.admission import Admission
-from .._http.authentication import Authenticate, Authenticator, listed
+from .._http.authentication import Authenticate, Authenticator, listed, publicURLOf
 from .._http.endpoint import Endpoint
+from .._http.listener.factory import ListenerFactory
 from .._http.origins import Origins
 from .._http.replication import SessionReplication, changeSharer
+from .._http.request import HTTPRequest
 from .._http.sessionendpoint import SessionEndpoint
 from .._http.sessionids import SessionIds
 from .._http.sessions import Sessions
-from .._http.site import GuardedSite
 from .._http.traffic import Traffic
 from .._http.webrequest import WebRequest
 from .._server.parts import GRACE_SECONDS
@@ -64,8 +66,10 @@ class MCPResource(Resource):
         self._server = server
         self._assembler = assemblerOf(server)
         self._assembler.include(_assembleHTTP)
-        self._authenticator = Authenticator(authenticate)
-        self._origins = Origins([*listed(hosts), *self._authenticator.hosts], listed(origins))
+        self._url = publicURLOf(authenticate)
+        ownHost = [self._url.netloc] if self._url else []
+        self._origins = Origins([*listed(hosts), *ownHost], listed(origins))
+        self._authenticator = Authenticator(authenticate, self._origins.knowsHost)
         self._caller: Caller | None = None
 
     def forCaller(self, caller: Caller) -> Self:
@@ -77,17 +81,19 @@ class MCPResource(Resource):
         return view
 
     def render(self, request: Any) -> int:
-        self._serve(request, below=any(request.postpath or ()), ownsSite=False)
+        self._admit(WebRequest(request, self._authenticator, self._server.trace))
         return NOT_DONE_YET
 
-    def _serve(self, request: Any, *, below: bool, ownsSite: bool) -> None:
-        ours = WebRequest(request, below, ownsSite, self._authenticator, self._server.trace)
+    def _admit(self, request: HTTPRequest) -> None:
         admission = self._assembler.part(_assembleHTTP)
-        admission.enter(ours, self._origins, self._authenticator, self._caller)
+        admission.enter(request, self._origins, self._authenticator, self._caller)
 
 
 class HTTPService(Listener):
-    """Serves `resource` at `/mcp`, with limits on bodies, connections and slow peers.
+    """Serves `resource` on a port of its own, with limits on bodies, connections and slow peers.
+
+    It is at `/mcp`, and also at `path`, which by default is that of its `Bearer`'s `resource`.
+    `GET /health` says whether the server is serving.
 
     A description binds TCP to loopback, and gives a UNIX socket to its owner, unless it says
     otherwise. Beyond loopback it needs authentication, or `allowUnauthenticated`.
@@ -99,10 +105,22 @@ class HTTPService(Listener):
         endpoint: str | IStreamServerEndpoint,
         *,
         allowUnauthenticated: bool = False,
+        path: str | None = None,
     ) -> None:
+        if path is None:
+            path = resource._url.path if resource._url else "/mcp"
+        elif not re.fullmatch(r"/[^?#]*", path):
+            raise ValueError(f"the path {path!r} must be like /shop/mcp")
         exposable = allowUnauthenticated or not resource._authenticator.isOpen
-        site = GuardedSite(resource, resource._server, resource._assembler.reactor)
-        super().__init__(resource._server, endpoint, site, exposable)
+        factory = ListenerFactory(
+            resource._admit,
+            lambda: resource._assembler.part(_assembleHTTP).isServing(),
+            ["/mcp", path],
+            resource._authenticator,
+            resource._assembler.reactor,
+            resource._server,
+        )
+        super().__init__(resource._server, endpoint, factory, exposable)
 
     def _drain(self, timeout: float) -> Deferred[Any]:
         drained = assemblerOf(self._server).part(_assembleHTTP).drain(timeout)

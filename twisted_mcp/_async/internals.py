@@ -32,6 +32,30 @@ def peerHasLeft(request: Any) -> bool:
     return bool(request._disconnected)
 
 
+def sendUnencoded(request: Any) -> None:
+    """Have a twisted.web request that is under an `EncodingResourceWrapper` write plain bytes.
+
+    Its encoder cannot be flushed, so it would hold back each event until the stream had ended.
+    """
+    if request._encoder is not None:
+        request._encoder = None
+        request.responseHeaders.removeHeader(b"Content-Encoding")
+
+
+def writeAtOnce(transport: Any, data: bytes) -> None:
+    """Write to a plain socket now if nothing is waiting, and buffer only what it does not take.
+
+    `write` always waits for the reactor's next turn, which costs two more system calls.
+    """
+    if transport.connected and not (transport.dataBuffer or transport._tempDataBuffer):
+        sent = transport.writeSomeData(data)
+        # An error is left for the transport to meet again, and to report.
+        if type(sent) is int:
+            data = data[sent:]
+    if data:
+        transport.write(data)
+
+
 def silencePool(pool: Any) -> None:
     """Keep an `HTTPConnectionPool` from logging two lines for every connection."""
     pool._factory = type(pool._factory.__name__, (pool._factory,), {"noisy": False})

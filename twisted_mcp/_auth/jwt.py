@@ -1,6 +1,5 @@
 """JSON Web Tokens."""
 
-from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha256
@@ -14,12 +13,12 @@ from .._toolset.caller import Caller
 from .._wire.codec import JSON
 from ..interfaces import ITokenVerifier
 from .keys import Keys
+from .remembered import RememberedTokens
 
 _log = Logger("twisted_mcp")
 
 ALGORITHMS = ("RS256", "ES256")
 LEEWAY_SECONDS = 30
-_REMEMBERED = 1024
 _ASYMMETRIC = (
     *(family + size for family in ("RS", "PS", "ES") for size in ("256", "384", "512")),
     *("ES256K", "EdDSA", "Ed25519", "Ed448"),
@@ -57,25 +56,30 @@ class JWT:
         self._reactor = reactor
         self._keys = Keys(jwks, reactor)
         # A signature costs more than the request that it comes with, and a token comes many times.
-        self._verified: OrderedDict[bytes, tuple[Any, JSON]] = OrderedDict()
+        self._verified: RememberedTokens[tuple[Any, Caller]] = RememberedTokens()
 
     async def verify(self, token: str) -> Caller | None:
+        digest = sha256(token.encode()).digest()
+        if (known := self._verified.get(digest)) is not None:
+            key, caller = known
+            # A key that has been withdrawn takes its tokens with it.
+            if await self._keys.stillHas(key) and self._reactor.seconds() < (caller.expires or 0):
+                return caller
+            self._verified.forget(digest)
         try:
-            return self._callerOf(await self._claimsOf(token))
+            key, claims = await self._checkSignature(token)
+            caller = self._callerOf(claims)
         except Rejected as rejected:
             # Never the exception of a library, which may quote the token.
             _log.debug("A token was refused: {reason}", reason=str(rejected))
             return None
+        self._verified.add(digest, (key, caller), len(token))
+        return caller
 
-    async def _claimsOf(self, token: str) -> JSON:
+    async def _checkSignature(self, token: str) -> tuple[Any, JSON]:
+        """The key that signed it, and its claims."""
         from joserfc import jws, jwt
 
-        digest = sha256(token.encode()).digest()
-        if digest in self._verified:
-            key, claims = self._verified[digest]
-            # A key that has been withdrawn takes its tokens with it.
-            if any(each is key for each in await self._keys.matching(key.kid)):
-                return claims
         # Issuers add headers of their own, up to a chain of certificates.
         registry = jws.JWSRegistry(algorithms=self._algorithms, strict_check_header=False)
         registry.max_header_length = len(token)
@@ -89,11 +93,7 @@ class JWT:
         for doubted in (False, True):
             for key in await self._keys.matching(keyId, doubted=doubted):
                 with suppress(Exception):
-                    claims = dict(jwt.decode(token, key, registry=registry).claims)
-                    self._verified[digest] = key, claims
-                    if len(self._verified) > _REMEMBERED:
-                        self._verified.popitem(last=False)
-                    return claims
+                    return key, dict(jwt.decode(token, key, registry=registry).claims)
         raise Rejected("none of the issuer's keys signed it")
 
     def _callerOf(self, claims: JSON) -> Caller:

@@ -58,6 +58,11 @@ class Keys:
             raise busy("the keys of the tokens' issuer cannot be fetched")
         return self._known(keyId)
 
+    async def stillHas(self, key: Any) -> bool:
+        """For a key that `matching` gave. Each fetch makes new ones, so it is false after that."""
+        isFresh = self._reactor.seconds() - self._fetched < FRESH_SECONDS
+        return id(key) in map(id, self._keys if isFresh else await self.matching(key.kid))
+
     def _known(self, keyId: object) -> list[Any]:
         return [key for key in self._keys if keyId is None or key.kid == keyId]
 

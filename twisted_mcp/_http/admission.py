@@ -1,4 +1,4 @@
-"""What a request passes before it is read: its Host and Origin, and authentication."""
+"""What a request passes before its body is read: its Host and Origin, and authentication."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from .._wire.errors import INTERNAL_ERROR, ProtocolError, busy, shuttingDown
 from .authentication import METADATA_PATH, Authenticator
 from .endpoint import Endpoint
 from .origins import Origins, preflightHeaders
-from .request import HTTPError, HTTPRequest, leadingId, unavailable
+from .request import HTTPError, HTTPRequest, unavailable
 from .settings import HTTPSettings
 from .traffic import Traffic
 
@@ -52,7 +52,7 @@ class Admission:
             elif request.below:
                 hint = "it is at /mcp" if request.ownsSite else "nothing is below it"
                 raise HTTPError(404, f"this is not the path of the endpoint; {hint}")
-            elif caller is None and authenticator.isOpen and self._lifecycle.ready:
+            elif caller is None and authenticator.isOpen and self._needsNoWait(request):
                 self._endpoint.route(request, None)
             else:
                 admitting = Deferred.fromCoroutine(self._admit(request, authenticator, caller))
@@ -61,20 +61,30 @@ class Admission:
         except Exception:
             _refuse(request, Failure())
 
+    def isServing(self) -> bool:
+        return self._lifecycle.ready and not self._traffic.closing
+
     def drain(self, seconds: float) -> Deferred[None]:
         return self._endpoint.drain(seconds)
+
+    def _needsNoWait(self, request: HTTPRequest) -> bool:
+        return self._lifecycle.ready and request.hasBody
 
     async def _admit(
         self, request: HTTPRequest, authenticator: Authenticator, caller: Caller | None
     ) -> None:
         try:
             if caller is None and not authenticator.isOpen:
+                if authenticator.readsBody and not request.hasBody:
+                    await request.receiveBody()
                 caller = await self._identify(request, authenticator)
             if caller is not None:
                 authenticator.checkExpiry(request, caller, self._reactor.seconds())
             if not self._lifecycle.ready and not self._traffic.closing:
                 # Any request may be the first, even a GET that comes back after a restart.
                 await self._lifecycle.start()
+            if not request.hasBody:
+                await request.receiveBody()
             if not request.over:
                 self._endpoint.route(request, caller)
         except Exception as error:
@@ -86,8 +96,8 @@ class Admission:
 
     async def _identify(self, request: HTTPRequest, authenticator: Authenticator) -> Caller:
         seconds = self._settings.requestTimeout
-        identifying = Deferred.fromCoroutine(authenticator.identify(request))
-        if not identifying.called:
+        identifying = authenticator.identify(request)
+        if not identifying.called or identifying.paused:
             identifying.addTimeout(seconds, self._reactor)
         try:
             return await identifying
@@ -109,4 +119,4 @@ def _refuse(request: HTTPRequest, failure: Failure) -> None:
         refusal = HTTPError(
             500, ProtocolError(INTERNAL_ERROR, "internal error; see the server's log")
         )
-    refusal.send(request, leadingId(request.head()))
+    request.refuse(refusal)

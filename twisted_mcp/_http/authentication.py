@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 import attrs
 from twisted.internet.defer import Deferred, maybeDeferred
@@ -13,6 +13,7 @@ from .._wire.codec import JSON, encode
 from .._wire.errors import FORBIDDEN, ProtocolError
 from .._wire.messages import present
 from ..interfaces import ITokenVerifier
+from .forwarding import publicOrigin, strippedPrefix
 from .request import Headers, HTTPError, HTTPRequest
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
@@ -47,44 +48,36 @@ class Bearer:
 Authenticate = Bearer | Callable[[Any], Any]
 
 
+def publicURLOf(authenticate: Authenticate | None) -> SplitResult | None:
+    resource = authenticate.resource if isinstance(authenticate, Bearer) else None
+    return urlsplit(resource) if resource else None
+
+
 class Authenticator:
     """Finds the caller of a request, by a `Bearer` or a function, and words the refusals."""
 
-    def __init__(self, authenticate: Authenticate | None) -> None:
+    def __init__(self, authenticate: Authenticate | None, answersTo: Callable[[str], bool]) -> None:
         if not (authenticate is None or callable(authenticate) or isinstance(authenticate, Bearer)):
             raise TypeError("authenticate must be Bearer(verifier), or a function of the request")
         self.isOpen = authenticate is None
+        # A function may check a signature over it.
+        self.readsBody = callable(authenticate)
         self._authenticate = authenticate
         self._bearer = authenticate if isinstance(authenticate, Bearer) else None
+        self._answersTo = answersTo
 
-    @property
-    def hosts(self) -> list[str]:
-        """The name in the endpoint's public URL, if that is known."""
-        resource = self._bearer and self._bearer.resource
-        return [urlsplit(resource).netloc] if resource else []
-
-    async def identify(self, request: HTTPRequest) -> Caller:
-        """Raises `HTTPError`."""
+    def identify(self, request: HTTPRequest) -> Deferred[Caller]:
+        """Raises `HTTPError`, or fails with it."""
         if callable(self._authenticate):
-            caller = await maybeDeferred(self._authenticate, request.webRequest)
-            if caller is None:
-                raise self._unauthorized(request, None, "authentication is needed")
-            return _checked(caller)
+            found: Deferred[Any] = maybeDeferred(self._authenticate, request.webRequest)
+            return found.addCallback(self._acceptFromFunction, request)
         assert self._bearer is not None
         scheme, _, token = (request.header(b"Authorization") or "").partition(" ")
         if scheme.lower() != "bearer" or not token.strip():
             reason = "send a token in the header Authorization: Bearer"
             raise self._unauthorized(request, None, reason)
-        verified: Deferred[Any] = maybeDeferred(self._bearer.verifier.verify, token.strip())
-        caller = await verified
-        if caller is None:
-            reason = "the token is not valid here, or has expired"
-            raise self._unauthorized(request, "invalid_token", reason)
-        if not self._bearer.scopes <= _checked(caller).scopes:
-            scopes = sorted(self._bearer.scopes)
-            error = ProtocolError(FORBIDDEN, f"this server needs the scopes: {' '.join(scopes)}")
-            raise HTTPError(403, error, self._challenge(request, "insufficient_scope"))
-        return _checked(caller)
+        found = maybeDeferred(self._bearer.verifier.verify, token.strip())
+        return found.addCallback(self._acceptFromToken, request, self._bearer.scopes)
 
     def checkExpiry(self, request: HTTPRequest, caller: Caller, now: float) -> None:
         if caller.expires is not None and now >= caller.expires:
@@ -113,11 +106,30 @@ class Authenticator:
             )
         )
 
+    def _acceptFromFunction(self, found: object, request: HTTPRequest) -> Caller:
+        if found is None:
+            raise self._unauthorized(request, None, "authentication is needed")
+        return _checked(found)
+
+    def _acceptFromToken(
+        self, found: object, request: HTTPRequest, scopes: frozenset[str]
+    ) -> Caller:
+        if found is None:
+            reason = "the token is not valid here, or has expired"
+            raise self._unauthorized(request, "invalid_token", reason)
+        caller = _checked(found)
+        if not scopes <= caller.scopes:
+            reason = f"this server needs the scopes: {' '.join(sorted(scopes))}"
+            challenge = self._challenge(request, "insufficient_scope")
+            raise HTTPError(403, ProtocolError(FORBIDDEN, reason), challenge)
+        return caller
+
     def _resource(self, request: HTTPRequest) -> str:
         if self._bearer is not None and self._bearer.resource is not None:
             return self._bearer.resource
-        origin, path = request.location()
-        return origin + (path.replace(METADATA_PATH, "").rstrip("/") or "/mcp" * request.ownsSite)
+        path = request.path.decode("latin-1").replace(METADATA_PATH, "").rstrip("/")
+        base = publicOrigin(request, self._answersTo) + strippedPrefix(request)
+        return base + (path or "/mcp" * request.ownsSite)
 
     def _unauthorized(self, request: HTTPRequest, error: str | None, reason: str) -> HTTPError:
         return HTTPError(401, reason, self._challenge(request, error))
@@ -131,10 +143,12 @@ class Authenticator:
         scheme, _, rest = resource.partition("://")
         host, slash, path = rest.partition("/")
         standard = f"{scheme}://{host}{METADATA_PATH}{slash}{path}"
+        # Another's Site, or a proxy that takes off a prefix, may not bring the standard path here.
+        isReachable = request.ownsSite and not strippedPrefix(request)
         parameters = present(
             error=error,
             scope=" ".join(sorted(self._bearer.scopes.union(scopes))) or None,
-            resource_metadata=standard if request.ownsSite else resource + METADATA_PATH,
+            resource_metadata=standard if isReachable else resource + METADATA_PATH,
         )
         safe = {name: _UNSAFE.sub("", value) for name, value in parameters.items()}
         text = ", ".join(f'{name}="{value}"' for name, value in safe.items())

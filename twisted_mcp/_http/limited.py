@@ -5,7 +5,7 @@ from typing import Any
 
 from twisted.web.server import Request
 
-from .request import HEAD_BYTES, HTTPError, leadingId, tooLarge
+from .request import HEAD_BYTES, leadingId, tooLarge
 
 
 class LimitedRequest(Request):
@@ -19,45 +19,49 @@ class LimitedRequest(Request):
 
     content: Any
     _received = 0
+    _isTooLarge = False
     _refused = False
     _head = b""
 
     def gotLength(self, length: int | None) -> None:
-        if length is not None and length > self.maxBodyBytes:
-            self._refuse(self._tooLarge())
-        else:
-            super().gotLength(length)
+        self._isTooLarge = length is not None and length > self.maxBodyBytes
+        super().gotLength(0 if self._isTooLarge else length)
+        # A stream of HTTP/2 has no transport, and cannot be written to until its headers are read.
+        if self._isTooLarge and self.transport is not None:
+            self._refuse()
 
     def handleContentChunk(self, data: bytes) -> None:
         if self._received < HEAD_BYTES:
             self._head += data[: HEAD_BYTES - self._received]
         self._received += len(data)
-        if not self._refused and self._received > self.maxBodyBytes:
-            self._refuse(self._tooLarge())
+        self._isTooLarge |= self._received > self.maxBodyBytes
         # The rest is read and dropped, or a sender that is still writing would never see why.
-        if not self._refused:
+        if self._isTooLarge:
+            self._refuse()
+        else:
             self.content.write(data)
 
     def requestReceived(self, command: bytes, path: bytes, version: bytes) -> None:
-        if self._refused:
+        if self._isTooLarge:
+            self._refuse()
             self.loseConnection()
         else:
             super().requestReceived(command, path, version)
 
-    def _tooLarge(self) -> HTTPError:
-        return tooLarge(self.maxBodyBytes, "maxBodyBytes")
-
-    def _refuse(self, refusal: HTTPError) -> None:
+    def _refuse(self) -> None:
+        if self._refused:
+            return
         self._refused = True
-        if self.content is not None:
-            self.content.close()
+        self.content.close()
         self.content = BytesIO()
         self.requestHeaders.removeHeader(b"Expect")
         # The channel tells a request its version only with the end of the body.
         self.clientproto = b"HTTP/1.1"
+        refusal = tooLarge(self.maxBodyBytes, "maxBodyBytes")
         body = refusal.body(leadingId(self._head))
         self.setResponseCode(refusal.status)
-        fixed = {b"Content-Type": b"application/json", b"Content-Length": b"%d" % len(body)}
-        for name, value in {**refusal.headers, **fixed, b"Connection": b"close"}.items():
-            self.setHeader(name, value)
+        self.setHeader(b"Content-Type", b"application/json")
+        self.setHeader(b"Content-Length", b"%d" % len(body))
+        if self.transport is not None:
+            self.setHeader(b"Connection", b"close")
         self.write(body)

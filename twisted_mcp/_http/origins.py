@@ -24,12 +24,12 @@ class Origins:
     def __init__(self, hosts: Iterable[str], origins: Iterable[str]) -> None:
         self._hosts = {"localhost", *map(_checkedHost, hosts)}
         self._origins = set(map(_checkedOrigin, origins))
-        self._knowsHost = lru_cache(maxsize=64)(self._isKnownHost)
+        self.knowsHost = lru_cache(maxsize=64)(self._isKnownHost)
 
     def admit(self, request: HTTPRequest) -> bool:
         """False if the request has been answered. Raises `HTTPError`."""
         host = request.header(b"Host")
-        if host is not None and not self._knowsHost(host):
+        if host is not None and not self.knowsHost(host):
             reason = f"the Host {quoted(host)} is not listed; add it with --allow-host (hosts=)"
             raise HTTPError(421, reason)
         origin = request.header(b"Origin")

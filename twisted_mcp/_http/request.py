@@ -4,7 +4,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
+from twisted.internet.defer import Deferred
+
 from .._lines.backlog import Backlog
+from .._lines.protocol import Observer
 from .._wire.codec import JSON, decode, encode
 from .._wire.errors import INVALID_REQUEST, ProtocolError
 from .._wire.messages import RequestId, errorReply
@@ -28,8 +31,6 @@ class HTTPRequest(Protocol):
     below: bool
     # In a Site that is not ours, the only paths that we have are below the endpoint's.
     ownsSite: bool
-    # The web server's own request, for a function that authenticates.
-    webRequest: Any
     # Bytes that the peer has yet to read, counted once the transport's buffer is full.
     backlog: Backlog
 
@@ -37,25 +38,35 @@ class HTTPRequest(Protocol):
     def over(self) -> bool:
         """Whether the response has ended, or the peer has gone."""
 
+    @property
+    def hasBody(self) -> bool:
+        """Whether all of the body has arrived."""
+
+    @property
+    def webRequest(self) -> Any:
+        """A twisted.web request, for a function that authenticates. It needs the body."""
+
     def header(self, name: bytes) -> str | None:
         """A request header. Repeats are joined by commas."""
+
+    def receiveBody(self) -> Deferred[None]:
+        """Have the rest of the body read and kept."""
 
     def body(self, limit: int) -> bytes | None:
         """`None` if it is longer than `limit`."""
 
-    def head(self) -> bytes:
-        """The first `HEAD_BYTES` of the body."""
-
     def client(self) -> str:
         """The peer's address, without its port."""
 
-    def location(self) -> tuple[str, str]:
-        """The scheme and host, and the path, that were asked for."""
+    def isSecure(self) -> bool: ...
 
     def scopeChallenge(self, error: JSON) -> Headers:
         """The headers that go with a refusal for want of scopes, as this way in has them."""
 
     def setHeaders(self, headers: Headers) -> None: ...
+
+    def refuse(self, refusal: "HTTPError") -> None:
+        """Send it for a message that will not be parsed, with the `leadingId` if there is one."""
 
     def respond(self, status: int, body: bytes = b"") -> None:
         """Send a whole response, of JSON if it has a body."""
@@ -96,6 +107,13 @@ def leadingId(head: bytes) -> RequestId | None:
     """
     found = _LEADING_ID.match(head)
     return decode(found[1]) if found else None
+
+
+def traceEvents(trace: Observer, data: bytes) -> None:
+    """Show `trace` the messages in a part of an event stream."""
+    for line in data.split(b"\n"):
+        if message := line.partition(b"data: ")[2]:
+            trace("out", message)
 
 
 def tooLarge(limit: int, setting: str = "maxLineBytes, --max-line-bytes") -> HTTPError:

@@ -1,34 +1,38 @@
-"""The glue between twisted.web's requests and the protocol's rules."""
+"""The front for a user's own Site: from a twisted.web request to an `HTTPRequest`."""
 
 from collections.abc import Callable
 from typing import Any
 
-from .._async.internals import peerHasLeft
+from twisted.internet.defer import Deferred, succeed
+from twisted.internet.error import ConnectionAborted
+from twisted.python.failure import Failure
+
+from .._async.internals import peerHasLeft, sendUnencoded
 from .._lines.backlog import Backlog
 from .._lines.protocol import Observer
 from .._wire.codec import JSON
 from .authentication import Authenticator
-from .request import HEAD_BYTES, Headers
+from .request import HEAD_BYTES, Headers, HTTPError, leadingId, traceEvents
 
 
 class WebRequest:
     """An `HTTPRequest` on a twisted.web request. Once the peer has gone, its methods do nothing."""
 
+    ownsSite = False
+    # A resource is called only once twisted.web has stored the body.
+    hasBody = True
     _watchers: list[Callable[[], object]] | None = None
 
     def __init__(
         self,
         request: Any,
-        below: bool,
-        ownsSite: bool,
         authenticator: Authenticator,
         trace: Observer | None,
     ) -> None:
         self.webRequest = request
         self.method: bytes = request.method
         self.path: bytes = request.path
-        self.below = below
-        self.ownsSite = ownsSite
+        self.below = any(request.postpath or ())
         self._authenticator = authenticator
         self.backlog = Backlog()
         self._trace = trace
@@ -42,21 +46,19 @@ class WebRequest:
         values = self.webRequest.requestHeaders.getRawHeaders(name)
         return b", ".join(values).decode("latin-1") if values else None
 
+    def receiveBody(self) -> Deferred[None]:
+        return succeed(None)
+
     def body(self, limit: int) -> bytes | None:
         if self.over or self.webRequest.content.seek(0, 2) > limit:
             return None
         return self._read(-1)
 
-    def head(self) -> bytes:
-        return b"" if self.over else self._read(HEAD_BYTES)
-
     def client(self) -> str:
         return str(getattr(self.webRequest.getClientAddress(), "host", ""))
 
-    def location(self) -> tuple[str, str]:
-        secure = self.webRequest.isSecure() or self.header(b"X-Forwarded-Proto") == "https"
-        origin = f"{'https' if secure else 'http'}://{self.header(b'Host') or 'localhost'}"
-        return origin, self.path.decode("latin-1")
+    def isSecure(self) -> bool:
+        return bool(self.webRequest.isSecure())
 
     def scopeChallenge(self, error: JSON) -> Headers:
         return self._authenticator.insufficient(self, error)
@@ -64,6 +66,10 @@ class WebRequest:
     def setHeaders(self, headers: Headers) -> None:
         for name, value in headers.items():
             self.webRequest.setHeader(name, value)
+
+    def refuse(self, refusal: HTTPError) -> None:
+        if not self.over:
+            refusal.send(self, leadingId(self._read(HEAD_BYTES)))
 
     def respond(self, status: int, body: bytes = b"") -> None:
         if self.over:
@@ -89,10 +95,9 @@ class WebRequest:
             return
         if self.webRequest.producer is None:
             self.webRequest.registerProducer(self.backlog, True)
+            sendUnencoded(self.webRequest)
         if self._trace is not None:
-            for line in data.split(b"\n"):
-                if message := line.partition(b"data: ")[2]:
-                    self._trace("out", message)
+            traceEvents(self._trace, data)
         self.webRequest.write(data)
         self.backlog.wrote(len(data))
 
@@ -107,7 +112,12 @@ class WebRequest:
         if not self.over:
             self._ended = True
             self.backlog.forget()
-            self.webRequest.transport.abortConnection()
+            if self.webRequest.transport is not None:
+                self.webRequest.transport.abortConnection()
+            else:
+                # A stream of HTTP/2, which does not tell its request when it is reset by us.
+                self.webRequest.channel.abortConnection()
+                self.webRequest.connectionLost(Failure(ConnectionAborted()))
 
     def onDisconnect(self, callback: Callable[[], object]) -> None:
         if self.over:

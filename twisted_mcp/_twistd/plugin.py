@@ -57,15 +57,11 @@ def _services(server: Server, options: Options, folder: Path) -> list[IService]:
     ]
     if options["http"]:
         # Imported late: stdio never needs the web server.
-        from .._app.web import HTTPService
-        from .http import resourceFor
+        from .http import httpServices
 
-        mcp = resourceFor(server, options, folder)
+        services += httpServices(server, options, folder)
         if options["listen"] and (options["token-file"] or options["jwks"]):
             _log.warn("Tokens guard only --http; whoever reaches --listen may use everything")
-        services += [
-            HTTPService(mcp, each, allowUnauthenticated=exposed) for each in options["http"]
-        ]
     _allowDescriptors(server.maxConnections * len(services) + 1024)
     return [*services, DaemonReport(server, options.parent or {})]
 

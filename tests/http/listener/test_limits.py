@@ -7,9 +7,9 @@ from twisted.internet.defer import Deferred
 
 from twisted_mcp._http.sessions import WebSession
 
-from ..support.leftovers import heldBy
-from ..support.wire import initializeParams
-from .memory import BUSY, NOVEMBER, HTTPCase
+from ...support.leftovers import heldBy
+from ...support.wire import initializeParams
+from ..memory import BUSY, NOVEMBER, HTTPCase
 
 CHUNKED = {"Content-Length": None, "Transfer-Encoding": "chunked"}
 
@@ -45,7 +45,9 @@ class Bodies(HTTPCase):
         self.assertEqual(inChunks(client, 1000).write(chunk(b"")).status, 200)
         response = inChunks(client, 1001)
         self.assertRefused(response, 413, "maxLineBytes")
-        self.assertTrue(response.write(chunk(b"")).closed)
+        response.write(chunk(b""))
+        self.wait(6)
+        self.assertTrue(response.closed)
         self.assertEqual(response.raw.count(b"HTTP/1.1"), 1)
 
     def test_a_declared_length_is_refused_without_its_body(self):

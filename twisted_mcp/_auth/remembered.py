@@ -1,0 +1,40 @@
+"""What is known of tokens that have been checked, within a bound."""
+
+from collections import OrderedDict
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+MAX_BYTES = 8 * 2**20
+# What is kept for a token costs about this much, however short the token is.
+_LEAST_BYTES = 2**10
+
+
+class RememberedTokens(Generic[T]):
+    """Keeps a value for each token's digest, and forgets first what was used longest ago.
+
+    A token counts by its length, since its claims take memory in proportion.
+    """
+
+    def __init__(self) -> None:
+        self._known: OrderedDict[bytes, tuple[T, int]] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, digest: bytes) -> T | None:
+        known = self._known.get(digest)
+        if known is None:
+            return None
+        self._known.move_to_end(digest)
+        return known[0]
+
+    def add(self, digest: bytes, value: T, tokenLength: int) -> None:
+        self.forget(digest)
+        size = max(tokenLength, _LEAST_BYTES)
+        self._known[digest] = value, size
+        self._bytes += size
+        while self._bytes > MAX_BYTES:
+            self.forget(next(iter(self._known)))
+
+    def forget(self, digest: bytes) -> None:
+        if digest in self._known:
+            self._bytes -= self._known.pop(digest)[1]

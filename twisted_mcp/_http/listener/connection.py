@@ -1,0 +1,256 @@
+"""One connection: its requests in turn, its deadlines, and its close."""
+
+from math import inf
+from typing import Any, Protocol
+
+from twisted.internet import protocol, tcp
+from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
+
+from ..._async.internals import writeAtOnce
+from ..._async.timers import Timer
+from ..._lines.backlog import Backlog
+from ..._wire.errors import busy
+from ..request import HTTPError, leadingId, tooLarge, unavailable
+from ..settings import HTTPSettings
+from .body import Body, BodyRoom
+from .head import Head
+from .reader import RequestReader
+from .request import Front, ListenerRequest
+
+IDLE_SECONDS = 75.0
+# Sending a request or reading a response may take a second longer for each of these.
+BYTES_A_SECOND = 2**15
+# For a peer that was refused while it was sending to read why. Closing at once would reset it.
+LINGER_SECONDS = 5.0
+# A connection that is one too many has this long to ask, and be told so.
+_SURPLUS_SECONDS = 1.0
+# A refusal waits this long for the start of the body, which has the request's id.
+_ID_SECONDS = 0.2
+# Pipelined requests give way to other connections after this long.
+_TURN_SECONDS = 0.01
+# Reading goes on during a request, in order to see the peer leave, until so much is waiting.
+_MAX_UNREAD = 2**16
+
+
+class Owner(Front, Protocol):
+    """The listener, as its connections see it."""
+
+    def opened(self, connection: "Connection") -> bool:
+        """False if it is one too many."""
+
+    def closed(self, connection: "Connection") -> None: ...
+
+    def serve(self, request: ListenerRequest) -> None: ...
+
+
+class Connection(protocol.Protocol):
+    """Serves one request at a time, and begins none while the peer is behind in reading.
+
+    It has a `deadline` whenever the next move is the peer's, and its owner calls `expire` then.
+    """
+
+    transport: Any
+    deadline = inf
+    _request: ListenerRequest | None = None
+    _head: Head
+    _body: Body
+    _heldRefusal: HTTPError | None = None
+    # What the head has left of `requestTimeout`, which does not run until the body is wanted.
+    _secondsLeft = 0.0
+    _sent = 0
+    _isProducing = True
+    _isIdle = True
+    _isAdvancing = False
+    _isPaused = False
+    _isClosing = False
+
+    def __init__(self, owner: Owner, room: BodyRoom, reactor: Any, settings: HTTPSettings) -> None:
+        self._owner = owner
+        self._room = room
+        self._now = reactor.seconds
+        self._settings = settings
+        self._reader = RequestReader()
+        self._later = Timer(reactor, self._resume)
+        self.backlog = Backlog(self._advance)
+
+    def connectionMade(self) -> None:
+        self._isPlainSocket = isinstance(self.transport, tcp.Server)
+        if hasattr(self.transport, "setTcpNoDelay") and hasattr(self.transport.getHost(), "port"):
+            self.transport.setTcpNoDelay(True)
+        self.transport.registerProducer(self.backlog, True)
+        self._isSurplus = not self._owner.opened(self)
+        self._isIdle = not self._isSurplus
+        self.deadline = self._now() + (_SURPLUS_SECONDS if self._isSurplus else IDLE_SECONDS)
+
+    def dataReceived(self, data: bytes) -> None:
+        if not self._isClosing:
+            self._reader.receive(data)
+            self._advance()
+
+    def connectionLost(self, reason: Failure = protocol.connectionDone) -> None:
+        self._stopServing()
+        self._owner.closed(self)
+
+    def send(self, data: bytes) -> None:
+        if self._isPlainSocket:
+            writeAtOnce(self.transport, data)
+        else:
+            self.transport.write(data)
+        self._sent += len(data)
+        self.backlog.wrote(len(data))
+
+    def receiveBody(self) -> Deferred[None]:
+        """Take the rest of the body. If that fails, the request is refused and lost."""
+        arrival = self._body.want()
+        self.deadline = self._now() + self._secondsLeft
+        if self._head.expectsContinue:
+            self.send(b"HTTP/1.1 100 Continue\r\n\r\n")
+        self._advance()
+        return arrival
+
+    def refuse(self, refusal: HTTPError) -> None:
+        body = self._body
+        if body.size or body.isWhole or self._head.expectsContinue:
+            assert self._request is not None
+            refusal.send(self._request, leadingId(body.start()))
+        else:
+            self._heldRefusal = refusal
+            self._later.set(_ID_SECONDS)
+
+    def responded(self, keepAlive: bool) -> None:
+        self._request = None
+        self._body.release()
+        readingTime, self._sent = self._sent / BYTES_A_SECOND, 0
+        if keepAlive:
+            self._isIdle = True
+            self.deadline = self._now() + IDLE_SECONDS + readingTime
+            self._advance()
+        elif self._body.isWhole and not self._reader.unread:
+            self.close(IDLE_SECONDS + readingTime)
+        else:
+            self._linger(LINGER_SECONDS + readingTime)
+
+    def expire(self) -> None:
+        if self.transport.disconnecting or self.backlog.full:
+            self.abort()
+            return
+        if not self._isClosing and (self._request is not None or self._reader.isInHead):
+            seconds = self._settings.requestTimeout
+            self._fail(HTTPError(408, f"the request took over {seconds:g} s (requestTimeout)"))
+        self.close(LINGER_SECONDS)
+
+    def close(self, patience: float) -> None:
+        """Flush and close, and abort if that takes over `patience` seconds."""
+        self._sendHeldRefusal()
+        self._stopServing()
+        self.deadline = self._now() + patience
+        if not self.transport.disconnecting:
+            self.transport.loseConnection()
+
+    def abort(self) -> None:
+        self._isClosing, self.deadline = True, inf
+        self.backlog.forget()
+        self.transport.abortConnection()
+
+    def _advance(self) -> None:
+        """Do what can be done with what has arrived."""
+        if self._isAdvancing or self._isClosing:
+            return
+        self._isAdvancing = True
+        try:
+            turnEnds = self._now() + _TURN_SECONDS
+            while self._step() and not self._isClosing:
+                if self._now() > turnEnds:
+                    self._later.set(0)
+                    break
+        except HTTPError as error:
+            self._fail(error)
+        finally:
+            self._isAdvancing = False
+        unread = self._reader.unread
+        mustPause = unread > _MAX_UNREAD or (unread > 0 and self.backlog.full and self._isIdle)
+        if mustPause != self._isPaused and not self._isClosing:
+            self._isPaused = mustPause
+            (self.transport.pauseProducing if mustPause else self.transport.resumeProducing)()
+
+    def _step(self) -> bool:
+        """Whether there may be another request to begin."""
+        if self._request is None:
+            if not self._reader.unread or self.backlog.full:
+                return False
+            if self._isIdle:
+                self._isIdle, self.deadline = False, self._now() + self._settings.requestTimeout
+            if (head := self._reader.head()) is None:
+                return False
+            self._serve(head)
+        if self._request is not None and not self._body.isWhole:
+            self._readBody()
+            if self._body.size or self._body.isWhole:
+                self._sendHeldRefusal()
+            if self._body.isWhole:
+                self._body.announce()
+        return self._request is None and self._reader.unread > 0
+
+    def _serve(self, head: Head) -> None:
+        request, settings = self._begin(head), self._settings
+        self._readBody()
+        if not self._body.isWhole:
+            self._secondsLeft, self.deadline = self.deadline - self._now(), inf
+        if self._isSurplus:
+            reason = f"{settings.maxConnections} connections are open (maxConnections)"
+            request.closeAfterResponse()
+            self.refuse(unavailable(busy(reason)))
+        elif head.length is not None and head.length > settings.maxLineBytes:
+            self.refuse(tooLarge(settings.maxLineBytes))
+        else:
+            self._owner.serve(request)
+
+    def _begin(self, head: Head) -> ListenerRequest:
+        self._head, self._body = head, Body(self._room, self._settings.maxLineBytes)
+        self._request = ListenerRequest(head, self._body, self, self._owner, self._settings.trace)
+        return self._request
+
+    def _readBody(self) -> None:
+        piece, isLast = self._reader.body(self._body.space()), self._reader.bodyHasEnded
+        self._body.add(piece, isLast)
+        self.deadline = inf if isLast else self.deadline + len(piece) / BYTES_A_SECOND
+
+    def _resume(self) -> None:
+        self._sendHeldRefusal()
+        self._advance()
+
+    def _sendHeldRefusal(self) -> None:
+        refusal, self._heldRefusal = self._heldRefusal, None
+        if refusal is not None and self._request is not None:
+            self._later.cancel()
+            refusal.send(self._request, leadingId(self._body.start()))
+
+    def _fail(self, error: HTTPError) -> None:
+        """The request cannot be read to its end, so neither can any that follows it."""
+        request = self._request or self._begin(Head())
+        request.closeAfterResponse()
+        error.send(request, leadingId(self._body.start()))
+        request.lose()
+
+    def _linger(self, seconds: float) -> None:
+        """Drop all that the peer still sends, until it has read our answer and closed."""
+        self._stopServing()
+        self.deadline = self._now() + seconds
+        self.transport.resumeProducing()
+        if self._isPlainSocket:
+            self.transport.loseWriteConnection()
+
+    def _stopServing(self) -> None:
+        self._isClosing = True
+        self._later.cancel()
+        self._reader = RequestReader()
+        self.backlog.forget()
+        if self._isProducing:
+            # A transport does not close while it has a producer.
+            self._isProducing = False
+            self.transport.unregisterProducer()
+        request, self._request = self._request, None
+        if request is not None:
+            request.lose()
+            self._body.release()

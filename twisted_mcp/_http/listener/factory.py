@@ -1,0 +1,108 @@
+"""The connections of one listener, and where their requests go."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+from twisted.internet.defer import Deferred, succeed
+from twisted.internet.protocol import ServerFactory
+from twisted.web.http import datetimeToString
+from twisted.web.resource import Resource
+from twisted.web.server import Site
+
+from ..._async.once import Once
+from ..._async.timers import Ticker
+from ..authentication import Authenticator
+from ..request import HTTPRequest
+from ..settings import HTTPSettings
+from .body import BodyRoom
+from .connection import Connection
+from .request import ListenerRequest
+
+_HEALTH_PATH = b"/health"
+# What a client leaves as it is in a path, besides ASCII letters and digits.
+_PATH_MARKS = "/%!$&'()*+,;=:@"
+_SWEEP_SECONDS = 1.0
+
+
+class ListenerFactory(ServerFactory):
+    """Hands each request to `admit`, but for those that ask whether the server `isServing`.
+
+    The endpoint is at each of `paths`. There is no access log: it would be a large share of a
+    request's cost, and a URL can hold a token.
+    """
+
+    noisy = False
+    date = b""
+
+    def __init__(
+        self,
+        admit: Callable[[HTTPRequest], object],
+        isServing: Callable[[], bool],
+        paths: list[str],
+        authenticator: Authenticator,
+        reactor: Any,
+        settings: HTTPSettings,
+    ) -> None:
+        self._admit = admit
+        self._isServing = isServing
+        self.paths = frozenset(
+            quote(path.rstrip("/"), _PATH_MARKS).encode() + slash
+            for path in paths
+            for slash in (b"", b"/")
+        )
+        self.authenticator = authenticator
+        self._reactor = reactor
+        self._settings = settings
+        self._room = BodyRoom(settings)
+        self._site = cache(lambda: Site(Resource(), reactor=reactor))
+        self._connections: set[Connection] = set()
+        self._surplus: set[Connection] = set()
+        # One timer for all, since setting one for each request would cost more than the request.
+        self._sweeper = Ticker(reactor, _SWEEP_SECONDS, self._sweep)
+        self._emptied: Once[None] = Once()
+
+    def buildProtocol(self, address: Any) -> Connection:
+        return Connection(self, self._room, self._reactor, self._settings)
+
+    def site(self) -> Site:
+        return self._site()
+
+    def opened(self, connection: Connection) -> bool:
+        if not self._connections:
+            self._sweep()
+            self._sweeper.start()
+        if len(self._connections) - len(self._surplus) >= self._settings.maxConnections:
+            self._surplus.add(connection)
+        self._connections.add(connection)
+        return connection not in self._surplus
+
+    def closed(self, connection: Connection) -> None:
+        self._connections.remove(connection)
+        self._surplus.discard(connection)
+        if not self._connections:
+            self._sweeper.stop()
+            emptied, self._emptied = self._emptied, Once()
+            emptied.fire(None)
+
+    def serve(self, request: ListenerRequest) -> None:
+        if request.path == _HEALTH_PATH and request.below and request.method in (b"GET", b"HEAD"):
+            status, text = (200, b"ok\n") if self._isServing() else (503, b"not serving\n")
+            request.setHeaders({b"Cache-Control": b"no-store"})
+            request.respondWith(status, b"text/plain", text)
+        else:
+            self._admit(request)
+
+    def hangUp(self, patience: float) -> Deferred[None]:
+        """Flush and close every connection."""
+        emptied = self._emptied.wait() if self._connections else succeed(None)
+        for connection in list(self._connections):
+            connection.close(patience)
+        return emptied
+
+    def _sweep(self) -> None:
+        now = self._reactor.seconds()
+        self.date = b"Date: %b\r\n" % datetimeToString(now)
+        for connection in [each for each in self._connections if each.deadline < now]:
+            connection.expire()

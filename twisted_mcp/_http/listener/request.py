@@ -1,0 +1,197 @@
+"""One request on our own listener, and the framing of its response."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Any, Protocol
+
+from twisted.internet.defer import CancelledError, Deferred, fail
+from twisted.internet.interfaces import ISSLTransport
+
+from ..._lines.backlog import Backlog
+from ..._lines.protocol import Observer
+from ..._wire.codec import JSON
+from ..authentication import Authenticator
+from ..request import Headers, HTTPError, traceEvents
+from .body import Body
+from .head import Head
+from .webview import WebView
+
+_STATUS_LINES = {
+    int(status): f"HTTP/1.1 {status.value} {status.phrase}\r\n".encode() for status in HTTPStatus
+}
+
+
+class Carrier(Protocol):
+    """The connection of a request."""
+
+    transport: Any
+    backlog: Backlog
+
+    def send(self, data: bytes) -> None: ...
+
+    def receiveBody(self) -> Deferred[None]: ...
+
+    def refuse(self, refusal: HTTPError) -> None: ...
+
+    def responded(self, keepAlive: bool) -> None: ...
+
+    def abort(self) -> None: ...
+
+
+class Front(Protocol):
+    """What the requests of one listener have in common."""
+
+    authenticator: Authenticator
+    paths: frozenset[bytes]
+    # The header `Date`, with the end of its line.
+    date: bytes
+
+    def site(self) -> Any:
+        """A twisted.web Site, which listens nowhere."""
+
+
+class ListenerRequest:
+    """An `HTTPRequest` that writes its own response. Once that is over, its methods do nothing."""
+
+    ownsSite = True
+    over = False
+    _isStreaming = False
+    _headers: dict[bytes, bytes] | None = None
+    _watchers: list[Callable[[], object]] | None = None
+    _view: WebView | None = None
+    _isLost = False
+
+    def __init__(
+        self, head: Head, body: Body, carrier: Carrier, front: Front, trace: Observer | None
+    ) -> None:
+        self._head = head
+        self._body = body
+        self._carrier = carrier
+        self._front = front
+        self._trace = trace
+        self._keepAlive = head.keepAlive
+        self.method = head.method
+        self.path = head.path
+        self.below = head.path not in front.paths
+        self.backlog = carrier.backlog
+
+    @property
+    def hasBody(self) -> bool:
+        return self._body.isWhole
+
+    @property
+    def webRequest(self) -> Any:
+        if self._view is None:
+            transport = self._carrier.transport
+            self._view = WebView(self._head, self._body.read(), transport, self._front.site())
+        return self._view.request
+
+    def header(self, name: bytes) -> str | None:
+        value = self._head.values.get(name.lower())
+        return None if value is None else value.decode("latin-1")
+
+    def receiveBody(self) -> Deferred[None]:
+        return fail(CancelledError()) if self.over else self._carrier.receiveBody()
+
+    def body(self, limit: int) -> bytes | None:
+        return None if self.over or self._body.size > limit else self._body.read()
+
+    def client(self) -> str:
+        return str(getattr(self._carrier.transport.getPeer(), "host", ""))
+
+    def isSecure(self) -> bool:
+        return bool(ISSLTransport.providedBy(self._carrier.transport))
+
+    def scopeChallenge(self, error: JSON) -> Headers:
+        return self._front.authenticator.insufficient(self, error)
+
+    def setHeaders(self, headers: Headers) -> None:
+        self._headers = {**(self._headers or {}), **headers}
+
+    def refuse(self, refusal: HTTPError) -> None:
+        if not self.over:
+            self._carrier.refuse(refusal)
+
+    def respond(self, status: int, body: bytes = b"") -> None:
+        if body and self._trace is not None and not (self.over or self._isStreaming):
+            self._trace("out", body)
+        self.respondWith(status, b"application/json", body)
+
+    def respondWith(self, status: int, contentType: bytes, body: bytes) -> None:
+        if self.over:
+            return
+        if self._isStreaming:
+            self.abort()
+            return
+        if body:
+            framing = b"Content-Type: %b\r\nContent-Length: %d\r\n" % (contentType, len(body))
+        else:
+            framing = b"" if status == 204 else b"Content-Length: 0\r\n"
+        head = self._responseHead(status, framing)
+        self._carrier.send(head if self.method == b"HEAD" else head + body)
+        self._end()
+
+    def write(self, data: bytes) -> None:
+        if self.over:
+            return
+        if self._trace is not None:
+            traceEvents(self._trace, data)
+        # HTTP/1.0 has no chunks, so there the end of the connection is the end of the body.
+        isChunked = not self._head.isHTTP10
+        if data and isChunked:
+            data = b"%x\r\n%b\r\n" % (len(data), data)
+        if not self._isStreaming:
+            self._isStreaming = True
+            self._keepAlive &= isChunked
+            data = self._responseHead(200, b"Transfer-Encoding: chunked\r\n" * isChunked) + data
+        self._carrier.send(data)
+
+    def finish(self) -> None:
+        if not self.over:
+            if not self._head.isHTTP10:
+                self._carrier.send(b"0\r\n\r\n")
+            self._end()
+
+    def abort(self) -> None:
+        if not self.over:
+            self.over = True
+            self._carrier.abort()
+
+    def onDisconnect(self, callback: Callable[[], object]) -> None:
+        if self._isLost:
+            callback()
+        elif self._watchers is None:
+            self._watchers = [callback]
+        else:
+            self._watchers.append(callback)
+
+    def closeAfterResponse(self) -> None:
+        self._keepAlive = False
+
+    def lose(self) -> None:
+        """The peer has gone, or its connection has refused it, so stop working for it."""
+        self.over = self._isLost = True
+        watchers, self._watchers = self._watchers, None
+        if self._view is not None:
+            self._view.lose()
+        for callback in watchers or ():
+            callback()
+
+    def _responseHead(self, status: int, framing: bytes) -> bytes:
+        if not (self._keepAlive and self._body.isWhole):
+            self._keepAlive = False
+            framing += b"Connection: close\r\n"
+        elif self._head.isHTTP10:
+            framing += b"Connection: keep-alive\r\n"
+        if self._headers is not None or self._view is not None:
+            ours = self._headers or {}
+            theirs = self._view.responseHeaders(besides=ours) if self._view else ()
+            for name, value in (*theirs, *ours.items()):
+                framing += b"%b: %b\r\n" % (name, b" ".join(value.splitlines()))
+        return b"%b%b%b\r\n" % (_STATUS_LINES[status], self._front.date, framing)
+
+    def _end(self) -> None:
+        self.over = True
+        if self._view is not None:
+            self._view.finish()
+        self._carrier.responded(self._keepAlive)

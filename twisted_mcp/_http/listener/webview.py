@@ -1,0 +1,74 @@
+"""A twisted.web request for a function that authenticates, made from one of ours."""
+
+from collections.abc import Iterable, Iterator
+from io import BytesIO
+from typing import Any
+
+from twisted.internet.error import ConnectionDone
+from twisted.internet.interfaces import ISSLTransport
+from twisted.python.failure import Failure
+from twisted.web.server import Request
+
+from .head import Head
+
+# The listener frames the response, whatever the function says.
+_FRAMING = {b"connection", b"content-length", b"content-type", b"date", b"transfer-encoding"}
+
+
+class _Unrouted(Request):
+    """A request that no resource renders."""
+
+    def process(self) -> None:
+        self.prepath, self.postpath = [], []
+        self.sitepath: list[bytes] = []
+
+
+class _Channel:
+    """As much of an `HTTPChannel` as a request uses while it is only read."""
+
+    def __init__(self, transport: Any, site: Any) -> None:
+        self.transport = transport
+        self.site = site
+        self.getPeer = transport.getPeer
+        self.getHost = transport.getHost
+
+    def isSecure(self) -> bool:
+        return bool(ISSLTransport.providedBy(self.transport))
+
+    def writeHeaders(self, *head: object) -> None:
+        raise RuntimeError("a function that authenticates can set headers, but not respond")
+
+    def requestDone(self, request: Request) -> None:
+        pass
+
+
+class WebView:
+    """The headers and cookies that are set on its `request` go out with the real response."""
+
+    def __init__(self, head: Head, body: bytes, transport: Any, site: Any) -> None:
+        channel: Any = _Channel(transport, site)
+        self.request: Any = _Unrouted(channel)
+        self.request.site = site
+        for name, value in head.fields:
+            self.request.requestHeaders.addRawHeader(name, value)
+        self.request.parseCookies()
+        # At its start, Twisted takes it for empty, and parses no form for a stranger.
+        self.request.content = BytesIO(body)
+        version = b"HTTP/1.0" if head.isHTTP10 else b"HTTP/1.1"
+        self.request.requestReceived(head.method, head.target, version)
+
+    def responseHeaders(self, besides: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
+        taken = _FRAMING.union(name.lower() for name in besides)
+        for name, values in self.request.responseHeaders.getAllRawHeaders():
+            if name.lower() not in taken:
+                yield from ((name, value) for value in values)
+        yield from ((b"Set-Cookie", cookie) for cookie in self.request.cookies)
+
+    def finish(self) -> None:
+        if not self.request.finished:
+            self.request.startedWriting, self.request.chunked = True, False
+            self.request.finish()
+
+    def lose(self) -> None:
+        if not self.request.finished:
+            self.request.connectionLost(Failure(ConnectionDone()))

@@ -9,10 +9,11 @@ from statistics import median
 
 from . import clients, posts, stdio, streams
 from .contenders import OURS, machine, missing
-from .table import markdown
+from .table import markdown, verdicts
 
 # Each is a module that has CONTENDERS, ROUNDS, FIGURES and
-# `measure(name, quick)`, which gives one round's value for each figure. It may have `warm(name)`.
+# `measure(name, quick)`, which gives one round's value for each figure that the contender can be
+# measured for. It may have `warm(name)`.
 BENCHMARKS = {"stdio": stdio, "http": posts, "streams": streams, "client": clients}
 
 
@@ -28,7 +29,8 @@ def figuresOf(title, quick):
             print(f"{title}, round {turn + 1}: {name}", file=sys.stderr)
             samples[name].append(benchmark.measure(name, quick))
     for key, figure in benchmark.FIGURES.items():
-        rounds = {name: [sample[key] for sample in samples[name]] for name in names}
+        entered = [name for name in names if key in samples[name][0]]
+        rounds = {name: [sample[key] for sample in samples[name]] for name in entered}
         medians = {name: median(values) for name, values in rounds.items()}
         yield {
             "key": key,
@@ -55,7 +57,7 @@ def main():
         parser.error(f"{', '.join(absent)}: not installed; run .ci/peers")
     report = machine() | {"quick": options.quick}
     report["figures"] = [figure for title in titles for figure in figuresOf(title, options.quick)]
-    print(markdown(report))
+    print(markdown(report), verdicts(report), sep="\n\n")
     if options.json:
         options.json.write_text(json.dumps(report, indent=2) + "\n")
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from tests.support.programs import PEERS, TWISTD, environment, freePort, running
 
 OURS, MCP, FASTMCP, TYPESCRIPT, BARE = "twisted_mcp", "mcp", "fastmcp", "TypeScript", "bare Twisted"
-EVERYONE = (OURS, MCP, FASTMCP, TYPESCRIPT, BARE)
+ZEROMCP = "zeromcp"
+EVERYONE = (OURS, MCP, FASTMCP, ZEROMCP, TYPESCRIPT, BARE)
 
 SERVERS = Path(__file__).with_name("servers")
 # With pyOpenSSL installed every reactor imports it, so a wheel's own environment starts faster.
@@ -29,17 +30,17 @@ def missing():
 
 
 @contextmanager
-def started(name, overHTTP=False):
+def started(name, overHTTP=False, flags=()):
     """A contender's process, and its port if it has one."""
     variables = environment(FASTMCP_CHECK_FOR_UPDATES="off")
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
     port = freePort() if overHTTP else None
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
-        stream = subprocess.DEVNULL if overHTTP else subprocess.PIPE
-        options = {"stdin": stream, "stdout": stream, "stderr": log, "cwd": scratch}
+        streams = (subprocess.DEVNULL, log) if overHTTP else (subprocess.PIPE, subprocess.PIPE)
+        options = {"stdin": streams[0], "stdout": streams[1], "stderr": log, "cwd": scratch}
         try:
             with running(
-                commandOf(name, port, Path(scratch)), port, env=variables, **options
+                [*commandOf(name, port, Path(scratch)), *flags], port, env=variables, **options
             ) as it:
                 yield it, port
                 it.kill()
@@ -64,7 +65,7 @@ def machine():
         f"{processor or platform.machine()}, {memory:.0f} GiB, {platform.system()}",
         "versions": [
             _versions(PYTHON, "twisted-mcp", "Twisted"),
-            _versions(PEER_PYTHON, "mcp", "fastmcp", "uvloop", "httptools"),
+            _versions(PEER_PYTHON, "mcp", "fastmcp", "zeromcp", "uvloop", "httptools"),
             f"Node {_output(_NODE, '--version')} with the TypeScript SDK {typescript['version']}",
         ],
     }
@@ -76,13 +77,15 @@ def commandOf(name, port=None, scratch=None):
         serve = ["mcp", "--toolset", SERVERS / "ours.py"]
         if port is None:
             return [_TWISTD, *serve]
-        return [_TWISTD, "-n", "--pidfile=", *serve, "--http", f"tcp:{port}"]
+        return [_TWISTD.with_name("twist"), *serve, "--http", f"tcp:{port}"]
     if name == BARE:
         return [PYTHON, SERVERS / "bare.py", *ports]
     if name == TYPESCRIPT:
         # Node looks for packages beside the script.
         (scratch / "node_modules").symlink_to(_PACKAGES.absolute())
-        return [_NODE, shutil.copy(SERVERS / "typescript.mjs", scratch)]
+        return [_NODE, shutil.copy(SERVERS / "typescript.mjs", scratch), *ports]
+    if name == ZEROMCP:
+        return [PEER_PYTHON, SERVERS / "zero.py"]
     return [PEER_PYTHON, SERVERS / "python_peers.py", name, *ports]
 
 

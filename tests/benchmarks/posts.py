@@ -5,20 +5,20 @@ import subprocess
 from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
+from tests.auth.issuer import AUDIENCE, ISSUER, Issuer, newKey
 from tests.support.schemas import STATELESS
 from tests.support.wire import callLine
 
-from .contenders import BARE, MCP, OURS, started
+from .contenders import BARE, MCP, OURS, TYPESCRIPT, started
 from .figures import Figure, Target, expect
 
-CONTENDERS = (OURS, MCP, BARE)
-ROUNDS = 3
+CONTENDERS = (OURS, MCP, TYPESCRIPT, BARE)
+ROUNDS = 5
 FIGURES = {
-    "posts": Figure(
-        "HTTP add(a, b), calls a second",
-        [Target(1.7, MCP), Target(0.75, BARE)],
-        higherIsBetter=True,
-    )
+    "posts": Figure("HTTP add(a, b), calls a second", [Target(8, MCP)], higherIsBetter=True),
+    "guardedPosts": Figure(
+        "the same, ours with a JWT and its log", [Target(3.5, MCP)], higherIsBetter=True
+    ),
 }
 _SCRIPT = Path(__file__).with_name("posts.lua")
 
@@ -33,21 +33,39 @@ def headersFor(method, name=None):
     }
 
 
-def post(port, tool, **arguments):
+def post(port, tool, headers=None, **arguments):
     """The bytes of the reply."""
     url, body = f"http://127.0.0.1:{port}/mcp", callLine(1, tool, **arguments)
-    request = Request(url, body, headersFor("tools/call", tool))
+    request = Request(url, body, headersFor("tools/call", tool) | (headers or {}))
     with build_opener(ProxyHandler({})).open(request, timeout=60) as response:
         return response.read()
 
 
 def measure(name, quick):
-    with started(name, overHTTP=True) as (_, port):
-        reply = post(port, "add", a=2, b=3)
+    rate = _rateOf(name, quick)
+    if name == MCP:
+        # It runs with neither, and stands in that row as the mark to compare with.
+        return {"posts": rate, "guardedPosts": rate}
+    if name != OURS:
+        return {"posts": rate}
+    with Issuer() as issuer:
+        issuer.keys = [newKey("first", "RSA")]
+        flags = ["--jwks", issuer.url, "--issuer", ISSUER, "--resource", AUDIENCE, "--log-requests"]
+        token = {"Authorization": f"Bearer {issuer.token(scope='orders:read orders:write')}"}
+        return {"posts": rate, "guardedPosts": _rateOf(name, quick, flags, token)}
+
+
+def _rateOf(name, quick, flags=(), token=None):
+    with started(name, overHTTP=True, flags=flags) as (_, port):
+        reply = post(port, "add", token, a=2, b=3)
         expect(json.loads(reply)["result"]["structuredContent"], {"result": 5})
-        headers = [f"-H{key}: {value}" for key, value in headersFor("tools/call", "add").items()]
-        wrk = ["wrk", "-t1", "-c32", f"-d{1 if quick else 3}s", "-s", _SCRIPT, *headers]
+        headers = headersFor("tools/call", "add") | (token or {})
+        wrk = ["wrk", "-t1", "-c32", "-s", _SCRIPT]
+        wrk += [f"-H{key}: {value}" for key, value in headers.items()]
         given = [f"http://127.0.0.1:{port}/mcp", "--", callLine(1, "add", a=2, b=3), reply]
-        counts = json.loads(subprocess.check_output([*wrk, *given]).splitlines()[-1])
-    expect(counts["wrong"], 0)
-    return {"posts": counts["requests"] / counts["microseconds"] * 1e6}
+        # The first run is not counted, so that a just-in-time compiler has done its work.
+        for seconds in [1] if quick else [1, 3]:
+            output = subprocess.check_output([*wrk, f"-d{seconds}s", *given])
+            counts = json.loads(output.splitlines()[-1])
+            expect(counts["wrong"], 0)
+    return counts["requests"] / counts["microseconds"] * 1e6

@@ -9,7 +9,7 @@ from time import perf_counter
 
 from tests.support.wire import callLine, textOf
 
-from .contenders import EVERYONE, MCP, TYPESCRIPT, residentBytes, started
+from .contenders import BARE, EVERYONE, MCP, TYPESCRIPT, ZEROMCP, residentBytes, started
 from .figures import Figure, Target, expect
 
 CONTENDERS = EVERYONE
@@ -24,7 +24,8 @@ FIGURES = {
     "launch": Figure("launch to first answer, ms", [Target(0.35, MCP)]),
     "memory": Figure("memory after one call, MB", [Target(0.6, MCP)]),
     "sleeps": Figure("1,000 concurrent 0.2 s sleeps, ms", [Target(1.15, TYPESCRIPT)]),
-    "rows": Figure("a result of 10,000 rows, ms", [Target(0.4, MCP)]),
+    "rows": Figure("a result of 10,000 rows, ms", [Target(0.4, MCP), Target(1, TYPESCRIPT)]),
+    "tagged": Figure("30,000 tagged objects in, ms", [Target(0.4, MCP), Target(1, TYPESCRIPT)]),
     "string": Figure("a 3 MB string argument, ms", [Target(1, MCP)]),
 }
 _PATIENCE = 60
@@ -99,7 +100,7 @@ def measure(name, quick):
         typical = Driver(process).typical
         # Unmeasured, so that a just-in-time compiler has done its work.
         typical("add", *sums, 2 * budget, least=1)
-        return {
+        figures = {
             "launch": launch * 1e3,
             "memory": memory / 1e6,
             "pipelined": 1000 / typical("add", *sums, budget, least=1),
@@ -109,3 +110,8 @@ def measure(name, quick):
             "rows": typical("rows", [{"count": len(rows)}], [rows], budget / 2) * 1e3,
             "string": typical("length", [{"text": "x" * 3 * 10**6}], [3 * 10**6], budget / 2) * 1e3,
         }
+        # The others cannot make objects of a union's members.
+        if name not in (BARE, ZEROMCP):
+            shapes = [{"kind": "circle", "radius": 1.5}, {"kind": "square", "side": 2.5}] * 15_000
+            figures["tagged"] = typical("tally", [{"shapes": shapes}], [30_000], budget) * 1e3
+        return figures

@@ -11,15 +11,23 @@ def contendersIn(report):
 
 def markdown(report):
     names = contendersIn(report)
-    rows = [["", *names, "target"], ["---", *["---:"] * len(names), "---"]]
+    rows = [["", *names], ["---", *["---:"] * len(names)]]
     for figure in report["figures"]:
         medians = figure["medians"]
         cells = [shown(medians[name]) if name in medians else "" for name in names]
-        verdicts = [_verdict(target, figure["higherIsBetter"]) for target in figure["targets"]]
-        rows.append([figure["label"], *cells, "; ".join(verdicts)])
+        rows.append([figure["label"], *cells])
     kind = "One quick round, too short to quote," if report["quick"] else "Medians of rounds"
     footer = f"{kind} on {report['hardware']}. {'; '.join(report['versions'])}."
     return "".join(f"| {' | '.join(row)} |\n" for row in rows) + "\n" + footer
+
+
+def verdicts(report):
+    """How each figure stands to our targets, which is for us and not for the manual."""
+    return "\n".join(
+        f"- {figure['label']}: {_verdict(target, figure['higherIsBetter'])}"
+        for figure in report["figures"]
+        for target in figure["targets"]
+    )
 
 
 def _verdict(target, higherIsBetter):

@@ -1,6 +1,7 @@
 """The benchmark's tools on twisted_mcp."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from twisted.internet import reactor
 from twisted.internet.task import deferLater
@@ -15,6 +16,18 @@ class Row:
     id: int
     name: str
     score: float
+
+
+@dataclass
+class Circle:
+    kind: Literal["circle"]
+    radius: float
+
+
+@dataclass
+class Square:
+    kind: Literal["square"]
+    side: float
 
 
 @tools.tool
@@ -36,6 +49,11 @@ def rows(count: int) -> list[Row]:
 @tools.tool
 def length(text: str) -> int:
     return len(text)
+
+
+@tools.tool
+def tally(shapes: list[Circle | Square]) -> int:
+    return len(shapes)
 
 
 @tools.tool

@@ -6,6 +6,7 @@ python_peers.py LIBRARY [PORT]
 import asyncio
 import sys
 from dataclasses import dataclass
+from typing import Literal
 
 import uvloop
 
@@ -15,6 +16,18 @@ class Row:
     id: int
     name: str
     score: float
+
+
+@dataclass
+class Circle:
+    kind: Literal["circle"]
+    radius: float
+
+
+@dataclass
+class Square:
+    kind: Literal["square"]
+    side: float
 
 
 async def add(a: int, b: int) -> int:
@@ -34,6 +47,10 @@ async def length(text: str) -> int:
     return len(text)
 
 
+async def tally(shapes: list[Circle | Square]) -> int:
+    return len(shapes)
+
+
 def main(library, port=None):
     if library == "mcp":
         from mcp.server.mcpserver import MCPServer
@@ -43,7 +60,7 @@ def main(library, port=None):
         from fastmcp import FastMCP
 
         server = FastMCP("benchmark")
-    for tool in (add, sleep, rows, length):
+    for tool in (add, sleep, rows, length, tally):
         server.tool()(tool)
     if port is not None:
         options = {"port": int(port), "json_response": True, "stateless_http": True}

@@ -19,8 +19,6 @@ from .traffic import Traffic
 
 _log = Logger("twisted_mcp")
 
-_METADATA = METADATA_PATH.encode()
-
 
 @attrs.frozen(eq=False)
 class Admission:
@@ -40,19 +38,20 @@ class Admission:
         caller: Caller | None = None,
     ) -> None:
         """A `caller` has been authenticated already."""
+        isReady = self._lifecycle.ready and request.hasBody
         try:
             if not origins.admit(request):
                 return
-            if request.method == b"OPTIONS":
+            if request.method == "OPTIONS":
                 request.setHeaders(preflightHeaders(request))
                 request.respond(204)
-            elif _METADATA in request.path:
+            elif METADATA_PATH in request.path:
                 # Never MCP itself: a proxy that guards the endpoint may leave this path open.
                 request.respond(200, authenticator.metadata(request))
             elif request.below:
                 hint = "it is at /mcp" if request.ownsSite else "nothing is below it"
                 raise HTTPError(404, f"this is not the path of the endpoint; {hint}")
-            elif caller is None and authenticator.isOpen and self._needsNoWait(request):
+            elif caller is None and authenticator.isOpen and isReady:
                 self._endpoint.route(request, None)
             else:
                 admitting = Deferred.fromCoroutine(self._admit(request, authenticator, caller))
@@ -66,9 +65,6 @@ class Admission:
 
     def drain(self, seconds: float) -> Deferred[None]:
         return self._endpoint.drain(seconds)
-
-    def _needsNoWait(self, request: HTTPRequest) -> bool:
-        return self._lifecycle.ready and request.hasBody
 
     async def _admit(
         self, request: HTTPRequest, authenticator: Authenticator, caller: Caller | None
@@ -112,7 +108,7 @@ def _refuse(request: HTTPRequest, failure: Failure) -> None:
         refusal = unavailable(failure.value)
     else:
         # As text, since a verifier's exception may quote the token.
-        token = (request.header(b"Authorization") or "").split()[-1:]
+        token = (request.header("authorization") or "").split()[-1:]
         traceback = failure.getTraceback()
         traceback = traceback.replace(token[0], "[token]") if token else traceback
         _log.critical("An HTTP request failed: {traceback}", traceback=traceback)

@@ -72,7 +72,7 @@ class Authenticator:
             found: Deferred[Any] = maybeDeferred(self._authenticate, request.webRequest)
             return found.addCallback(self._acceptFromFunction, request)
         assert self._bearer is not None
-        scheme, _, token = (request.header(b"Authorization") or "").partition(" ")
+        scheme, _, token = (request.header("authorization") or "").partition(" ")
         if scheme.lower() != "bearer" or not token.strip():
             reason = "send a token in the header Authorization: Bearer"
             raise self._unauthorized(request, None, reason)
@@ -95,7 +95,7 @@ class Authenticator:
     def metadata(self, request: HTTPRequest) -> bytes:
         if self._bearer is None:
             raise HTTPError(404, "this server takes no bearer tokens")
-        if request.method not in (b"GET", b"HEAD"):
+        if request.method not in ("GET", "HEAD"):
             raise HTTPError(405, "the metadata can only be read", {b"Allow": b"GET, HEAD"})
         return encode(
             present(
@@ -127,7 +127,7 @@ class Authenticator:
     def _resource(self, request: HTTPRequest) -> str:
         if self._bearer is not None and self._bearer.resource is not None:
             return self._bearer.resource
-        path = request.path.decode("latin-1").replace(METADATA_PATH, "").rstrip("/")
+        path = request.path.replace(METADATA_PATH, "").rstrip("/")
         base = publicOrigin(request, self._answersTo) + strippedPrefix(request)
         return base + (path or "/mcp" * request.ownsSite)
 

@@ -37,11 +37,11 @@ class Endpoint(Part):
 
     def route(self, request: HTTPRequest, caller: Caller | None) -> None:
         """Raises `HTTPError`."""
-        if request.method == b"POST":
+        if request.method == "POST":
             self._post(request, caller)
-        elif request.method == b"GET":
+        elif request.method == "GET":
             self._sessionEndpoint.get(request, caller)
-        elif request.method == b"DELETE":
+        elif request.method == "DELETE":
             self._sessionEndpoint.delete(request, caller)
         else:
             allow = {b"Allow": b"GET, POST, DELETE, OPTIONS"}
@@ -60,7 +60,7 @@ class Endpoint(Part):
 
     def _post(self, request: HTTPRequest, caller: Caller | None) -> None:
         settings = self._settings
-        rules.checkContentType(request.header(b"Content-Type"))
+        rules.checkContentType(request.header("content-type"))
         body = request.body(settings.maxLineBytes)
         if body is None:
             raise tooLarge(settings.maxLineBytes)

@@ -18,14 +18,14 @@ _DEFAULT_PORTS = {"http": "80", "https": "443"}
 
 def publicOrigin(request: HTTPRequest, answersTo: Callable[[str], bool]) -> str:
     """Such as `https://example.com:8443`."""
-    forwarded = _forwarded(request.header(b"Forwarded") or "")
-    proto = _first(request, b"X-Forwarded-Proto") or forwarded.get("proto", "")
-    isSecure = proto.lower() == "https" or _first(request, b"X-Forwarded-Ssl").lower() == "on"
+    forwarded = _forwarded(request.header("forwarded") or "")
+    proto = _first(request, "x-forwarded-proto") or forwarded.get("proto", "")
+    isSecure = proto.lower() == "https" or _first(request, "x-forwarded-ssl").lower() == "on"
     scheme = "https" if isSecure or request.isSecure() else "http"
-    host = _first(request, b"X-Forwarded-Host") or forwarded.get("host", "")
+    host = _first(request, "x-forwarded-host") or forwarded.get("host", "")
     if not (host and answersTo(host)):
-        host = request.header(b"Host") or "localhost"
-    port = _first(request, b"X-Forwarded-Port")
+        host = request.header("host") or "localhost"
+    port = _first(request, "x-forwarded-port")
     if _PORT.match(f":{port}") and port != _DEFAULT_PORTS[scheme] and not _PORT.search(host):
         host += f":{port}"
     return f"{scheme}://{host}"
@@ -33,11 +33,11 @@ def publicOrigin(request: HTTPRequest, answersTo: Callable[[str], bool]) -> str:
 
 def strippedPrefix(request: HTTPRequest) -> str:
     """What a proxy has taken off the front of the path, such as `/shop`."""
-    prefix = _first(request, b"X-Forwarded-Prefix").rstrip("/")
+    prefix = _first(request, "x-forwarded-prefix").rstrip("/")
     return prefix if _PREFIX.fullmatch(prefix) else ""
 
 
-def _first(request: HTTPRequest, name: bytes) -> str:
+def _first(request: HTTPRequest, name: str) -> str:
     """Each proxy on the way adds an item, so the first is the client's own."""
     return (request.header(name) or "").partition(",")[0].strip()
 

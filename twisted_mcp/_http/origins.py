@@ -28,11 +28,11 @@ class Origins:
 
     def admit(self, request: HTTPRequest) -> bool:
         """False if the request has been answered. Raises `HTTPError`."""
-        host = request.header(b"Host")
+        host = request.header("host")
         if host is not None and not self.knowsHost(host):
             reason = f"the Host {quoted(host)} is not listed; add it with --allow-host (hosts=)"
             raise HTTPError(421, reason)
-        origin = request.header(b"Origin")
+        origin = request.header("origin")
         if origin is None:
             return True
         if not self._isAllowed(_normal(origin)):
@@ -65,7 +65,7 @@ class Origins:
 
 def preflightHeaders(request: HTTPRequest) -> Headers:
     # `Mcp-Param-*` can have any name, so what was asked for is allowed too.
-    asked = request.header(b"Access-Control-Request-Headers") or ""
+    asked = request.header("access-control-request-headers") or ""
     allowed = (
         f"{_MCP_HEADERS}, {asked}" if asked and _HEADER_NAMES.fullmatch(asked) else _MCP_HEADERS
     )

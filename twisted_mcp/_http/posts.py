@@ -23,7 +23,7 @@ class Post:
         self.request = request
         self.caller = caller
         self._reactor = reactor
-        self.takesJSON, self.takesEvents = acceptable(request.header(b"Accept"))
+        self.takesJSON, self.takesEvents = acceptable(request.header("accept"))
         if not self.takesJSON and not self.takesEvents:
             raise HTTPError(406, "accept application/json, text/event-stream or both")
 

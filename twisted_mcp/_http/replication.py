@@ -77,7 +77,7 @@ class SessionReplication:
         """The session's GET stream has been opened here."""
         if self._bus.isShared and (response := web.stream.response) is not None:
             self._listeners.add(web)
-            after = response.request.header(b"Last-Event-Id") or HOME
+            after = response.request.header("last-event-id") or HOME
             self._bus.mention("session.listening", session=web.name, after=after)
             self._reminder.within(IDLE_SECONDS / 2)
 

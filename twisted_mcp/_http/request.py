@@ -25,8 +25,8 @@ _LEADING_ID = re.compile(
 class HTTPRequest(Protocol):
     """What a front provides. Once the peer has gone, the methods that respond do nothing."""
 
-    method: bytes
-    path: bytes
+    method: str
+    path: str
     # Whether the path is not the endpoint's own.
     below: bool
     # In a Site that is not ours, the only paths that we have are below the endpoint's.
@@ -46,8 +46,9 @@ class HTTPRequest(Protocol):
     def webRequest(self) -> Any:
         """A twisted.web request, for a function that authenticates. It needs the body."""
 
-    def header(self, name: bytes) -> str | None:
-        """A request header. Repeats are joined by commas."""
+    @property
+    def header(self) -> Callable[[str], str | None]:
+        """Gives a request header, by its name in lower case. Repeats are joined by commas."""
 
     def receiveBody(self) -> Deferred[None]:
         """Have the rest of the body read and kept."""
@@ -55,6 +56,7 @@ class HTTPRequest(Protocol):
     def body(self, limit: int) -> bytes | None:
         """`None` if it is longer than `limit`."""
 
+    @property
     def client(self) -> str:
         """The peer's address, without its port."""
 

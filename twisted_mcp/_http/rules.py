@@ -15,8 +15,8 @@ from .._wire.messages import VERSION
 from .._wire.revisions import REVISIONS, STATELESS
 from .request import Headers, HTTPError, HTTPRequest
 
-VERSION_HEADER = b"Mcp-Protocol-Version"
-SESSION_HEADER = b"Mcp-Session-Id"
+VERSION_HEADER = "mcp-protocol-version"
+SESSION_HEADER = "mcp-session-id"
 
 # Clients of the handshake era read an error only from a 200, and take 404 for a lost session.
 HANDSHAKE_STATUSES = {errors.PARSE_ERROR: 400, errors.INVALID_REQUEST: 400, errors.FORBIDDEN: 403}
@@ -54,6 +54,7 @@ def acceptable(accept: str | None) -> tuple[bool, bool]:
     )
 
 
+@lru_cache(maxsize=8)
 def checkContentType(contentType: str | None) -> None:
     # This also makes a browser ask first, which it does not for a form or plain text.
     if (contentType or "").partition(";")[0].strip().lower() != "application/json":
@@ -103,7 +104,7 @@ def checkMirrors(
     method, params = request["method"], request["params"]
     if claimed != STATELESS.name:
         return
-    if (sent := http.header(b"Mcp-Method")) != method:
+    if (sent := http.header("mcp-method")) != method:
         raise _mismatch("Mcp-Method", sent, method)
     member = methods.targetOf(method)
     target = None if member is None else params.get(member)
@@ -116,7 +117,9 @@ def checkMirrors(
 
 
 def _checkEncoded(http: HTTPRequest, name: str, value: Any) -> None:
-    sent = http.header(name.encode())
+    sent = http.header(name.lower())
+    if sent is not None and sent == value and sent.isascii() and not sent.startswith("=?"):
+        return
     if isinstance(value, dict | list) and sent is None:
         # No header can spell it, and the tool says better what is wrong.
         return

@@ -65,10 +65,10 @@ class SessionEndpoint:
 
     def get(self, request: HTTPRequest, caller: Caller | None) -> None:
         web = self._sessionOf(request, caller)
-        if not acceptable(request.header(b"Accept"))[1]:
+        if not acceptable(request.header("accept"))[1]:
             raise HTTPError(406, "a GET opens an event stream; accept text/event-stream")
         self._traffic.refuseIfClosing()
-        eventId = request.header(b"Last-Event-Id") or HOME
+        eventId = request.header("last-event-id") or HOME
         found = self._sessions.buffer.find(web.name, eventId)
         if eventId.startswith(HOME):
             self._listen(request, caller, web, found[1] if found else web.stream.written)
@@ -103,7 +103,7 @@ class SessionEndpoint:
     def _sessionOf(self, request: HTTPRequest, caller: Caller | None) -> WebSession:
         id = request.header(SESSION_HEADER)
         checkHandshakeVersion(request.header(VERSION_HEADER))
-        if id is None and request.method != b"POST":
+        if id is None and request.method != "POST":
             raise HTTPError(405, "without a session there is only POST", {b"Allow": b"POST"})
         if id is None:
             raise HTTPError(
@@ -114,7 +114,7 @@ class SessionEndpoint:
         name, peer = self._ids.read(id, caller)
         if name not in self._sessions.known:
             self._traffic.refuseIfClosing()
-        return self._sessions.get(name, peer, caller, request.client())
+        return self._sessions.get(name, peer, caller, request.client)
 
     def _acknowledge(
         self, request: HTTPRequest, shared: Deferred[None] | None, status: int

@@ -8,7 +8,7 @@ from .._wire.codec import JSON
 from .posts import Post
 from .request import HTTPRequest
 from .resumable import EventBuffer, Stream
-from .rules import HANDSHAKE_STATUSES, SESSION_HEADER
+from .rules import HANDSHAKE_STATUSES
 from .sessions import WebSession
 
 
@@ -29,7 +29,7 @@ class InitializePost(Post):
 
     def reply(self, message: JSON | list[JSON] | None) -> None:
         if isinstance(message, dict) and "result" in message and (id := self._issueId()):
-            self.request.setHeaders({SESSION_HEADER: id.encode()})
+            self.request.setHeaders({b"Mcp-Session-Id": id.encode()})
         super().reply(message)
 
     def _keepAlive(self) -> None:

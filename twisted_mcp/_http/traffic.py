@@ -41,7 +41,7 @@ class Traffic:
             raise unavailable(shuttingDown())
 
     def shareOf(self, request: HTTPRequest, caller: Caller | None) -> Share:
-        return self._shareOf(clientOf(caller) if caller else request.client())
+        return self._shareOf(clientOf(caller) if caller else request.client)
 
     def serve(self, session: Session, post: Post, message: Any, size: int) -> None:
         """Give a message to a session that is for it alone. A disconnect cancels the request."""

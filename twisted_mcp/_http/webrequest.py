@@ -30,8 +30,8 @@ class WebRequest:
         trace: Observer | None,
     ) -> None:
         self.webRequest = request
-        self.method: bytes = request.method
-        self.path: bytes = request.path
+        self.method: str = request.method.decode("latin-1")
+        self.path: str = request.path.decode("latin-1")
         self.below = any(request.postpath or ())
         self._authenticator = authenticator
         self.backlog = Backlog()
@@ -42,8 +42,8 @@ class WebRequest:
     def over(self) -> bool:
         return self._ended or peerHasLeft(self.webRequest)
 
-    def header(self, name: bytes) -> str | None:
-        values = self.webRequest.requestHeaders.getRawHeaders(name)
+    def header(self, name: str) -> str | None:
+        values = self.webRequest.requestHeaders.getRawHeaders(name.encode())
         return b", ".join(values).decode("latin-1") if values else None
 
     def receiveBody(self) -> Deferred[None]:
@@ -54,6 +54,7 @@ class WebRequest:
             return None
         return self._read(-1)
 
+    @property
     def client(self) -> str:
         return str(getattr(self.webRequest.getClientAddress(), "host", ""))
 

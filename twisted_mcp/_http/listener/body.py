@@ -3,7 +3,8 @@
 from twisted.internet.defer import Deferred
 
 from ..._wire.errors import busy
-from ..request import HEAD_BYTES, tooLarge, unavailable
+from ..._wire.messages import RequestId
+from ..request import HEAD_BYTES, leadingId, tooLarge, unavailable
 from ..settings import HTTPSettings
 
 # So much is taken from anyone, and never refused, so that large bodies cannot shut small ones out.
@@ -29,35 +30,33 @@ class BodyRoom:
 class Body:
     """Holds only a small start until it is wanted, which is once the caller is known."""
 
-    size = 0
-    isWhole = False
-    isWanted = False
-    _charged = 0
-    _arrival: Deferred[None] | None = None
+    __slots__ = ("_arrival", "_charged", "_limit", "_room", "data", "isWanted", "isWhole")
 
-    def __init__(self, room: BodyRoom, limit: int) -> None:
+    def __init__(self, room: BodyRoom, limit: int, start: bytes, isWhole: bool) -> None:
+        """`start` has at most `SMALL_BYTES`."""
         self._room = room
         self._limit = limit
-        self._data: bytes | bytearray = b""
+        self.data: bytes | bytearray = start if isWhole else bytearray(start)
+        self.isWhole = isWhole
+        self.isWanted = False
+        self._charged = 0
+        self._arrival: Deferred[None] | None = None
 
     def space(self) -> int:
         """How much more it will take now."""
-        return (self._limit + 1 if self.isWanted else SMALL_BYTES) - self.size
+        return (self._limit + 1 if self.isWanted else SMALL_BYTES) - len(self.data)
 
     def add(self, piece: bytes, isLast: bool) -> None:
         """Raises `HTTPError`."""
-        if not self.size:
-            self._data = piece if isLast else bytearray(piece)
-        else:
-            self._data += piece
-        self.size += len(piece)
-        if isLast:
-            self.isWhole, self._data = True, bytes(self._data)
-        if self.size > self._limit:
+        self.data += piece
+        self.isWhole, size = isLast, len(self.data)
+        if size > self._limit:
             raise tooLarge(self._limit)
-        if self.size > SMALL_BYTES:
-            self._room.resize(self._charged, self.size)
-            self._charged = self.size
+        if size > SMALL_BYTES:
+            self._room.resize(self._charged, size)
+            self._charged = size
+        if isLast:
+            self.data = bytes(self.data)
 
     def want(self) -> Deferred[None]:
         """Fires at `announce`, once it is whole, or is cancelled at `release`."""
@@ -69,14 +68,11 @@ class Body:
         if arrival is not None:
             arrival.callback(None)
 
-    def read(self) -> bytes:
-        return bytes(self._data)
-
-    def start(self) -> bytes:
-        return bytes(self._data[:HEAD_BYTES])
+    def leadingId(self) -> RequestId | None:
+        return leadingId(bytes(self.data[:HEAD_BYTES]))
 
     def release(self) -> None:
-        self._data = b""
+        self.data = b""
         if self._charged:
             self._room.resize(self._charged, 0)
             self._charged = 0

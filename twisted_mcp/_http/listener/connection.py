@@ -1,22 +1,24 @@
 """One connection: its requests in turn, its deadlines, and its close."""
 
+from functools import cached_property
 from math import inf
 from typing import Any, Protocol
 
-from twisted.internet import protocol, tcp
+from twisted.internet import protocol
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
-from ..._async.internals import writeAtOnce
 from ..._async.timers import Timer
 from ..._lines.backlog import Backlog
 from ..._wire.errors import busy
-from ..request import HTTPError, leadingId, tooLarge, unavailable
+from ..request import HTTPError, tooLarge, unavailable
 from ..settings import HTTPSettings
-from .body import Body, BodyRoom
-from .head import Head
+from .body import SMALL_BYTES, Body, BodyRoom
+from .head import UNREADABLE, Head
+from .output import Output
 from .reader import RequestReader
 from .request import Front, ListenerRequest
+from .rounds import Rounds
 
 IDLE_SECONDS = 75.0
 # Sending a request or reading a response may take a second longer for each of these.
@@ -51,34 +53,35 @@ class Connection(protocol.Protocol):
     """
 
     transport: Any
-    deadline = inf
-    _request: ListenerRequest | None = None
+    output: Output
     _head: Head
     _body: Body
-    _heldRefusal: HTTPError | None = None
-    # What the head has left of `requestTimeout`, which does not run until the body is wanted.
-    _secondsLeft = 0.0
-    _sent = 0
-    _isProducing = True
-    _isIdle = True
-    _isAdvancing = False
-    _isPaused = False
-    _isClosing = False
 
-    def __init__(self, owner: Owner, room: BodyRoom, reactor: Any, settings: HTTPSettings) -> None:
+    def __init__(
+        self, owner: Owner, room: BodyRoom, rounds: Rounds, reactor: Any, settings: HTTPSettings
+    ) -> None:
         self._owner = owner
         self._room = room
+        self._rounds = rounds
         self._now = reactor.seconds
         self._settings = settings
         self._reader = RequestReader()
         self._later = Timer(reactor, self._resume)
         self.backlog = Backlog(self._advance)
+        self.deadline = inf
+        self._request: ListenerRequest | None = None
+        self._heldRefusal: HTTPError | None = None
+        # What the head has left of `requestTimeout`, which does not run until the body is wanted.
+        self._secondsLeft = 0.0
+        self._isAdvancing = self._isPaused = self._isClosing = False
+
+    @cached_property
+    def client(self) -> str:
+        # Not when the connection is made: under `haproxy:` it is known only with the first bytes.
+        return str(getattr(self.transport.getPeer(), "host", ""))
 
     def connectionMade(self) -> None:
-        self._isPlainSocket = isinstance(self.transport, tcp.Server)
-        if hasattr(self.transport, "setTcpNoDelay") and hasattr(self.transport.getHost(), "port"):
-            self.transport.setTcpNoDelay(True)
-        self.transport.registerProducer(self.backlog, True)
+        self.output = Output(self.transport, self.backlog, self._rounds)
         self._isSurplus = not self._owner.opened(self)
         self._isIdle = not self._isSurplus
         self.deadline = self._now() + (_SURPLUS_SECONDS if self._isSurplus else IDLE_SECONDS)
@@ -86,46 +89,42 @@ class Connection(protocol.Protocol):
     def dataReceived(self, data: bytes) -> None:
         if not self._isClosing:
             self._reader.receive(data)
-            self._advance()
+            if self.output.isPlainSocket:
+                self._rounds.join(self._advance)
+            else:
+                self._advance()
 
     def connectionLost(self, reason: Failure = protocol.connectionDone) -> None:
         self._stopServing()
         self._owner.closed(self)
-
-    def send(self, data: bytes) -> None:
-        if self._isPlainSocket:
-            writeAtOnce(self.transport, data)
-        else:
-            self.transport.write(data)
-        self._sent += len(data)
-        self.backlog.wrote(len(data))
 
     def receiveBody(self) -> Deferred[None]:
         """Take the rest of the body. If that fails, the request is refused and lost."""
         arrival = self._body.want()
         self.deadline = self._now() + self._secondsLeft
         if self._head.expectsContinue:
-            self.send(b"HTTP/1.1 100 Continue\r\n\r\n")
+            self.output.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         self._advance()
         return arrival
 
     def refuse(self, refusal: HTTPError) -> None:
         body = self._body
-        if body.size or body.isWhole or self._head.expectsContinue:
+        if body.data or body.isWhole or self._head.expectsContinue:
             assert self._request is not None
-            refusal.send(self._request, leadingId(body.start()))
+            refusal.send(self._request, body.leadingId())
         else:
             self._heldRefusal = refusal
             self._later.set(_ID_SECONDS)
 
-    def responded(self, keepAlive: bool) -> None:
+    def responded(self, keepAlive: bool, unread: int) -> None:
         self._request = None
         self._body.release()
-        readingTime, self._sent = self._sent / BYTES_A_SECOND, 0
+        readingTime = unread / BYTES_A_SECOND
         if keepAlive:
             self._isIdle = True
             self.deadline = self._now() + IDLE_SECONDS + readingTime
-            self._advance()
+            if not self._isAdvancing:
+                self._advance()
         elif self._body.isWhole and not self._reader.unread:
             self.close(IDLE_SECONDS + readingTime)
         else:
@@ -159,60 +158,62 @@ class Connection(protocol.Protocol):
             return
         self._isAdvancing = True
         try:
-            turnEnds = self._now() + _TURN_SECONDS
-            while self._step() and not self._isClosing:
-                if self._now() > turnEnds:
+            began = self._now()
+            while self._step(began) and not self._isClosing:
+                if self._now() > began + _TURN_SECONDS:
                     self._later.set(0)
                     break
         except HTTPError as error:
             self._fail(error)
         finally:
             self._isAdvancing = False
-        unread = self._reader.unread
+        unread = len(self._reader.unread)
         mustPause = unread > _MAX_UNREAD or (unread > 0 and self.backlog.full and self._isIdle)
         if mustPause != self._isPaused and not self._isClosing:
             self._isPaused = mustPause
             (self.transport.pauseProducing if mustPause else self.transport.resumeProducing)()
 
-    def _step(self) -> bool:
+    def _step(self, now: float) -> bool:
         """Whether there may be another request to begin."""
         if self._request is None:
             if not self._reader.unread or self.backlog.full:
                 return False
             if self._isIdle:
-                self._isIdle, self.deadline = False, self._now() + self._settings.requestTimeout
+                self._isIdle, self.deadline = False, now + self._settings.requestTimeout
             if (head := self._reader.head()) is None:
                 return False
             self._serve(head)
         if self._request is not None and not self._body.isWhole:
             self._readBody()
-            if self._body.size or self._body.isWhole:
+            if self._body.data or self._body.isWhole:
                 self._sendHeldRefusal()
             if self._body.isWhole:
                 self._body.announce()
-        return self._request is None and self._reader.unread > 0
+        return self._request is None and bool(self._reader.unread)
 
     def _serve(self, head: Head) -> None:
-        request, settings = self._begin(head), self._settings
-        self._readBody()
-        if not self._body.isWhole:
-            self._secondsLeft, self.deadline = self.deadline - self._now(), inf
+        settings, reader = self._settings, self._reader
+        request = self._begin(head, reader.body(SMALL_BYTES), reader.remaining == 0)
+        if reader.remaining != 0:
+            self._secondsLeft = self.deadline - self._now()
+        self.deadline = inf
         if self._isSurplus:
             reason = f"{settings.maxConnections} connections are open (maxConnections)"
             request.closeAfterResponse()
             self.refuse(unavailable(busy(reason)))
-        elif head.length is not None and head.length > settings.maxLineBytes:
+        elif (head.length or len(self._body.data)) > settings.maxLineBytes:
+            request.closeAfterResponse()
             self.refuse(tooLarge(settings.maxLineBytes))
         else:
             self._owner.serve(request)
 
-    def _begin(self, head: Head) -> ListenerRequest:
-        self._head, self._body = head, Body(self._room, self._settings.maxLineBytes)
+    def _begin(self, head: Head, start: bytes, isWhole: bool) -> ListenerRequest:
+        self._head, self._body = head, Body(self._room, self._settings.maxLineBytes, start, isWhole)
         self._request = ListenerRequest(head, self._body, self, self._owner, self._settings.trace)
         return self._request
 
     def _readBody(self) -> None:
-        piece, isLast = self._reader.body(self._body.space()), self._reader.bodyHasEnded
+        piece, isLast = self._reader.body(self._body.space()), self._reader.remaining == 0
         self._body.add(piece, isLast)
         self.deadline = inf if isLast else self.deadline + len(piece) / BYTES_A_SECOND
 
@@ -224,13 +225,13 @@ class Connection(protocol.Protocol):
         refusal, self._heldRefusal = self._heldRefusal, None
         if refusal is not None and self._request is not None:
             self._later.cancel()
-            refusal.send(self._request, leadingId(self._body.start()))
+            refusal.send(self._request, self._body.leadingId())
 
     def _fail(self, error: HTTPError) -> None:
         """The request cannot be read to its end, so neither can any that follows it."""
-        request = self._request or self._begin(Head())
+        request = self._request or self._begin(UNREADABLE, b"", False)
         request.closeAfterResponse()
-        error.send(request, leadingId(self._body.start()))
+        error.send(request, self._body.leadingId())
         request.lose()
 
     def _linger(self, seconds: float) -> None:
@@ -238,18 +239,14 @@ class Connection(protocol.Protocol):
         self._stopServing()
         self.deadline = self._now() + seconds
         self.transport.resumeProducing()
-        if self._isPlainSocket:
+        if self.output.isPlainSocket:
             self.transport.loseWriteConnection()
 
     def _stopServing(self) -> None:
         self._isClosing = True
         self._later.cancel()
         self._reader = RequestReader()
-        self.backlog.forget()
-        if self._isProducing:
-            # A transport does not close while it has a producer.
-            self._isProducing = False
-            self.transport.unregisterProducer()
+        self.output.end()
         request, self._request = self._request, None
         if request is not None:
             request.lose()

@@ -19,8 +19,9 @@ from ..settings import HTTPSettings
 from .body import BodyRoom
 from .connection import Connection
 from .request import ListenerRequest
+from .rounds import Rounds
 
-_HEALTH_PATH = b"/health"
+_HEALTH_PATH = "/health"
 # What a client leaves as it is in a path, besides ASCII letters and digits.
 _PATH_MARKS = "/%!$&'()*+,;=:@"
 _SWEEP_SECONDS = 1.0
@@ -48,14 +49,13 @@ class ListenerFactory(ServerFactory):
         self._admit = admit
         self._isServing = isServing
         self.paths = frozenset(
-            quote(path.rstrip("/"), _PATH_MARKS).encode() + slash
-            for path in paths
-            for slash in (b"", b"/")
+            quote(path.rstrip("/"), _PATH_MARKS) + slash for path in paths for slash in ("", "/")
         )
         self.authenticator = authenticator
         self._reactor = reactor
         self._settings = settings
         self._room = BodyRoom(settings)
+        self._rounds = Rounds(reactor)
         self._site = cache(lambda: Site(Resource(), reactor=reactor))
         self._connections: set[Connection] = set()
         self._surplus: set[Connection] = set()
@@ -64,7 +64,7 @@ class ListenerFactory(ServerFactory):
         self._emptied: Once[None] = Once()
 
     def buildProtocol(self, address: Any) -> Connection:
-        return Connection(self, self._room, self._reactor, self._settings)
+        return Connection(self, self._room, self._rounds, self._reactor, self._settings)
 
     def site(self) -> Site:
         return self._site()
@@ -83,11 +83,12 @@ class ListenerFactory(ServerFactory):
         self._surplus.discard(connection)
         if not self._connections:
             self._sweeper.stop()
+            self._rounds.cancel()
             emptied, self._emptied = self._emptied, Once()
             emptied.fire(None)
 
     def serve(self, request: ListenerRequest) -> None:
-        if request.path == _HEALTH_PATH and request.below and request.method in (b"GET", b"HEAD"):
+        if request.path == _HEALTH_PATH and request.below and request.method in ("GET", "HEAD"):
             status, text = (200, b"ok\n") if self._isServing() else (503, b"not serving\n")
             request.setHeaders({b"Cache-Control": b"no-store"})
             request.respondWith(status, b"text/plain", text)

@@ -6,75 +6,72 @@ from ..request import HTTPError
 
 
 class Head:
-    """Filled in by httptools' callbacks, and then by `complete`.
+    """Made from text that llhttp has passed. Raises `HTTPError` for one that cannot be served.
 
     llhttp has checked the syntax, and refused a `Content-Length` that is repeated, is no number,
-    or stands beside a `Transfer-Encoding`. The rest of what RFC 9112 asks is checked here.
+    or stands beside a `Transfer-Encoding`. The rest of what RFC 9112 asks is checked here. The
+    text is cut up here too, since llhttp's callbacks took a tenth of the time of a whole call.
     """
 
-    # Class defaults, which also serve to answer a head that could not be read.
-    hasEnded = False
-    method = b""
-    target = b""
-    path = b""
-    isHTTP10 = False
-    keepAlive = False
-    expectsContinue = False
-    # `None` for a body in chunks.
-    length: int | None = 0
+    __slots__ = (
+        "expectsContinue",
+        "isHTTP10",
+        "keepAlive",
+        "length",
+        "lines",
+        "method",
+        "path",
+        "target",
+        "values",
+    )
 
-    def __init__(self) -> None:
-        self.fields: list[tuple[bytes, bytes]] = []
+    def __init__(self, text: str) -> None:
+        first, *self.lines = text.split("\r\n")
+        try:
+            self.method, self.target, version = first.split(" ")
+        except ValueError:
+            raise HTTPError(400, "the first line must be like POST /mcp HTTP/1.1") from None
         # By name in lower case, with repeats joined by commas.
-        self.values: dict[bytes, bytes] = {}
-
-    def on_url(self, part: bytes) -> None:
-        self.target += part
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self.fields.append((name, value.rstrip(b" \t")))
-
-    def on_headers_complete(self) -> None:
-        self.hasEnded = True
-
-    def complete(self, method: bytes, version: str) -> None:
-        """Raises `HTTPError` for a request that cannot be served, or whose end is in doubt."""
-        self.method = method
-        values = self.values = {name.lower(): value for name, value in self.fields}
-        if len(values) < len(self.fields):
+        values: dict[str, str] = {}
+        self.values = values
+        for line in self.lines:
+            name, _, value = line.partition(":")
+            values[name.lower()] = value.strip(" \t")
+        if len(values) < len(self.lines):
             self._joinRepeats()
-        if version == "1.0":
-            self.isHTTP10 = True
-        elif version != "1.1":
+        self.isHTTP10 = version == "HTTP/1.0"
+        if not self.isHTTP10 and (version != "HTTP/1.1" or "host" not in values):
+            if version == "HTTP/1.1":
+                raise HTTPError(400, "HTTP/1.1 needs the header Host")
             raise HTTPError(505, "this server speaks HTTP/1.1 and HTTP/1.0")
-        elif b"host" not in values:
-            raise HTTPError(400, "HTTP/1.1 needs the header Host")
-        self.path = self.target.partition(b"?")[0]
-        if self.path[:1] != b"/":
+        if "\n " in text or "\n\t" in text:
+            raise HTTPError(400, "a header cannot go on over several lines")
+        self.path = self.target.partition("?")[0]
+        if self.path[:1] != "/":
             self._readWholeURL()
-        if b"transfer-encoding" in values:
-            self._readEncoding(values[b"transfer-encoding"])
-        elif b"content-length" in values:
-            # Zeros in front could make it longer than `int` will read.
-            self.length = int(values[b"content-length"].lstrip(b"0") or b"0")
-        if b"expect" in values and not self.isHTTP10:
-            if values[b"expect"].lower() != b"100-continue":
-                raise HTTPError(417, "the header Expect can only be 100-continue")
-            self.expectsContinue = True
-        if b"connection" in values:
-            options = values[b"connection"].lower().replace(b",", b" ").split()
-            isWanted = b"keep-alive" in options or not self.isHTTP10
-            self.keepAlive = isWanted and b"close" not in options
-        else:
-            self.keepAlive = not self.isHTTP10
+        # `None` for a body in chunks. Zeros in front could make it longer than `int` will read.
+        self.length: int | None = int(values.get("content-length", "").lstrip("0") or 0)
+        if "transfer-encoding" in values:
+            self._readEncoding(values["transfer-encoding"])
+        self.expectsContinue = "expect" in values and not self.isHTTP10
+        if self.expectsContinue and values["expect"].lower() != "100-continue":
+            raise HTTPError(417, "the header Expect can only be 100-continue")
+        self.keepAlive = not self.isHTTP10
+        if "connection" in values:
+            options = values["connection"].lower().replace(",", " ").split()
+            self.keepAlive = (self.keepAlive or "keep-alive" in options) and "close" not in options
+
+    def fields(self) -> list[tuple[str, str]]:
+        parts = (line.partition(":") for line in self.lines)
+        return [(name, value.strip(" \t")) for name, _, value in parts]
 
     def _joinRepeats(self) -> None:
-        repeats: dict[bytes, list[bytes]] = {}
-        for name, value in self.fields:
+        repeats: dict[str, list[str]] = {}
+        for name, value in self.fields():
             repeats.setdefault(name.lower(), []).append(value)
-        if len(repeats.get(b"host", ())) > 1:
+        if len(repeats.get("host", ())) > 1:
             raise HTTPError(400, "the header Host is given twice")
-        self.values.update({name: b", ".join(each) for name, each in repeats.items()})
+        self.values.update({name: ", ".join(each) for name, each in repeats.items()})
 
     def _readWholeURL(self) -> None:
         """The form that is sent to a proxy. Its host stands for the header."""
@@ -83,11 +80,15 @@ class Head:
         except ValueError:
             raise HTTPError(400, "the request's target is neither a path nor a URL") from None
         if url.netloc:
-            self.path, self.values[b"host"] = url.path or b"/", url.netloc
+            self.path, self.values["host"] = url.path or "/", url.netloc
 
-    def _readEncoding(self, encoding: bytes) -> None:
-        if self.isHTTP10 or b"content-length" in self.values:
+    def _readEncoding(self, encoding: str) -> None:
+        if self.isHTTP10 or "content-length" in self.values:
             raise HTTPError(400, "the length is ambiguous; send only Content-Length")
-        if encoding.lower() != b"chunked":
+        if encoding.lower() != "chunked":
             raise HTTPError(400, "the header Transfer-Encoding can only be chunked")
         self.length = None
+
+
+# To answer a request whose own head could not be read.
+UNREADABLE = Head("GET / HTTP/1.0")

@@ -10,20 +10,7 @@ MAX_HEAD_BYTES = 96 * 2**10
 MAX_FIELDS = 500
 
 # A head ends with this, and so does a body in chunks.
-_BLANK_LINE = b"\n\r\n"
-_CHUNKED_HEAD = b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
-
-
-class _Chunks:
-    """Takes httptools' callbacks for a body in chunks. Trailers are dropped."""
-
-    def __init__(self) -> None:
-        self.pieces: list[bytes] = []
-        self.on_body = self.pieces.append
-        self.hasEnded = False
-
-    def on_message_complete(self) -> None:
-        self.hasEnded = True
+_BLANK_LINE = b"\r\n\r\n"
 
 
 class RequestReader:
@@ -34,103 +21,111 @@ class RequestReader:
     also keeps the body of a request with `Upgrade`, which llhttp would leave unread.
     """
 
-    _parser: HttpRequestParser
-    _chunks: _Chunks
+    __slots__ = ("_chunks", "_head", "_parser", "remaining", "unread")
+    _chunks: "_Chunks"
 
     def __init__(self) -> None:
-        self._buffer = bytearray()
-        # How much of the buffer the parser has had. It may be the start of a blank line.
-        self._fed = 0
-        # What the parser has had of this head, or since the last data of a chunk.
-        self._overhead = 0
-        self._head: Head | None = None
+        self.unread = bytearray()
         # What is left of the body, or `None` until its last chunk.
-        self._remaining: int | None = 0
-
-    @property
-    def unread(self) -> int:
-        return len(self._buffer) - self._fed
+        self.remaining: int | None = 0
+        # What has come of a head that is not whole yet, and the parser that has checked it.
+        self._head = bytearray()
+        self._parser: HttpRequestParser | None = None
 
     @property
     def isInHead(self) -> bool:
-        return self._head is not None and bool(self._head.target)
-
-    @property
-    def bodyHasEnded(self) -> bool:
-        return self._remaining == 0
+        return bool(self._head)
 
     def receive(self, data: bytes) -> None:
-        self._buffer += data
+        self.unread += data
 
     def head(self) -> Head | None:
         """The next head, if all of it is there. The body before it must have ended."""
         head = self._head
-        if head is None:
-            head = self._head = Head()
-            self._parser, self._overhead = HttpRequestParser(head), 0
-        while not head.hasEnded:
-            if not self._feed(MAX_HEAD_BYTES + 1 - self._overhead):
-                return None
-            if self._overhead > MAX_HEAD_BYTES:
-                raise _tooLong("the request's line and headers are")
-            if len(head.fields) > MAX_FIELDS:
-                raise HTTPError(431, f"the request is over the limit of {MAX_FIELDS} headers")
-        head.complete(self._parser.get_method(), self._parser.get_http_version())
-        self._head, self._remaining = None, head.length
-        if head.length is None:
+        if not head and self.unread[0] in b"\r\n":
+            # Some clients end a body with a line break that its length leaves out.
+            self.unread = self.unread.lstrip(b"\r\n")
+        piece = _takeToBlankLine(self.unread, head[-3:], MAX_HEAD_BYTES + 1 - len(head))
+        self._parser = parser = self._parser or HttpRequestParser(None)
+        _feed(parser, piece)
+        head += piece
+        if len(head) > MAX_HEAD_BYTES:
+            raise _tooLong("the request's line and headers are")
+        if not head.endswith(_BLANK_LINE):
+            return None
+        text = head[:-4].decode("latin-1")
+        self._parser = None
+        head.clear()
+        if len(text) > MAX_FIELDS and text.count("\n") > MAX_FIELDS:
+            raise HTTPError(431, f"the request is over the limit of {MAX_FIELDS} headers")
+        whole = Head(text)
+        self.remaining = whole.length
+        if whole.length is None:
             self._chunks = _Chunks()
-            self._parser, self._overhead = HttpRequestParser(self._chunks), 0
-            self._parser.feed_data(_CHUNKED_HEAD)
-        else:
-            self._dropFed()
-        return head
+        return whole
 
     def body(self, most: int) -> bytes:
         """What has arrived of the last head's body, up to `most` bytes."""
-        if self._remaining is None:
-            return self._bodyInChunks(most)
-        piece = bytes(self._buffer[: min(most, self._remaining)])
-        del self._buffer[: len(piece)]
-        self._remaining -= len(piece)
+        if self.remaining is None:
+            piece = self._chunks.read(self.unread, most)
+            if self._chunks.hasEnded:
+                self.remaining = 0
+            return piece
+        piece = bytes(self.unread[: most if most < self.remaining else self.remaining])
+        del self.unread[: len(piece)]
+        self.remaining -= len(piece)
         return piece
 
-    def _bodyInChunks(self, most: int) -> bytes:
-        body, chunks = bytearray(), self._chunks
-        while not chunks.hasEnded and self._feed(most - len(body)):
-            if chunks.pieces:
-                body += b"".join(chunks.pieces)
-                chunks.pieces.clear()
-                self._overhead = 0
-            elif self._overhead > MAX_HEAD_BYTES:
+
+class _Chunks:
+    """Decodes one body in chunks. Its extensions and trailers are dropped."""
+
+    def __init__(self) -> None:
+        self.hasEnded = False
+        self._body = bytearray()
+        self.on_body = self._body.extend
+        self._last = bytearray()
+        # How much has come since the last of a chunk's data.
+        self._overhead = 0
+        self._parser = HttpRequestParser(self)
+        self._parser.feed_data(b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n")
+
+    def on_message_complete(self) -> None:
+        self.hasEnded = True
+
+    def read(self, unread: bytearray, most: int) -> bytes:
+        body = self._body
+        while unread and not self.hasEnded and len(body) < most:
+            piece, size = _takeToBlankLine(unread, self._last, most - len(body)), len(body)
+            _feed(self._parser, piece)
+            self._last = (self._last + piece[-3:])[-3:]
+            self._overhead = 0 if len(body) > size else self._overhead + len(piece)
+            if self._overhead > MAX_HEAD_BYTES:
                 raise _tooLong("a chunk's extensions, or the trailers, are")
-        if chunks.hasEnded:
-            self._remaining = 0
-            self._dropFed()
-        return bytes(body)
+        decoded = bytes(body)
+        body.clear()
+        return decoded
 
-    def _feed(self, most: int) -> bool:
-        """Give the parser up to `most` bytes, and no more than one blank line. False if none."""
-        buffer, start = self._buffer, self._fed
-        end = min(len(buffer), start + most)
-        if end <= start:
-            return False
-        if (blank := buffer.find(_BLANK_LINE, 0, end)) >= 0:
-            end = blank + len(_BLANK_LINE)
-        try:
-            self._parser.feed_data(buffer[start:end])
-        except HttpParserUpgrade:
-            # A server may ignore the offer of another protocol.
-            pass
-        except HttpParserError as error:
-            raise HTTPError(400, f"the request is not valid HTTP/1.1: {error}") from None
-        self._overhead += end - start
-        self._fed = min(end, len(_BLANK_LINE) - 1)
-        del buffer[: end - self._fed]
-        return True
 
-    def _dropFed(self) -> None:
-        del self._buffer[: self._fed]
-        self._fed = 0
+def _takeToBlankLine(unread: bytearray, before: bytearray, most: int) -> bytearray:
+    """Take up to `most` bytes, but none past a blank line, which may have begun in `before`."""
+    if before and (found := (before + unread[:3]).find(_BLANK_LINE)) >= 0:
+        most = min(most, found + 4 - len(before))
+    elif (found := unread.find(_BLANK_LINE, 0, most)) >= 0:
+        most = found + 4
+    piece = unread[:most]
+    del unread[:most]
+    return piece
+
+
+def _feed(parser: HttpRequestParser, data: bytearray) -> None:
+    try:
+        parser.feed_data(data)
+    except HttpParserUpgrade:
+        # A server may ignore the offer of another protocol.
+        pass
+    except HttpParserError as error:
+        raise HTTPError(400, f"the request is not valid HTTP/1.1: {error}") from None
 
 
 def _tooLong(what: str) -> HTTPError:

@@ -14,6 +14,7 @@ from ..authentication import Authenticator
 from ..request import Headers, HTTPError, traceEvents
 from .body import Body
 from .head import Head
+from .output import Output
 from .webview import WebView
 
 _STATUS_LINES = {
@@ -26,14 +27,17 @@ class Carrier(Protocol):
 
     transport: Any
     backlog: Backlog
+    output: Output
 
-    def send(self, data: bytes) -> None: ...
+    @property
+    def client(self) -> str: ...
 
     def receiveBody(self) -> Deferred[None]: ...
 
     def refuse(self, refusal: HTTPError) -> None: ...
 
-    def responded(self, keepAlive: bool) -> None: ...
+    def responded(self, keepAlive: bool, unread: int) -> None:
+        """`unread` is how many bytes of the response the peer may have yet to read."""
 
     def abort(self) -> None: ...
 
@@ -42,7 +46,7 @@ class Front(Protocol):
     """What the requests of one listener have in common."""
 
     authenticator: Authenticator
-    paths: frozenset[bytes]
+    paths: frozenset[str]
     # The header `Date`, with the end of its line.
     date: bytes
 
@@ -54,12 +58,6 @@ class ListenerRequest:
     """An `HTTPRequest` that writes its own response. Once that is over, its methods do nothing."""
 
     ownsSite = True
-    over = False
-    _isStreaming = False
-    _headers: dict[bytes, bytes] | None = None
-    _watchers: list[Callable[[], object]] | None = None
-    _view: WebView | None = None
-    _isLost = False
 
     def __init__(
         self, head: Head, body: Body, carrier: Carrier, front: Front, trace: Observer | None
@@ -73,7 +71,15 @@ class ListenerRequest:
         self.method = head.method
         self.path = head.path
         self.below = head.path not in front.paths
+        self.header: Callable[[str], str | None] = head.values.get
+        self.client = carrier.client
         self.backlog = carrier.backlog
+        self.over = False
+        self._isStreaming = False
+        self._isLost = False
+        self._headers: dict[bytes, bytes] | None = None
+        self._watchers: list[Callable[[], object]] | None = None
+        self._view: WebView | None = None
 
     @property
     def hasBody(self) -> bool:
@@ -83,21 +89,15 @@ class ListenerRequest:
     def webRequest(self) -> Any:
         if self._view is None:
             transport = self._carrier.transport
-            self._view = WebView(self._head, self._body.read(), transport, self._front.site())
+            self._view = WebView(self._head, bytes(self._body.data), transport, self._front.site())
         return self._view.request
-
-    def header(self, name: bytes) -> str | None:
-        value = self._head.values.get(name.lower())
-        return None if value is None else value.decode("latin-1")
 
     def receiveBody(self) -> Deferred[None]:
         return fail(CancelledError()) if self.over else self._carrier.receiveBody()
 
     def body(self, limit: int) -> bytes | None:
-        return None if self.over or self._body.size > limit else self._body.read()
-
-    def client(self) -> str:
-        return str(getattr(self._carrier.transport.getPeer(), "host", ""))
+        data = self._body.data
+        return None if self.over or len(data) > limit else bytes(data)
 
     def isSecure(self) -> bool:
         return bool(ISSLTransport.providedBy(self._carrier.transport))
@@ -128,8 +128,8 @@ class ListenerRequest:
         else:
             framing = b"" if status == 204 else b"Content-Length: 0\r\n"
         head = self._responseHead(status, framing)
-        self._carrier.send(head if self.method == b"HEAD" else head + body)
-        self._end()
+        self._carrier.output.write(head if self.method == "HEAD" else head + body)
+        self._end(len(body))
 
     def write(self, data: bytes) -> None:
         if self.over:
@@ -144,13 +144,13 @@ class ListenerRequest:
             self._isStreaming = True
             self._keepAlive &= isChunked
             data = self._responseHead(200, b"Transfer-Encoding: chunked\r\n" * isChunked) + data
-        self._carrier.send(data)
+        self._carrier.output.write(data)
 
     def finish(self) -> None:
         if not self.over:
             if not self._head.isHTTP10:
-                self._carrier.send(b"0\r\n\r\n")
-            self._end()
+                self._carrier.output.write(b"0\r\n\r\n")
+            self._end(self.backlog.bytes)
 
     def abort(self) -> None:
         if not self.over:
@@ -190,8 +190,8 @@ class ListenerRequest:
                 framing += b"%b: %b\r\n" % (name, b" ".join(value.splitlines()))
         return b"%b%b%b\r\n" % (_STATUS_LINES[status], self._front.date, framing)
 
-    def _end(self) -> None:
+    def _end(self, unread: int) -> None:
         self.over = True
         if self._view is not None:
             self._view.finish()
-        self._carrier.responded(self._keepAlive)
+        self._carrier.responded(self._keepAlive, unread)

@@ -49,13 +49,13 @@ class WebView:
         channel: Any = _Channel(transport, site)
         self.request: Any = _Unrouted(channel)
         self.request.site = site
-        for name, value in head.fields:
-            self.request.requestHeaders.addRawHeader(name, value)
+        for name, value in head.fields():
+            self.request.requestHeaders.addRawHeader(name, value.encode("latin-1"))
         self.request.parseCookies()
         # At its start, Twisted takes it for empty, and parses no form for a stranger.
         self.request.content = BytesIO(body)
         version = b"HTTP/1.0" if head.isHTTP10 else b"HTTP/1.1"
-        self.request.requestReceived(head.method, head.target, version)
+        self.request.requestReceived(head.method.encode(), head.target.encode("latin-1"), version)
 
     def responseHeaders(self, besides: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
         taken = _FRAMING.union(name.lower() for name in besides)

@@ -77,7 +77,7 @@ def commandOf(name, port=None, scratch=None):
         serve = ["mcp", "--toolset", SERVERS / "ours.py"]
         if port is None:
             return [_TWISTD, *serve]
-        return [_TWISTD.with_name("twist"), *serve, "--http", f"tcp:{port}"]
+        return [_TWISTD.with_name("twist"), "--log-format=text", *serve, "--http", f"tcp:{port}"]
     if name == BARE:
         return [PYTHON, SERVERS / "bare.py", *ports]
     if name == TYPESCRIPT:

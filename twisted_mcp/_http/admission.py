@@ -7,6 +7,7 @@ from twisted.internet.defer import Deferred, TimeoutError
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
+from .._async.eager import eagerly
 from .._server.lifecycle import Lifecycle
 from .._toolset.caller import Caller
 from .._wire.errors import INTERNAL_ERROR, ProtocolError, busy, shuttingDown
@@ -54,8 +55,8 @@ class Admission:
             elif caller is None and authenticator.isOpen and isReady:
                 self._endpoint.route(request, None)
             else:
-                admitting = Deferred.fromCoroutine(self._admit(request, authenticator, caller))
-                if not admitting.called:
+                admitting = eagerly(self._admit(request, authenticator, caller))
+                if admitting is not None:
                     self._traffic.wait(request, admitting)
         except Exception:
             _refuse(request, Failure())
@@ -73,7 +74,8 @@ class Admission:
             if caller is None and not authenticator.isOpen:
                 if authenticator.readsBody and not request.hasBody:
                     await request.receiveBody()
-                caller = await self._identify(request, authenticator)
+                found = authenticator.identify(request)
+                caller = found if isinstance(found, Caller) else await self._inTime(found)
             if caller is not None:
                 authenticator.checkExpiry(request, caller, self._reactor.seconds())
             if not self._lifecycle.ready and not self._traffic.closing:
@@ -90,9 +92,8 @@ class Admission:
             elif not request.over:
                 _refuse(request, Failure())
 
-    async def _identify(self, request: HTTPRequest, authenticator: Authenticator) -> Caller:
+    async def _inTime(self, identifying: Deferred[Caller]) -> Caller:
         seconds = self._settings.requestTimeout
-        identifying = authenticator.identify(request)
         if not identifying.called or identifying.paused:
             identifying.addTimeout(seconds, self._reactor)
         try:

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterable
+from inspect import iscoroutine
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 import attrs
-from twisted.internet.defer import Deferred, maybeDeferred
+from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
 
+from .._async.eager import eagerly
 from .._toolset.caller import Caller, scopeSet
 from .._wire.codec import JSON, encode
 from .._wire.errors import FORBIDDEN, ProtocolError
@@ -66,18 +69,22 @@ class Authenticator:
         self._bearer = authenticate if isinstance(authenticate, Bearer) else None
         self._answersTo = answersTo
 
-    def identify(self, request: HTTPRequest) -> Deferred[Caller]:
+    def identify(self, request: HTTPRequest) -> Caller | Deferred[Caller]:
         """Raises `HTTPError`, or fails with it."""
         if callable(self._authenticate):
-            found: Deferred[Any] = maybeDeferred(self._authenticate, request.webRequest)
-            return found.addCallback(self._acceptFromFunction, request)
-        assert self._bearer is not None
-        scheme, _, token = (request.header("authorization") or "").partition(" ")
-        if scheme.lower() != "bearer" or not token.strip():
-            reason = "send a token in the header Authorization: Bearer"
-            raise self._unauthorized(request, None, reason)
-        found = maybeDeferred(self._bearer.verifier.verify, token.strip())
-        return found.addCallback(self._acceptFromToken, request, self._bearer.scopes)
+            found = self._authenticate(request.webRequest)
+        else:
+            scheme, _, token = (request.header("authorization") or "").partition(" ")
+            if scheme.lower() != "bearer" or not (token := token.strip()):
+                reason = "send a token in the header Authorization: Bearer"
+                raise self._unauthorized(request, None, reason)
+            assert self._bearer is not None
+            found = self._bearer.verifier.verify(token)
+        if iscoroutine(found):
+            found = eagerly(found)
+        if isinstance(found, Deferred):
+            return found.addCallback(self._accept, request)
+        return self._accept(found, request)
 
     def checkExpiry(self, request: HTTPRequest, caller: Caller, now: float) -> None:
         if caller.expires is not None and now >= caller.expires:
@@ -106,23 +113,22 @@ class Authenticator:
             )
         )
 
-    def _acceptFromFunction(self, found: object, request: HTTPRequest) -> Caller:
-        if found is None:
-            raise self._unauthorized(request, None, "authentication is needed")
-        return _checked(found)
-
-    def _acceptFromToken(
-        self, found: object, request: HTTPRequest, scopes: frozenset[str]
-    ) -> Caller:
-        if found is None:
-            reason = "the token is not valid here, or has expired"
-            raise self._unauthorized(request, "invalid_token", reason)
-        caller = _checked(found)
-        if not scopes <= caller.scopes:
-            reason = f"this server needs the scopes: {' '.join(sorted(scopes))}"
+    def _accept(self, found: object, request: HTTPRequest) -> Caller:
+        if isinstance(found, Caller):
+            if self._bearer is None or self._bearer.scopes <= found.scopes:
+                return found
+            reason = f"this server needs the scopes: {' '.join(sorted(self._bearer.scopes))}"
             challenge = self._challenge(request, "insufficient_scope")
             raise HTTPError(403, ProtocolError(FORBIDDEN, reason), challenge)
-        return caller
+        if isinstance(found, Failure):
+            found.raiseException()
+        if found is not None:
+            kind = type(found).__name__
+            raise TypeError(f"authentication must give a Caller or None, not a {kind}")
+        if self._bearer is None:
+            raise self._unauthorized(request, None, "authentication is needed")
+        reason = "the token is not valid here, or has expired"
+        raise self._unauthorized(request, "invalid_token", reason)
 
     def _resource(self, request: HTTPRequest) -> str:
         if self._bearer is not None and self._bearer.resource is not None:
@@ -153,9 +159,3 @@ class Authenticator:
         safe = {name: _UNSAFE.sub("", value) for name, value in parameters.items()}
         text = ", ".join(f'{name}="{value}"' for name, value in safe.items())
         return {b"WWW-Authenticate": f"Bearer {text}".encode()}
-
-
-def _checked(caller: object) -> Caller:
-    if not isinstance(caller, Caller):
-        raise TypeError(f"authentication must give a Caller or None, not a {type(caller).__name__}")
-    return caller

@@ -1,6 +1,5 @@
 """One connection: its requests in turn, its deadlines, and its close."""
 
-from functools import cached_property
 from math import inf
 from typing import Any, Protocol
 
@@ -54,7 +53,6 @@ class Connection(protocol.Protocol):
 
     transport: Any
     output: Output
-    _head: Head
     _body: Body
 
     def __init__(
@@ -69,16 +67,12 @@ class Connection(protocol.Protocol):
         self._later = Timer(reactor, self._resume)
         self.backlog = Backlog(self._advance)
         self.deadline = inf
+        self.client = ""
         self._request: ListenerRequest | None = None
         self._heldRefusal: HTTPError | None = None
         # What the head has left of `requestTimeout`, which does not run until the body is wanted.
         self._secondsLeft = 0.0
         self._isAdvancing = self._isPaused = self._isClosing = False
-
-    @cached_property
-    def client(self) -> str:
-        # Not when the connection is made: under `haproxy:` it is known only with the first bytes.
-        return str(getattr(self.transport.getPeer(), "host", ""))
 
     def connectionMade(self) -> None:
         self.output = Output(self.transport, self.backlog, self._rounds)
@@ -102,14 +96,14 @@ class Connection(protocol.Protocol):
         """Take the rest of the body. If that fails, the request is refused and lost."""
         arrival = self._body.want()
         self.deadline = self._now() + self._secondsLeft
-        if self._head.expectsContinue:
+        if self._expectsContinue:
             self.output.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         self._advance()
         return arrival
 
     def refuse(self, refusal: HTTPError) -> None:
         body = self._body
-        if body.data or body.isWhole or self._head.expectsContinue:
+        if body.data or body.isWhole or self._expectsContinue:
             assert self._request is not None
             refusal.send(self._request, body.leadingId())
         else:
@@ -208,7 +202,10 @@ class Connection(protocol.Protocol):
             self._owner.serve(request)
 
     def _begin(self, head: Head, start: bytes, isWhole: bool) -> ListenerRequest:
-        self._head, self._body = head, Body(self._room, self._settings.maxLineBytes, start, isWhole)
+        self._expectsContinue = head.expectsContinue
+        self._body = Body(self._room, self._settings.maxLineBytes, start, isWhole)
+        # Not when the connection is made: under `haproxy:` it is known only with the first bytes.
+        self.client = self.client or str(getattr(self.transport.getPeer(), "host", ""))
         self._request = ListenerRequest(head, self._body, self, self._owner, self._settings.trace)
         return self._request
 

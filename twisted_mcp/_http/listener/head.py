@@ -44,8 +44,6 @@ class Head:
             if version == "HTTP/1.1":
                 raise HTTPError(400, "HTTP/1.1 needs the header Host")
             raise HTTPError(505, "this server speaks HTTP/1.1 and HTTP/1.0")
-        if "\n " in text or "\n\t" in text:
-            raise HTTPError(400, "a header cannot go on over several lines")
         self.path = self.target.partition("?")[0]
         if self.path[:1] != "/":
             self._readWholeURL()

@@ -17,8 +17,7 @@ class RequestReader:
     """Keeps what has arrived until it is asked for. Its methods raise `HTTPError`.
 
     httptools cannot pause, and does not say where a message ended. So it is never given more than
-    up to the next blank line, and each head and each body in chunks has a parser of its own. That
-    also keeps the body of a request with `Upgrade`, which llhttp would leave unread.
+    up to the next blank line, or than the body's length. A body in chunks has a parser of its own.
     """
 
     __slots__ = ("_chunks", "_head", "_parser", "remaining", "unread")
@@ -28,8 +27,9 @@ class RequestReader:
         self.unread = bytearray()
         # What is left of the body, or `None` until its last chunk.
         self.remaining: int | None = 0
-        # What has come of a head that is not whole yet, and the parser that has checked it.
+        # What has come of a head that is not whole yet.
         self._head = bytearray()
+        # `None` while it is not following the messages, until the next head.
         self._parser: HttpRequestParser | None = None
 
     @property
@@ -41,27 +41,34 @@ class RequestReader:
 
     def head(self) -> Head | None:
         """The next head, if all of it is there. The body before it must have ended."""
-        head = self._head
-        if not head and self.unread[0] in b"\r\n":
+        if not self._head and self.unread[0] in b"\r\n":
             # Some clients end a body with a line break that its length leaves out.
             self.unread = self.unread.lstrip(b"\r\n")
-        piece = _takeToBlankLine(self.unread, head[-3:], MAX_HEAD_BYTES + 1 - len(head))
-        self._parser = parser = self._parser or HttpRequestParser(None)
-        _feed(parser, piece)
-        head += piece
+        head = _takeToBlankLine(self.unread, self._head, MAX_HEAD_BYTES + 1 - len(self._head))
+        self._parser = self._parser or HttpRequestParser(None)
+        try:
+            self._parser.feed_data(head)
+        except HttpParserUpgrade:
+            # We ignore the offer of another protocol, but llhttp would skip the body.
+            self._parser = None
+        except HttpParserError as error:
+            raise _invalid(error) from None
+        if self._head:
+            self._head += head
+            head = self._head
         if len(head) > MAX_HEAD_BYTES:
             raise _tooLong("the request's line and headers are")
-        if not head.endswith(_BLANK_LINE):
+        if head[-4:] != _BLANK_LINE:
+            self._head = head
             return None
         text = head[:-4].decode("latin-1")
-        self._parser = None
-        head.clear()
+        self._head.clear()
         if len(text) > MAX_FIELDS and text.count("\n") > MAX_FIELDS:
             raise HTTPError(431, f"the request is over the limit of {MAX_FIELDS} headers")
         whole = Head(text)
         self.remaining = whole.length
         if whole.length is None:
-            self._chunks = _Chunks()
+            self._parser, self._chunks = None, _Chunks()
         return whole
 
     def body(self, most: int) -> bytes:
@@ -74,6 +81,8 @@ class RequestReader:
         piece = bytes(self.unread[: most if most < self.remaining else self.remaining])
         del self.unread[: len(piece)]
         self.remaining -= len(piece)
+        if self._parser is not None:
+            self._parser.feed_data(piece)
         return piece
 
 
@@ -97,7 +106,10 @@ class _Chunks:
         body = self._body
         while unread and not self.hasEnded and len(body) < most:
             piece, size = _takeToBlankLine(unread, self._last, most - len(body)), len(body)
-            _feed(self._parser, piece)
+            try:
+                self._parser.feed_data(piece)
+            except (HttpParserError, HttpParserUpgrade) as error:
+                raise _invalid(error) from None
             self._last = (self._last + piece[-3:])[-3:]
             self._overhead = 0 if len(body) > size else self._overhead + len(piece)
             if self._overhead > MAX_HEAD_BYTES:
@@ -109,8 +121,8 @@ class _Chunks:
 
 def _takeToBlankLine(unread: bytearray, before: bytearray, most: int) -> bytearray:
     """Take up to `most` bytes, but none past a blank line, which may have begun in `before`."""
-    if before and (found := (before + unread[:3]).find(_BLANK_LINE)) >= 0:
-        most = min(most, found + 4 - len(before))
+    if before and (found := (before[-3:] + unread[:3]).find(_BLANK_LINE)) >= 0:
+        most = min(most, found + 4 - len(before[-3:]))
     elif (found := unread.find(_BLANK_LINE, 0, most)) >= 0:
         most = found + 4
     piece = unread[:most]
@@ -118,14 +130,8 @@ def _takeToBlankLine(unread: bytearray, before: bytearray, most: int) -> bytearr
     return piece
 
 
-def _feed(parser: HttpRequestParser, data: bytearray) -> None:
-    try:
-        parser.feed_data(data)
-    except HttpParserUpgrade:
-        # A server may ignore the offer of another protocol.
-        pass
-    except HttpParserError as error:
-        raise HTTPError(400, f"the request is not valid HTTP/1.1: {error}") from None
+def _invalid(error: Exception) -> HTTPError:
+    return HTTPError(400, f"the request is not valid HTTP/1.1: {error}")
 
 
 def _tooLong(what: str) -> HTTPError:

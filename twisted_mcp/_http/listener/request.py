@@ -28,9 +28,7 @@ class Carrier(Protocol):
     transport: Any
     backlog: Backlog
     output: Output
-
-    @property
-    def client(self) -> str: ...
+    client: str
 
     def receiveBody(self) -> Deferred[None]: ...
 

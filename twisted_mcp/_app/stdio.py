@@ -14,10 +14,10 @@ from twisted.logger import (
     FilteringLogObserver,
     LogLevelFilterPredicate,
     globalLogBeginner,
-    textFileLogObserver,
 )
 
 from .._async.internals import hasBegunLogging
+from .._async.logstream import LogStream
 from .._async.once import Once
 from .._server.parts import GRACE_SECONDS
 from .._streams.descriptors import claim
@@ -138,9 +138,7 @@ def runStdio(server: Server) -> None:
         raise RuntimeError("runStdio runs the reactor, and it is running; use StdioService")
     service = _Borrowing(server)
     if not hasBegunLogging() and sys.stderr:
-        observer = FilteringLogObserver(
-            textFileLogObserver(sys.stderr), [LogLevelFilterPredicate()]
-        )
+        observer = FilteringLogObserver(LogStream(2), [LogLevelFilterPredicate()])
         globalLogBeginner.beginLoggingTo([observer], redirectStandardIO=False)
     hasSignals = threading.current_thread() is threading.main_thread()
     handlers = {number: signal.getsignal(number) for number in _SIGNALS if hasSignals}

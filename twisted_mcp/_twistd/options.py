@@ -11,6 +11,7 @@ from twisted.python import usage
 
 from .._app.settings import Settings
 from .._streams.descriptors import claim
+from .logs import takeOverLog
 
 _FLAGGED = {
     re.sub("[A-Z]", lambda capital: f"-{capital[0].lower()}", setting.name): setting
@@ -137,12 +138,13 @@ class Options(usage.Options):
         for flag in _HTTP_ONLY:
             if self[flag] and not self["http"]:
                 raise usage.UsageError(f"--{flag} is for HTTP, and there is no --http")
+        parent: Any = self.parent or {}
         if self.overStdio:
             # Before any toolset is imported, since one may print.
             claim()
-            parent: Any = self.parent or {}
             if "nodaemon" in parent:
                 parent["nodaemon"] = True
                 # By identity: a user may ask for a file of the default's name.
                 if parent["pidfile"] is parent.defaults["pidfile"]:
                     parent["pidfile"] = ""
+        takeOverLog(parent)

@@ -1,15 +1,13 @@
 """`--trace FILE`: every message, with its time and direction, one a line."""
 
 import os
-import re
 from datetime import UTC, datetime
 
 from twisted.logger import Logger
 
-_log = Logger("twisted_mcp")
+from .._async.logstream import printable
 
-# A peer's bytes must not end the line, or drive the terminal that shows the file.
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_log = Logger("twisted_mcp")
 
 
 class Trace:
@@ -23,7 +21,7 @@ class Trace:
         if self._descriptor is None:
             return
         text = line.strip().decode(errors="backslashreplace")
-        text = _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+        text = printable(text).replace("\n", "\\u000a").replace("\t", "\\u0009")
         time = datetime.now(UTC).isoformat(timespec="milliseconds")
         try:
             os.write(self._descriptor, f"{time} {direction} {text}\n".encode())

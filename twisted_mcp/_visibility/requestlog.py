@@ -6,6 +6,7 @@ from typing import Any
 
 from twisted.logger import LogLevel, globalLogPublisher
 
+from .._async.logstream import ROUTINE
 from .._server.exchange import Exchange
 from .._server.methods import MethodTable
 from .._wire.codec import JSON
@@ -41,6 +42,7 @@ class RequestLog:
             "code": reply["error"]["code"] if reply and "error" in reply else None,
             "log_level": LogLevel.info,
             "log_namespace": "twisted_mcp.requests",
+            ROUTINE: True,
             "log_time": time(),
         }
         event["log_format"] = _lineOf(event).replace("{", "{{").replace("}", "}}")

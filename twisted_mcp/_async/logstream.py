@@ -1,0 +1,125 @@
+"""Writing the log to a standard stream that nobody may be reading."""
+
+import os
+import re
+import select
+import stat
+import sys
+import threading
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from twisted.logger import ILogObserver, LogLevel, eventAsText, formatTime
+from zope.interface import implementer
+
+from .timers import Timer
+
+# The key that marks an event of which there are a great many. It must come on the reactor's thread,
+# have the level info, and have a format that `str.format` can fill.
+ROUTINE = "log_routine"
+MAX_WAITING_BYTES = 2**20
+_RETRY_SECONDS = 0.1
+# While no reactor runs, nothing else would write what waits. This is for all such waits together.
+_PATIENCE_SECONDS = 1.0
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
+_stamp = lru_cache(maxsize=1)(formatTime)
+
+
+def printable(text: str) -> str:
+    """With escapes for what could end a line or command a terminal, but for newlines and tabs."""
+    return text if text.isprintable() else _CONTROL.sub(lambda it: f"\\u{ord(it[0]):04x}", text)
+
+
+def asText(event: Any) -> str:
+    """Twisted's classic form. An event's further lines are indented, so none can be forged."""
+    stamp = _stamp(int(event["log_time"])) if event.get("log_time") else "-"
+    if ROUTINE in event:
+        # Twisted's way takes longer than a small request does.
+        text = f"[{event['log_namespace']}#info] {event['log_format'].format_map(event)}"
+    else:
+        text = eventAsText(event, includeTimestamp=False)
+    return text and f"{stamp} {printable(text)}".replace("\n", "\n\t") + "\n"
+
+
+@implementer(ILogObserver)
+class LogStream:
+    """A log observer that never holds up the reactor. It can be called on any thread.
+
+    What the descriptor will not take waits, up to a bound. Past that, events are dropped and
+    counted, and the count is logged once there is room. The descriptor is shared with other
+    processes, so it cannot be made non-blocking; we write only what is sure to fit.
+    """
+
+    def __init__(self, descriptor: int, format: Callable[[Any], str] = asText) -> None:
+        self._descriptor = descriptor
+        self._format = format
+        self._lock = threading.RLock()
+        self._waiting = bytearray()
+        self._dropped = 0
+        self._patience = _PATIENCE_SECONDS
+        self._later: Timer | None = None
+
+    def __call__(self, event: Any) -> None:
+        line = self._format(event).encode(errors="backslashreplace")
+        with self._lock:
+            isFirst = not self._waiting
+            if len(self._waiting) < MAX_WAITING_BYTES:
+                self._waiting += line
+            else:
+                self._dropped += 1
+        if ROUTINE not in event or not _runningReactor():
+            self._flush()
+        elif isFirst:
+            # All those of one turn go in one write.
+            self._flushWithin(0)
+
+    def _flush(self) -> None:
+        reactor = _runningReactor()
+        with self._lock:
+            try:
+                while self._waiting and self._write(isPatient=not reactor):
+                    if not self._waiting and self._dropped:
+                        self._waiting += self._format(_dropped(self._dropped)).encode()
+                        self._dropped = 0
+            except OSError:
+                # The stream is closed or its disk is full, and there is nowhere to say so.
+                self._dropped += self._waiting.count(b"\n")
+                self._waiting.clear()
+            if self._waiting and reactor:
+                reactor.callFromThread(self._flushWithin, _RETRY_SECONDS)
+
+    def _flushWithin(self, seconds: float) -> None:
+        if reactor := _runningReactor():
+            self._later = self._later or Timer(reactor, self._flush)
+            self._later.within(seconds)
+
+    def _write(self, isPatient: bool) -> bool:
+        """False if there is no room."""
+        began, size = time.monotonic(), len(self._waiting)
+        if not select.select([], [self._descriptor], [], self._patience * isPatient)[1]:
+            self._patience *= not isPatient
+            return False
+        if isPatient:
+            self._patience = max(0, self._patience - (time.monotonic() - began))
+        if size > select.PIPE_BUF and not stat.S_ISREG(os.fstat(self._descriptor).st_mode):
+            size = self._waiting.rfind(b"\n", 0, select.PIPE_BUF) + 1 or select.PIPE_BUF
+        del self._waiting[: os.write(self._descriptor, self._waiting[:size])]
+        return True
+
+
+def _runningReactor() -> Any:
+    # Importing it would install one, and logging can begin before that is chosen.
+    reactor = sys.modules.get("twisted.internet.reactor")
+    return reactor if getattr(reactor, "running", False) else None
+
+
+def _dropped(count: int) -> dict[str, Any]:
+    return {
+        "log_format": "{count} log events were dropped, since the log was not being read",
+        "count": count,
+        "log_level": LogLevel.warn,
+        "log_namespace": "twisted_mcp",
+        "log_time": time.time(),
+    }

@@ -65,14 +65,14 @@ class Connection(protocol.Protocol):
         self._settings = settings
         self._reader = RequestReader()
         self._later = Timer(reactor, self._resume)
-        self.backlog = Backlog(self._advance)
+        self.backlog = Backlog(self.advance)
         self.deadline = inf
         self.client = ""
         self._request: ListenerRequest | None = None
         self._heldRefusal: HTTPError | None = None
         # What the head has left of `requestTimeout`, which does not run until the body is wanted.
         self._secondsLeft = 0.0
-        self._isAdvancing = self._isPaused = self._isClosing = False
+        self._isUnserved = self._isAdvancing = self._isPaused = self._isClosing = False
 
     def connectionMade(self) -> None:
         self.output = Output(self.transport, self.backlog, self._rounds)
@@ -84,13 +84,61 @@ class Connection(protocol.Protocol):
         if not self._isClosing:
             self._reader.receive(data)
             if self.output.isPlainSocket:
-                self._rounds.join(self._advance)
+                self._rounds.join(self)
             else:
-                self._advance()
+                self.advance()
 
     def connectionLost(self, reason: Failure = protocol.connectionDone) -> None:
         self._stopServing()
         self._owner.closed(self)
+
+    def readRequest(self) -> None:
+        """Begin the next request, if its turn and its head have come. `advance` serves it."""
+        settings, reader = self._settings, self._reader
+        if self._request is not None or not reader.unread or self.backlog.full or self._isClosing:
+            return
+        if self._isIdle:
+            self._isIdle, self.deadline = False, self._now() + settings.requestTimeout
+        try:
+            if (head := reader.head()) is None:
+                return
+            request = self._begin(head, reader.body(SMALL_BYTES), reader.remaining == 0)
+        except HTTPError as error:
+            self._fail(error)
+            return
+        if reader.remaining != 0:
+            self._secondsLeft = self.deadline - self._now()
+        self.deadline = inf
+        if self._isSurplus:
+            reason = f"{settings.maxConnections} connections are open (maxConnections)"
+            request.closeAfterResponse()
+            self.refuse(unavailable(busy(reason)))
+        elif (head.length or len(self._body.data)) > settings.maxLineBytes:
+            request.closeAfterResponse()
+            self.refuse(tooLarge(settings.maxLineBytes))
+        else:
+            self._isUnserved = True
+
+    def advance(self) -> None:
+        """Do what can be done with what has arrived."""
+        if self._isAdvancing or self._isClosing:
+            return
+        self._isAdvancing = True
+        try:
+            began = self._now()
+            while self._step() and not self._isClosing:
+                if self._now() > began + _TURN_SECONDS:
+                    self._later.set(0)
+                    break
+        except HTTPError as error:
+            self._fail(error)
+        finally:
+            self._isAdvancing = False
+        unread = len(self._reader.unread)
+        mustPause = unread > _MAX_UNREAD or (unread > 0 and self.backlog.full and self._isIdle)
+        if mustPause != self._isPaused and not self._isClosing:
+            self._isPaused = mustPause
+            (self.transport.pauseProducing if mustPause else self.transport.resumeProducing)()
 
     def receiveBody(self) -> Deferred[None]:
         """Take the rest of the body. If that fails, the request is refused and lost."""
@@ -98,7 +146,7 @@ class Connection(protocol.Protocol):
         self.deadline = self._now() + self._secondsLeft
         if self._expectsContinue:
             self.output.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        self._advance()
+        self.advance()
         return arrival
 
     def refuse(self, refusal: HTTPError) -> None:
@@ -118,7 +166,7 @@ class Connection(protocol.Protocol):
             self._isIdle = True
             self.deadline = self._now() + IDLE_SECONDS + readingTime
             if not self._isAdvancing:
-                self._advance()
+                self.advance()
         elif self._body.isWhole and not self._reader.unread:
             self.close(IDLE_SECONDS + readingTime)
         else:
@@ -146,37 +194,15 @@ class Connection(protocol.Protocol):
         self.backlog.forget()
         self.transport.abortConnection()
 
-    def _advance(self) -> None:
-        """Do what can be done with what has arrived."""
-        if self._isAdvancing or self._isClosing:
-            return
-        self._isAdvancing = True
-        try:
-            began = self._now()
-            while self._step(began) and not self._isClosing:
-                if self._now() > began + _TURN_SECONDS:
-                    self._later.set(0)
-                    break
-        except HTTPError as error:
-            self._fail(error)
-        finally:
-            self._isAdvancing = False
-        unread = len(self._reader.unread)
-        mustPause = unread > _MAX_UNREAD or (unread > 0 and self.backlog.full and self._isIdle)
-        if mustPause != self._isPaused and not self._isClosing:
-            self._isPaused = mustPause
-            (self.transport.pauseProducing if mustPause else self.transport.resumeProducing)()
-
-    def _step(self, now: float) -> bool:
+    def _step(self) -> bool:
         """Whether there may be another request to begin."""
         if self._request is None:
-            if not self._reader.unread or self.backlog.full:
-                return False
-            if self._isIdle:
-                self._isIdle, self.deadline = False, now + self._settings.requestTimeout
-            if (head := self._reader.head()) is None:
-                return False
-            self._serve(head)
+            self.readRequest()
+        if self._isUnserved and self._request is not None:
+            self._isUnserved = False
+            self._owner.serve(self._request)
+        elif self._request is None:
+            return False
         if self._request is not None and not self._body.isWhole:
             self._readBody()
             if self._body.data or self._body.isWhole:
@@ -184,22 +210,6 @@ class Connection(protocol.Protocol):
             if self._body.isWhole:
                 self._body.announce()
         return self._request is None and bool(self._reader.unread)
-
-    def _serve(self, head: Head) -> None:
-        settings, reader = self._settings, self._reader
-        request = self._begin(head, reader.body(SMALL_BYTES), reader.remaining == 0)
-        if reader.remaining != 0:
-            self._secondsLeft = self.deadline - self._now()
-        self.deadline = inf
-        if self._isSurplus:
-            reason = f"{settings.maxConnections} connections are open (maxConnections)"
-            request.closeAfterResponse()
-            self.refuse(unavailable(busy(reason)))
-        elif (head.length or len(self._body.data)) > settings.maxLineBytes:
-            request.closeAfterResponse()
-            self.refuse(tooLarge(settings.maxLineBytes))
-        else:
-            self._owner.serve(request)
 
     def _begin(self, head: Head, start: bytes, isWhole: bool) -> ListenerRequest:
         self._expectsContinue = head.expectsContinue
@@ -216,7 +226,7 @@ class Connection(protocol.Protocol):
 
     def _resume(self) -> None:
         self._sendHeldRefusal()
-        self._advance()
+        self.advance()
 
     def _sendHeldRefusal(self) -> None:
         refusal, self._heldRefusal = self._heldRefusal, None

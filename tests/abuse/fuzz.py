@@ -8,7 +8,7 @@ import tempfile
 from ..support.programs import ROOT
 from .harness import table
 
-TARGETS = ("framing", "messages", "templates", "events", "sealing")
+TARGETS = ("framing", "messages", "templates", "events", "sealing", "http")
 
 
 def run(quick):

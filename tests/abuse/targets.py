@@ -11,6 +11,7 @@ from contextlib import suppress
 from urllib.parse import quote
 
 import atheris
+import h11
 
 with atheris.instrument_imports(include=["twisted_mcp"]):
     from twisted.internet.defer import Deferred
@@ -19,10 +20,14 @@ with atheris.instrument_imports(include=["twisted_mcp"]):
     from twisted.logger import LogLevel, globalLogPublisher
 
     from twisted_mcp import Call, MessageProtocol, Server, Toolset
+    from twisted_mcp._http.listener.reader import RequestReader
+    from twisted_mcp._http.request import HTTPError
     from twisted_mcp._schema.templates import Template
     from twisted_mcp._server.sealing import BadSeal, Sealer
     from twisted_mcp._wire.events import EventParser, EventTooLong
+    from twisted_mcp.web import HTTPService, MCPResource
 
+from ..http.memory import Client, Port
 from ..support.wire import Transport, initializeParams, statelessMeta
 
 failures = []
@@ -194,6 +199,77 @@ def sealing(data):
         with suppress(BadSeal):
             sealer.open(*attempt)
             raise AssertionError(f"{attempt} was accepted")
+
+
+HTTP_PARTS = [
+    *(b"POST /mcp HTTP/1.1\r\nHost: localhost\r\n", b"GET /health HTTP/1.1\r\nHost: a\r\n"),
+    *(b"HEAD http://a/mcp HTTP/1.0\r\n", b"CONNECT a:1 HTTP/1.1\r\n", b"Host: b\r\n"),
+    *(b"Content-Length: 2\r\n", b"Content-Length:", b"Content-Type: application/json\r\n"),
+    *(b"Transfer-Encoding: chunked\r\n", b"Transfer-Encoding:", b"chunked", b"Expect: "),
+    *(b"Connection: ", b"Proxy-Connection: ", b"Upgrade: h2c\r\n", b"100-continue\r\n"),
+    *(b"close\r\n", b"keep-alive\r\n", b"upgrade\r\n", b"2\r\n{}\r\n", b"0\r\n", b"{}"),
+    *(b"\r\n", b"\r\n", b"\r\n", b"\r", b"\n", b" ", b"\t", b";", b","),
+]
+
+
+def requestsByUs(pieces):
+    reader, seen, head, body = RequestReader(), [], None, b""
+    with suppress(HTTPError):
+        for piece in pieces:
+            reader.receive(piece)
+            while head or (reader.unread and (head := reader.head())):
+                body += reader.body(1000)
+                if reader.remaining != 0:
+                    break
+                seen.append((head.method.encode(), head.target.encode("latin-1"), body))
+                if not head.keepAlive:
+                    return seen
+                head, body = None, b""
+    return seen
+
+
+def requestsByH11(data):
+    """As far as it will go. It is the stricter about some things, and we about others."""
+    seen = []
+    with suppress(h11.RemoteProtocolError):
+        while data := data.lstrip(b"\r\n"):
+            parser, body = h11.Connection(h11.SERVER), b""
+            parser.receive_data(data)
+            head = parser.next_event()
+            while type(event := parser.next_event()) is h11.Data:
+                body += event.data
+            if type(event) is not h11.EndOfMessage:
+                break
+            seen.append((head.method, head.target, body))
+            data = parser.trailing_data[0]
+    return seen
+
+
+def http(data):
+    """Requests end where h11 ends them, however they are cut, and each gets one response."""
+    parts = (HTTP_PARTS[it % len(HTTP_PARTS)] if it > 100 else bytes([it]) for it in data[1:])
+    sent = HTTP_PARTS[len(data) % 3] + b"".join(parts)
+    pieces = chunks(data[:1] + sent)
+    ours = requestsByUs([sent])
+    assert requestsByUs(pieces) == ours
+    assert all(one == other for one, other in zip(ours, requestsByH11(sent), strict=False))
+    if not ours and len(data) % 8:
+        # What follows is slow, and most inputs get no further than a refusal.
+        return
+
+    clock, port = Clock(), Port()
+    service = HTTPService(MCPResource(Server(tools, reactor=clock)), port)
+    service.startService()
+    connection = Client(port.factory, clock).connect()
+    for piece in pieces:
+        connection.write(piece)
+    clock.pump([0.5, 100, 100, 0])
+    responses = len(re.findall(rb"HTTP/1\.1 [2-5]\d\d [\w ]+\r\nDate", connection.raw))
+    assert responses <= len(ours) + 1
+    assert responses >= len(ours) or b"Connection: close" in connection.raw
+    assert connection.socket.disconnected
+    service.stopService()
+    assert not clock.getDelayedCalls()
 
 
 def main():

@@ -2,10 +2,11 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from ..support.programs import TWISTD, freePort, peer, running
+from ..support.programs import TWISTD, environment, freePort, peer, running
 
 ALWAYS_SKIPPED = "tasks-status-notifications"
 
@@ -15,11 +16,14 @@ ALWAYS_SKIPPED = "tasks-status-notifications"
     [("2025-11-25", 33, 0), ("2026-07-28", 50, 10)],
     ids=["2025-11-25", "2026-07-28-with-tasks"],
 )
-def test_every_server_scenario_passes(revision, scenarios, tasks, tmp_path):
+@pytest.mark.parametrize("front", ["listener", "site"])
+def test_every_server_scenario_passes(front, revision, scenarios, tasks, tmp_path):
     suite = [peer("node/bin/node"), peer("js/node_modules/.bin/conformance"), "server"]
     port = freePort()
     serve = ["mcp", "--toolset", "tests.conformance.toolset", "--http", f"tcp:{port}"]
-    with running([TWISTD, "-n", "--pidfile=", *serve], port):
+    if front == "site":
+        serve = ["-y", Path(__file__).with_name("site.tac")]
+    with running([TWISTD, "-n", "--pidfile=", *serve], port, env=environment(SITE_PORT=str(port))):
         options = ["--url", f"http://127.0.0.1:{port}/mcp", "--requirements", revision]
         finished = subprocess.run([*suite, *options, "-o", tmp_path], cwd=tmp_path, timeout=300)
 

@@ -5,16 +5,13 @@ import socket
 import ssl
 import stat
 import subprocess
-from datetime import UTC, datetime, timedelta
 from http.client import HTTPConnection, HTTPSConnection
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from ..auth.issuer import AUDIENCE, ISSUER, Issuer
 from ..http.processes import TOOLSET, bearer, call, command, connect, post, serving
+from ..support.certificates import selfSigned
 from ..support.programs import freePort, running, waitFor
 from .refusals import refusalOf
 
@@ -94,17 +91,6 @@ def test_the_flags_for_jwts():
 )
 def test_flags_that_would_not_protect_stop_the_start(flags, words, tmp_path):
     assert words in refusalOf(["--toolset", TOOLSET, "--http", "tcp:0", *flags], tmp_path)
-
-
-def selfSigned(path):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=localhost")
-    day = timedelta(days=1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), False)
-    pem = serialization.Encoding.PEM
-    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(secret + builder.sign(key, hashes.SHA256()).public_bytes(pem))
 
 
 def test_tls_and_a_unix_socket_at_once(tmp_path):

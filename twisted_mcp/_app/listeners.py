@@ -13,6 +13,7 @@ from twisted.python.failure import Failure
 
 from .._async.internals import failureSoFar
 from .server import LineFactory, Server, assemblerOf
+from .stalesocket import removeIfStale
 
 _log = Logger("twisted_mcp")
 
@@ -36,12 +37,23 @@ class Exposed(ValueError):
     """A listener with no authentication would be open to other machines."""
 
 
-def withSafeDefaults(description: str) -> str:
+def _split(description: str) -> tuple[str, list[str]]:
     description = description.strip()
     kind, *parts = re.split(
         r"(?<!\\):", f"tcp:{description}" if description.isdigit() else description
     )
-    kind = kind.lower()
+    return kind.lower(), parts
+
+
+def _socketPathOf(description: str) -> str | None:
+    kind, parts = _split(description)
+    paths = (each for each in parts if each.startswith("address=") or "=" not in each)
+    path = next(paths, None) if kind == "unix" else None
+    return path and re.sub(r"\\(.)", r"\1", path.removeprefix("address="))
+
+
+def withSafeDefaults(description: str) -> str:
+    kind, parts = _split(description)
     named = [found[1] for part in parts if (found := re.match(r"(\w+)=", part))]
     named += _POSITIONS.get(kind, ())[: len(parts) - len(named)]
     missing = [
@@ -99,6 +111,8 @@ class Listener(Service):
     def privilegedStartService(self) -> None:
         if self._listening is not None:
             return
+        if path := _socketPathOf(self._description):
+            removeIfStale(path)
         listening = self._endpoint.listen(self._factory).addCallback(self._bound)
         # Most endpoints fail at once, and then the program must not start.
         if (failure := failureSoFar(listening)) is not None:

@@ -69,6 +69,9 @@ class RequestReader:
         self.remaining = whole.length
         if whole.length is None:
             self._parser, self._chunks = None, _Chunks()
+        elif "proxy-connection" in whole.values:
+            # llhttp takes it for `Connection`, and might refuse the next request.
+            self._parser = None
         return whole
 
     def body(self, most: int) -> bytes:

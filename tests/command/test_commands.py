@@ -105,7 +105,7 @@ async def test_aServerThatCannotOpenItsTaskFileSaysWhy(tmp_path, subcommand):
 @ensureDeferred
 async def test_theWrongSchemeForAPortIsPointedOut(served):
     ran = await run("list", "--timeout", "1", f"tcp:127.0.0.1:{served.httpPort}")
-    assert "give its URL" in ran.stderr
+    assert "give its http:// URL" in ran.stderr
     assert (
         "does not speak HTTP"
         in (await run("list", f"http://127.0.0.1:{served.linesPort}/mcp")).stderr

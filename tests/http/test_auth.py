@@ -241,6 +241,12 @@ class Verifying(AuthCase):
             (headers["x-seen"], headers["set-cookie"], finished), ("yes", "c=3", [None])
         )
 
+    def test_a_function_can_set_a_challenge_of_its_own(self):
+        client = self.serve(
+            authenticate=lambda request: request.setHeader("WWW-Authenticate", "Basic")
+        )
+        self.assertEqual(client.add().headers["www-authenticate"], "Basic")
+
     def test_a_function_hears_that_the_peer_has_left(self):
         lost = []
 

@@ -15,9 +15,9 @@ def changed(*kinds):
 
 def congest(wire):
     """Have the client fall behind in reading."""
-    wire.transport.producer.pauseProducing()
+    wire.transport.write = lambda data: wire.transport.producer.pauseProducing()
     wire.protocol.send({"jsonrpc": "2.0", "id": "x" * 2**21, "result": {"resultType": "complete"}})
-    wire.transport.clear()
+    del wire.transport.write
 
 
 class Reporting(FeatureCase):
@@ -104,6 +104,7 @@ class Reporting(FeatureCase):
         wire.clock.advance(1)
         self.assertEqual(wire.read(), [])
         self.pending.finish()
+        wire.transport.producer.resumeProducing()
         *kept, warning = self.sent(wire, "data")
         self.assertEqual(kept, list(range(1000)))
         self.assertIn("500 log messages", warning)
@@ -113,6 +114,7 @@ class Reporting(FeatureCase):
         congest(wire)
         self.call._context.log({"level": "info", "data": object()})
         self.pending.finish()
+        wire.transport.producer.resumeProducing()
         self.assertIn("result", wire.reply(self.id))
         self.assertEqual(len(self.flushLoggedErrors()), 1)
 

@@ -2,7 +2,7 @@
 
 from twisted_mcp._app.server import assemblerOf
 
-NOTHING = {"requests": 0, "handlers": 0, "topics": 0, "subscribers": False}
+NOTHING = {"requests": 0, "handlers": 0, "bytes": 0, "topics": 0, "subscribers": False}
 
 
 def heldBy(server):
@@ -11,6 +11,7 @@ def heldBy(server):
     return {
         "requests": parts.shares.openRequests(),
         "handlers": parts.shares.runningHandlers(),
+        "bytes": parts.shares.budget.bytes + parts.shares.strangers.bytes,
         "topics": len(parts.subscriptions.topics()),
         "subscribers": not parts.subscriptions.isEmpty(),
     }

@@ -1,6 +1,7 @@
 """The programs' own log, on a stream that is not read."""
 
 import json
+import pty
 import re
 import subprocess
 import threading
@@ -40,6 +41,20 @@ def test_a_full_stream_stops_nothing_and_every_event_is_written_or_counted(runne
     else:
         dropped = int(re.search(rb"#warn\] (\d+) log events", notice)[1])
     assert dropped + sum(b"-32601" in each for each in lines) == calls
+
+
+def test_a_terminal_that_is_not_read_stops_nothing_either():
+    port, (reading, writing) = freePort(), pty.openpty()
+    serve = ["mcp", "--toolset", TOOLSET, "--http", str(port), "--log-requests"]
+    with (
+        open(reading, "rb"),
+        open(writing, "wb") as terminal,
+        running([BIN / "twist", *serve], port, stdout=terminal),
+        connect(port) as connection,
+    ):
+        session = openSession(connection)
+        for _ in range(100):
+            assert b"error" in ask(connection, UNPRINTABLE, session).read()
 
 
 def ask(connection, method, headers, **params):

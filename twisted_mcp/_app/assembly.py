@@ -9,6 +9,7 @@ from .._extensions.tasks.extension import Tasks
 from .._handshake.factory import SessionFactory
 from .._server.bus import Bus
 from .._server.catalog import Catalog
+from .._server.clockwatch import ClockWatch
 from .._server.completion import Completion
 from .._server.dispatcher import Dispatcher
 from .._server.entrymethods import EntryMethods
@@ -20,7 +21,6 @@ from .._server.host import ExtensionHost, HostStream
 from .._server.identity import Identity
 from .._server.invocation import Invocations
 from .._server.lifecycle import Lifecycle
-from .._server.limiter import Share, Shares
 from .._server.listening import Listening
 from .._server.listing import Listing
 from .._server.methods import MethodTable
@@ -31,6 +31,7 @@ from .._server.requeststate import RequestStates
 from .._server.results import Results
 from .._server.runner import Runner
 from .._server.sealing import Sealer
+from .._server.shares import Share, Shares
 from .._server.subscriptions import Subscriptions
 from .._server.toolsets import Toolsets
 from .._streams.connections import Connections, Observers
@@ -71,6 +72,7 @@ class Assembly:
         catalog.reportTo(self.notices.publish, toolsets)
         self.lifecycle = lifecycle = Lifecycle(toolsets, hooks)
         lifecycle.add(self.connections)
+        lifecycle.add(ClockWatch(reactor))
         lifecycle.closed.wait().addCallback(lambda _: self._closed(observers))
 
         results = Results(self.faults, settings)

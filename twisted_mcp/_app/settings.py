@@ -72,7 +72,7 @@ class Settings:
     maxPendingBytes: int = attrs.field(
         default=128 * 2**20,
         validator=_POSITIVE,
-        metadata=_flag("Bytes that all open requests together may hold."),
+        metadata=_flag("Bytes that may be held for all clients together."),
     )
     maxThreads: int = attrs.field(
         default=32, validator=_POSITIVE, metadata=_flag("Threads for blocking handlers.")
@@ -121,7 +121,7 @@ class Settings:
     requestTimeout: float = attrs.field(
         default=30.0,
         validator=_POSITIVE,
-        metadata=_flag("Seconds that an HTTP client gets to send a request."),
+        metadata=_flag("Seconds that a client of a listener gets to send a request."),
     )
     drainTimeout: float = attrs.field(
         default=30.0,

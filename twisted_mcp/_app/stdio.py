@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from twisted.application.service import Service
@@ -22,7 +23,7 @@ from .._async.once import Once
 from .._server.parts import GRACE_SECONDS
 from .._streams.descriptors import claim
 from .._streams.pipes import PipeProtocol
-from .._streams.watchdog import Watchdog
+from .._streams.watchdog import EXIT_SECONDS, Watchdog, onSignal
 from .server import Server, assemblerOf
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -44,6 +45,7 @@ class StdioService(Service):
         self._descriptors: tuple[int, int] | None = self._streams.take()
         self._protocol: PipeProtocol | None = None
         self._done: Once[None] = Once()
+        self._input: Once[int] = Once()
 
     def startService(self) -> None:
         if self._descriptors is None:
@@ -68,6 +70,7 @@ class StdioService(Service):
         protocol.connection.whenClosed().addCallback(self._done.fire)
         started = assembly.lifecycle.start()
         protocol.connect()
+        self._input.fire(descriptors[0])
         started.addErrback(failed)
 
     def stopService(self) -> Deferred[None]:
@@ -92,12 +95,13 @@ def endWithHost(service: StdioService) -> Watchdog:
     """Stop the reactor when the host has gone, and the process if the reactor will not stop."""
     server = service._server
     reactor = service._assembler.reactor
-    watchdog = Watchdog()
+    watchdog = Watchdog(reactor)
     reactor.addSystemEventTrigger(
         "before", "shutdown", lambda: watchdog.arm(int(hasFailed(server)))
     )
     for number in _SIGNALS:
-        reactor.callWhenRunning(watchdog.armOnSignal, number)
+        reactor.callWhenRunning(onSignal, number, partial(watchdog.arm, 128 + number))
+    service._input.wait().addCallback(watchdog.armAtHangUp, server.drainTimeout + EXIT_SECONDS)
 
     async def finish() -> None:
         await service.whenDone()
@@ -111,6 +115,14 @@ def endWithHost(service: StdioService) -> Watchdog:
 
     Deferred.fromCoroutine(finish())
     return watchdog
+
+
+def endIfStuckAtSignal(server: Server) -> None:
+    """For a process of listeners, whose drain has no fixed length."""
+    reactor = assemblerOf(server).reactor
+    arm = partial(Watchdog(reactor).armIfStuck, server.drainTimeout + EXIT_SECONDS)
+    for number in _SIGNALS:
+        onSignal(number, arm)
 
 
 def hasFailed(server: Server) -> bool:

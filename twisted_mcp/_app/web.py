@@ -115,6 +115,7 @@ class HTTPService(Listener):
         factory = ListenerFactory(
             resource._admit,
             lambda: resource._assembler.part(_assembleHTTP).isServing(),
+            lambda: resource._assembler.current().shares.stranger(),
             ["/mcp", path],
             resource._authenticator,
             resource._assembler.reactor,
@@ -123,5 +124,12 @@ class HTTPService(Listener):
         super().__init__(resource._server, endpoint, factory, exposable)
 
     def _drain(self, timeout: float) -> Deferred[Any]:
-        drained = assemblerOf(self._server).part(_assembleHTTP).drain(timeout)
-        return drained.addCallback(lambda _: self._factory.hangUp(GRACE_SECONDS))
+        assembler = assemblerOf(self._server)
+        deadline = assembler.reactor.seconds() + timeout
+
+        def hangUp(_: None) -> Deferred[None]:
+            left = min(deadline - assembler.reactor.seconds(), timeout)
+            closed: Deferred[None] = self._factory.hangUp(GRACE_SECONDS, left)
+            return closed
+
+        return assembler.part(_assembleHTTP).drain(timeout).addCallback(hangUp)

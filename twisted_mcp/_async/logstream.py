@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -54,6 +55,10 @@ class LogStream:
 
     def __init__(self, descriptor: int, format: Callable[[Any], str] = asText) -> None:
         self._descriptor = descriptor
+        # A terminal says that it has room when it has any at all, so it is opened anew.
+        with suppress(OSError):
+            flags = os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY
+            self._descriptor = os.open(os.ttyname(descriptor), flags)
         self._format = format
         self._lock = threading.RLock()
         self._waiting = bytearray()
@@ -83,6 +88,8 @@ class LogStream:
                     if not self._waiting and self._dropped:
                         self._waiting += self._format(_dropped(self._dropped)).encode()
                         self._dropped = 0
+            except BlockingIOError:
+                pass
             except OSError:
                 # The stream is closed or its disk is full, and there is nowhere to say so.
                 self._dropped += self._waiting.count(b"\n")

@@ -3,10 +3,11 @@
 import threading
 from collections.abc import Callable
 from contextvars import copy_context
+from errno import EAGAIN
 from queue import SimpleQueue
 from typing import Any
 
-from twisted.internet.defer import Deferred, execute
+from twisted.internet.defer import Deferred, execute, fail
 from twisted.python import threadable
 from twisted.python.failure import Failure
 
@@ -18,6 +19,17 @@ def onReactorThread(reactor: Any) -> bool:
         or threadable.ioThread is None
         or not hasattr(reactor, "callFromThread")
     )
+
+
+class NoThread(OSError):
+    """The system would not start another thread."""
+
+
+def startDaemon(name: str, function: Callable[..., object], *arguments: Any) -> None:
+    try:
+        threading.Thread(target=function, args=arguments, name=name, daemon=True).start()
+    except RuntimeError:
+        raise NoThread(EAGAIN, "no thread can be started; the system is out of them") from None
 
 
 class Threads:
@@ -52,10 +64,13 @@ class Threads:
             self._reactor.callFromThread(finish, outcome)
 
         if self._threads <= self._unfinished and self._threads < self._limit:
-            threading.Thread(
-                target=_work, args=[self._jobs], name="twisted_mcp", daemon=True
-            ).start()
-            self._threads += 1
+            try:
+                startDaemon("twisted_mcp", _work, self._jobs)
+                self._threads += 1
+            except NoThread:
+                # One that exists will come to it.
+                if not self._threads:
+                    return fail()
         self._unfinished += 1
         self._jobs.put(job)
         return ended

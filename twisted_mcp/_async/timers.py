@@ -1,10 +1,11 @@
 """Doing something later, once or again and again."""
 
 from collections.abc import Callable
+from time import monotonic
 from typing import Any
 
+from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IDelayedCall
-from twisted.internet.task import LoopingCall
 
 
 class Timer:
@@ -13,7 +14,7 @@ class Timer:
     Unlike a `DelayedCall` it exists before it is set, and can be cancelled in any state.
     """
 
-    __slots__ = ("_action", "_call", "_reactor")
+    __slots__ = ("_action", "_call", "_due", "_reactor")
 
     def __init__(self, reactor: Any, action: Callable[[], object]) -> None:
         self._reactor = reactor
@@ -28,6 +29,7 @@ class Timer:
         """Ring in `seconds`, in place of any time that was set before."""
         self.cancel()
         self._call = self._reactor.callLater(seconds, self._ring)
+        self._due = monotonic() + seconds
 
     def within(self, seconds: float) -> None:
         """Ring in `seconds`, unless it is set to ring sooner."""
@@ -39,29 +41,45 @@ class Timer:
         if call is not None and call.active():
             call.cancel()
 
+    def realign(self) -> None:
+        """Ring when it was meant to, though the wall clock has been set back."""
+        self.within(max(self._due - monotonic(), 0))
+
     def _ring(self) -> None:
         self._call = None
         self._action()
 
 
 class Ticker:
-    """A `LoopingCall` on `reactor` that can be started and stopped in any state."""
+    """Calls `action` again and again. Unlike a `LoopingCall`, it starts and stops in any state."""
 
     def __init__(self, reactor: Any, seconds: float, action: Callable[[], None]) -> None:
-        self._reactor = reactor
         self._seconds = seconds
         self._action = action
-        self._loop: LoopingCall | None = None
+        self._timer = Timer(reactor, self._tick)
 
     def start(self) -> None:
         """The first tick comes one interval from now."""
-        if self._loop is None:
-            # A new one each time: one that is restarted during its own tick would run twice over.
-            self._loop = LoopingCall(self._action)
-            self._loop.clock = self._reactor
-            self._loop.start(self._seconds, now=False)
+        if not self._timer.isSet:
+            self._timer.set(self._seconds)
 
     def stop(self) -> None:
-        loop, self._loop = self._loop, None
-        if loop is not None and loop.running:
-            loop.stop()
+        self._timer.cancel()
+
+    def _tick(self) -> None:
+        self._timer.set(self._seconds)
+        self._action()
+
+
+def sleep(reactor: Any, seconds: float) -> Deferred[None]:
+    """`deferLater`, on a `Timer`."""
+    woken: Deferred[None] = Deferred(lambda _: timer.cancel())
+    timer = Timer(reactor, lambda: woken.callback(None))
+    timer.set(seconds)
+    return woken
+
+
+def realignTimers(reactor: Any) -> None:
+    for call in reactor.getDelayedCalls():
+        if isinstance(timer := getattr(call.func, "__self__", None), Timer):
+            timer.realign()

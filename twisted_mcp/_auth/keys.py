@@ -47,9 +47,10 @@ class Keys:
         They are `doubted` once they have failed, since a new key need not have a new id.
         """
         now = self._reactor.seconds()
-        age = now - self._fetched
+        # Ages are absolute, or a clock that is set back would keep old keys and shut out new ones.
+        age = abs(now - self._fetched)
         usable = age < USABLE_SECONDS and self._known(keyId) and not doubted
-        if (not usable or age >= FRESH_SECONDS) and now - self._tried >= PAUSE_SECONDS:
+        if (not usable or age >= FRESH_SECONDS) and abs(now - self._tried) >= PAUSE_SECONDS:
             self._refresh()
         if not usable and self._refreshing is not None:
             await self._refreshing.wait()
@@ -60,7 +61,7 @@ class Keys:
 
     async def stillHas(self, key: Any) -> bool:
         """For a key that `matching` gave. Each fetch makes new ones, so it is false after that."""
-        isFresh = self._reactor.seconds() - self._fetched < FRESH_SECONDS
+        isFresh = abs(self._reactor.seconds() - self._fetched) < FRESH_SECONDS
         return id(key) in map(id, self._keys if isFresh else await self.matching(key.kid))
 
     def _known(self, keyId: object) -> list[Any]:

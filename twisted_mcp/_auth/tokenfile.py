@@ -1,5 +1,6 @@
 """Static tokens, from a file."""
 
+import errno
 import os
 import re
 from hashlib import sha256
@@ -9,11 +10,14 @@ from twisted.logger import Logger
 from zope.interface import implementer
 
 from .._toolset.caller import Caller
+from .._wire.errors import busy
 from ..interfaces import ITokenVerifier
 
 _log = Logger("twisted_mcp")
 
 SHORTEST_TOKEN = 16
+# These say nothing of the file, so it is read again at the next request.
+_PASSING_FAULTS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO)
 _TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]+")
 # Marks of another format, which would silently become part of a name or of a scope.
 _STRAY = re.compile(r"""^\S*,|[";\u2018\u201c]|(^|[ ,])['\[]""")
@@ -39,6 +43,10 @@ class TokenFile:
             try:
                 self._callers = self._read()
             except (OSError, ValueError) as error:
+                if getattr(error, "errno", None) in _PASSING_FAULTS:
+                    self._stamp = ()
+                    cause = os.strerror(error.args[0])
+                    raise busy(f"its file of tokens cannot be read: {cause}") from None
                 _log.error("Every token is refused: {reason}", reason=str(error))
         return self._callers.get(_digest(token))
 

@@ -3,18 +3,19 @@
 import os
 import signal
 import subprocess
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from time import monotonic
 from typing import IO, Any
 
 from twisted.internet.defer import Deferred
 from twisted.internet.protocol import connectionDone
-from twisted.internet.task import deferLater
 
 from .._async.cancellation import atMost
 from .._async.internals import childPipe
 from .._async.once import Once
+from .._async.threads import NoThread, startDaemon
+from .._async.timers import sleep
 
 # How long a server gets to exit after the end of its input, and again after SIGTERM.
 GRACE_SECONDS = 2.0
@@ -43,6 +44,13 @@ class Child:
             command, 0, None, pipe, pipe, pipe, env=env, cwd=cwd, start_new_session=True
         )
         self._reactor = reactor
+        try:
+            # A thread, since a reactor may run without a handler for SIGCHLD.
+            startDaemon("twisted_mcp child", self._wait)
+        except NoThread:
+            with process:
+                self._signal(signal.SIGKILL)
+            raise
         self._readers = readers
         assert process.stdin and process.stdout and process.stderr
         self._files: dict[int, IO[bytes]] = {0: process.stdin, 1: process.stdout, 2: process.stderr}
@@ -56,8 +64,6 @@ class Child:
         # Whether closing its input was not enough to end it, so that it had to be sent a signal.
         self.signalled = False
         self._stopped: Once[None] | None = None
-        # A thread, since a reactor may run without a handler for SIGCHLD.
-        threading.Thread(target=self._wait, name="twisted_mcp child", daemon=True).start()
 
     def childDataReceived(self, number: int, data: bytes) -> None:
         self._readers[number](data)
@@ -86,10 +92,10 @@ class Child:
             self.stdin.loseConnection()
         await atMost(self._reactor, GRACE_SECONDS, self.exited.wait())
         self.signalled = not self.exited.happened
-        deadline = self._reactor.seconds() + GRACE_SECONDS
+        deadline = monotonic() + GRACE_SECONDS
         remains = self._signal(signal.SIGTERM)
-        while remains and self._reactor.seconds() < deadline:
-            await deferLater(self._reactor, _CHECK_SECONDS)
+        while remains and monotonic() < deadline:
+            await sleep(self._reactor, _CHECK_SECONDS)
             remains = self._signal(0)
         if remains:
             self._signal(signal.SIGKILL)

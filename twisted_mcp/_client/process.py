@@ -68,6 +68,8 @@ class ProcessTransport(StreamTransport):
                 reactor, command, env, cwd, {1: self.dataReceived, 2: self._stderrReceived}
             )
         except OSError as error:
+            if error.filename is None:
+                raise Disconnected(f"cannot start {command[0]!r}: {error.strerror}") from None
             remedy = "check cwd" if error.filename != command[0] else "check its path, and PATH"
             raise Disconnected(
                 f"cannot start {command[0]!r}: {error.strerror}: {str(error.filename)!r}; {remedy}"

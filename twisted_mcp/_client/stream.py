@@ -78,6 +78,8 @@ class StreamTransport(MessageProtocol):
         text = line[:400].decode(errors="replace").strip()
         self.session.skipped(f"a line that is not a message, {quoted(text, 200)},")
         if line.startswith(b"HTTP/1."):
+            # Its headers would each be reported too.
+            self._lines.clear()
             self.session.lost(Disconnected("the server speaks HTTP; give its http:// URL"))
         elif found := _REPLY.match(line):
             self.session.fail(int(found[1]), BadReply(f"in the server's reply, {error.message}"))

@@ -19,6 +19,7 @@ from .errors import BadReply, ToolFailed
 from .listing import everything
 from .members import lenient
 from .rounds import Conversation
+from .schemacost import SchemaCost
 from .session import Reporter, Session
 from .values import Reply
 from .waiting import Operation
@@ -26,6 +27,9 @@ from .waiting import Operation
 _log = Logger("twisted_mcp")
 
 _MAX_UNLISTED = 1000
+# About a tenth of a second of the validator's work.
+_MAX_STEPS = 5_000_000
+_MAX_STEPS_TO_EXPLAIN = 100_000
 
 
 class Definition:
@@ -34,6 +38,7 @@ class Definition:
     def __init__(self, tool: JSON, mirrored: Mirrors) -> None:
         self._name = tool.get("name")
         self._mirrors = mirrored
+        self._hasWarned = False
         self.schema = lenient(tool, "outputSchema", dict) or None
 
     def headers(self, arguments: JSON) -> dict[str, str] | None:
@@ -50,7 +55,7 @@ class Definition:
             try:
                 if "structuredContent" not in result:
                     raise Mismatch.of("has no structured content")
-                self._validator.load(result["structuredContent"])
+                self._check(result["structuredContent"], *self._validator)
             except Mismatch as mismatch:
                 problems = mismatch.explain("field", "the result")
                 raise BadReply(
@@ -58,17 +63,32 @@ class Definition:
                 ) from None
         return reply
 
-    @cached_property
-    def _validator(self) -> Handwritten | None:
+    def _check(self, value: Any, validator: Handwritten, cost: SchemaCost) -> None:
         try:
-            return Handwritten(self.schema or {})
+            if (steps := cost.of(value)) > _MAX_STEPS:
+                raise Unsupported("checking a result would take too long")
         except (Unsupported, RecursionError) as error:
+            self._warn(error)
+        else:
+            validator.load(value, explain=steps <= _MAX_STEPS_TO_EXPLAIN)
+
+    @cached_property
+    def _validator(self) -> tuple[Handwritten, SchemaCost] | None:
+        try:
+            cost = SchemaCost(self.schema or {})
+            return Handwritten(self.schema or {}), cost
+        except (Unsupported, RecursionError) as error:
+            self._warn(error)
+            return None
+
+    def _warn(self, error: Exception) -> None:
+        if not self._hasWarned:
+            self._hasWarned = True
             _log.warn(
                 "The results of tool {name} go unchecked, because of its output schema: {reason}",
                 name=quoted(self._name),
                 reason=quoted(str(error), 300),
             )
-            return None
 
 
 # Stands for a tool that the server does not list, and may run all the same.

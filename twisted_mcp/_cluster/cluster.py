@@ -4,11 +4,18 @@ from collections.abc import Callable
 from secrets import token_hex
 from typing import Any
 
-from twisted.internet.defer import CancelledError, Deferred, TimeoutError, maybeDeferred
+from twisted.internet.defer import (
+    CancelledError,
+    Deferred,
+    DeferredLock,
+    TimeoutError,
+    maybeDeferred,
+)
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from .._async.threads import Threads
+from .._async.timers import sleep
 from .._server.bus import Bus
 from .._server.notices import Notices
 from .._server.parts import Part
@@ -24,6 +31,9 @@ _log = Logger("twisted_mcp")
 ANSWER_SECONDS = 3.0
 # Redis disconnects every subscriber that is 32 MB behind.
 MAX_EVENT_BYTES = 24 * 2**20
+# Events over this size go one at a time, at this rate.
+_LARGE_BYTES = 2**16
+_BYTES_A_SECOND = 16 * 2**20
 
 
 class Cluster(Bus, Part):
@@ -46,6 +56,7 @@ class Cluster(Bus, Part):
         # Whether the others have missed something that we mentioned.
         self._owing = False
         self._lastFault = ""
+        self._largeEvents = DeferredLock()
         self.on("missed", lambda event: notices.deliverEverything())
         self.on("notice", self._heardNotice)
 
@@ -104,7 +115,10 @@ class Cluster(Bus, Part):
             reason = f"a message to another process takes at most {MAX_EVENT_BYTES} bytes"
             raise ProtocolError(INVALID_PARAMS, reason)
         try:
-            await maybeDeferred(self._bus.publish, data)
+            if len(data) > _LARGE_BYTES:
+                await self._largeEvents.run(self._publishAndPause, self._bus, data)
+            else:
+                await maybeDeferred(self._bus.publish, data)
         except (CancelledError, ProtocolError):
             raise
         except Exception as error:
@@ -113,6 +127,11 @@ class Cluster(Bus, Part):
                 _log.error("The bus failed: {fault}", fault=self._lastFault)
             reason = "the other processes cannot be reached; see the server's log"
             raise ProtocolError(BUSY, reason) from None
+
+    async def _publishAndPause(self, bus: IBus, data: bytes) -> None:
+        """Redis takes an event at once, but the other processes need time to read it."""
+        await maybeDeferred(bus.publish, data)
+        await sleep(self._reactor, len(data) / _BYTES_A_SECOND)
 
     def _unsent(self, failure: Failure) -> None:
         failure.trap(ProtocolError, CancelledError)

@@ -23,6 +23,9 @@ TIMEOUT_SECONDS = 3.0
 RETRY_SECONDS = 0.5
 # A connection that is idle would never find out that its peer has vanished.
 PING_SECONDS = 15.0
+# The name that we connected to may lead to the new primary by now.
+_DEMOTED = ("READONLY", "MASTERDOWN", "UNBLOCKED")
+_PASSING_FAULTS = (*_DEMOTED, "LOADING", "BUSY", "OOM", "MISCONF", "NOREPLICAS", "ERR max number")
 
 
 def _unavailable() -> ProtocolError:
@@ -62,7 +65,7 @@ class RedisConnection:
         try:
             await self._connect()
         except txredisapi.ResponseError as error:
-            if not str(error).startswith(("LOADING", "BUSY")):
+            if not str(error).startswith(_PASSING_FAULTS):
                 reason = self.address.withoutPassword(str(error))
                 raise ValueError(f"{self.address} refused us: {reason}; check the URL") from None
             self._lost(error)
@@ -92,6 +95,8 @@ class RedisConnection:
         try:
             return await self._ask(connection, *words)
         except txredisapi.ResponseError as error:
+            if str(error).startswith(_DEMOTED) and connection in self._connections:
+                self._lost(error)
             raise ProtocolError(BUSY, f"Redis refused: {error}") from None
         except (TimeoutError, txredisapi.ConnectionError) as error:
             if connection in self._connections:
@@ -112,6 +117,7 @@ class RedisConnection:
         try:
             for connection in connections:
                 await self._ask(connection, "PING")
+            await self._demandPrimary(connections[0])
         except Exception as error:
             if connections is self._connections:
                 self._lost(error)
@@ -126,6 +132,7 @@ class RedisConnection:
         try:
             commands = await self._open(Commands)
             await self._ask(commands, "SELECT", self.address.database)
+            await self._demandPrimary(commands)
             for check in self._checks:
                 await check(partial(self._ask, commands), self.address)
             events = await self._open(Events)
@@ -141,6 +148,18 @@ class RedisConnection:
             raise
         self._fault = None
         self._idle.set(PING_SECONDS)
+
+    async def _demandPrimary(self, connection: Any) -> None:
+        """A replica takes what we publish without a word, and passes it to no other node."""
+        try:
+            role = await self._ask(connection, "ROLE")
+        except txredisapi.ResponseError as error:
+            if str(error).startswith(_PASSING_FAULTS):
+                raise
+            # We may not be allowed to ask.
+            return
+        if role[0] == "slave":
+            raise txredisapi.ResponseError("READONLY it is a replica, and we need the primary")
 
     async def _open(self, kind: Any) -> Any:
         connection = kind(convertNumbers=False)

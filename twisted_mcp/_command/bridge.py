@@ -14,6 +14,7 @@ from .._async.cancellation import atMost
 from .._async.closing import TimedClose
 from .._async.once import Once
 from .._async.threads import Threads
+from .._async.timers import Ticker
 from .._client.connecting import reach
 from .._client.errors import Disconnected, TimedOut
 from .._client.waiting import consult
@@ -25,6 +26,7 @@ from .owed import OwedReplies
 _CHUNK = 2**16
 _CONNECT_SECONDS = 30
 _FLUSH_SECONDS = 2.0
+_PROBE_SECONDS = 0.5
 
 
 @implementer(IPushProducer)
@@ -62,6 +64,7 @@ class Bridge(Protocol):
         self._unwritten: list[bytes] = []
         self._writing = False
         self._inputEnded = False
+        self._blockedSeconds = 0.0
         self._lost: Once[None] = Once()
         self._finished: Once[None] = Once()
         self._closing = TimedClose(reactor, lambda: self.transport.abortConnection())
@@ -86,9 +89,12 @@ class Bridge(Protocol):
         """Copy until stdin ends, and then wait up to `patience` seconds for the last replies."""
         forwarding = Deferred.fromCoroutine(self._forward(patience))
         forwarding.addErrback(self._finished.fire)
+        probe = Ticker(self._reactor, _PROBE_SECONDS, lambda: self._checkHost(patience))
+        probe.start()
         try:
             await self._finished.wait()
         finally:
+            probe.stop()
             forwarding.cancel()
             if not self._lost.happened:
                 self._closing.begin(self.transport, _FLUSH_SECONDS)
@@ -110,6 +116,16 @@ class Bridge(Protocol):
             f"{self._owed.count()} replies had not come {patience:g} s after the end of input; "
             "allow more with --timeout"
         )
+
+    def _checkHost(self, patience: float) -> None:
+        """Stdin is not read while the server has no room, so its end would not be seen."""
+        isBlocked = not self._room.available.happened and _hasHungUp(0)
+        self._blockedSeconds = self._blockedSeconds + _PROBE_SECONDS if isBlocked else 0
+        if _hasHungUp(1):
+            self._finished.fire(None)
+        elif self._blockedSeconds > patience:
+            reason = f"the server had read nothing {patience:g} s after the end of input"
+            self._finished.fire(Failure(TimedOut(f"{reason}; allow more with --timeout")))
 
     def _send(self, data: bytes) -> None:
         self._owed.fromHost(data)
@@ -147,6 +163,12 @@ async def bridge(reactor: Any, endpoint: str, patience: float) -> int:
         raise Disconnected(f"cannot reach {endpoint}: no answer in {_CONNECT_SECONDS} s") from None
     await protocol.run(patience)
     return 0
+
+
+def _hasHungUp(descriptor: int) -> bool:
+    poller = select.poll()
+    poller.register(descriptor, getattr(select, "POLLRDHUP", 0) if descriptor == 0 else 0)
+    return bool(poller.poll(0))
 
 
 def _read() -> bytes:

@@ -1,5 +1,6 @@
 """JSON-RPC batches, which revision 2025-03-26 alone has."""
 
+from .._server.budget import Account, Holding, discarded
 from .._server.exchange import Channel
 from .._wire.codec import JSON, encode
 
@@ -9,8 +10,9 @@ MAX_BATCH = 100
 class Batch:
     """A channel that gathers the replies to a batch's requests into one array."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, account: Account) -> None:
         self._channel = channel
+        self._holding = Holding(account)
         self._replies: list[JSON] = []
         self.send = channel.send
         self.congested = channel.congested
@@ -25,11 +27,15 @@ class Batch:
     def reply(self, message: JSON | list[JSON] | None) -> None:
         if isinstance(message, dict):
             # Now, so that a reply that cannot be encoded fails alone.
-            encode(message)
+            size = len(encode(message))
+            if "result" in message and not self._holding.account.hasRoomToSend(size):
+                raise discarded(size)
+            self._holding.resize(self._holding.size + size)
             self._replies.append(message)
         self._count(-1)
 
     def _count(self, change: int) -> None:
         self._missing += change
         if self._missing == 0:
+            self._holding.resize(0)
             self._channel.reply(self._replies or None)

@@ -5,14 +5,15 @@ from typing import Any
 
 import attrs
 
+from .._server.budget import Holding
 from .._server.catalog import Catalog
 from .._server.dispatcher import Dispatcher
 from .._server.exchange import Channel
 from .._server.identity import Identity
-from .._server.limiter import Share
 from .._server.openrequests import OpenRequests
 from .._server.session import Session
 from .._server.settings import CoreSettings
+from .._server.shares import Share
 from .._server.subscriptions import Subscriptions
 from .._toolset.caller import Peer
 from .questions import PendingQuestions
@@ -38,17 +39,20 @@ class SessionFactory:
     def ofBothEras(
         self,
         share: Share,
+        evict: Callable[[], object],
         home: Channel | None = None,
         peer: Peer | None = None,
         replicate: Replicate | None = None,
     ) -> HandshakeSession:
+        """`evict` is called to close it, if the room that it takes is needed."""
         return HandshakeSession(
             self._requestsFor(share),
             self._dispatcher,
             self._identity,
             self._catalog,
             PendingQuestions(self._reactor, self._settings, home),
-            Watch(self._subscriptions, self._reactor, share),
+            Watch(self._subscriptions, self._reactor, share, evict),
+            Holding(share, evict),
             home,
             peer,
             replicate,

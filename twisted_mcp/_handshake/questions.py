@@ -6,10 +6,11 @@ from typing import Any
 from twisted.internet.defer import Deferred, gatherResults
 
 from .._async.timers import Timer
+from .._server.budget import weightOf
 from .._server.exchange import Channel
 from .._server.request import ClientRequest
 from .._server.settings import CoreSettings
-from .._toolset.questions import NO_ANSWER
+from .._toolset.answers import NO_ANSWER
 from .._wire.codec import JSON
 from .._wire.messages import CANCELLED, RequestId, idOf, notification, request
 from .lowering import lowerQuestion
@@ -34,6 +35,8 @@ class PendingQuestions:
         ids = {key: token_hex(12) for key in questions}
         waiting: dict[RequestId, Deferred[JSON]] = {id: Deferred() for id in ids.values()}
         self._waiting |= waiting
+        for answer in waiting.values():
+            answer.addCallback(_charged, asker)
         everything = gatherResults(list(waiting.values()), consumeErrors=True)
         timer = Timer(self._reactor, lambda: self._giveUp(waiting, "in time"))
         timer.set(self._settings.questionTimeout)
@@ -73,6 +76,12 @@ class PendingQuestions:
         for deferred in list(waiting.values()):
             if not deferred.called:
                 deferred.callback({"error": {"message": f"no answer came {when}"}})
+
+
+def _charged(reply: JSON, asker: ClientRequest) -> JSON:
+    # Twice, as each answer is kept in the sealed state too.
+    asker.exchange.grow(2 * weightOf(reply))
+    return reply
 
 
 def _answer(reply: JSON) -> Any:

@@ -9,6 +9,7 @@ import attrs
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
+from .._server.budget import Holding, noRoom, weightOf
 from .._server.catalog import MAX_URI_LENGTH, Catalog, authorize
 from .._server.dispatcher import Dispatcher
 from .._server.exchange import Channel, Exchange, Outcome, eventually
@@ -39,7 +40,7 @@ class HandshakeSession(Session):
     """Serves both eras: each request's `_meta` says which it belongs to.
 
     `home` takes the messages that belong to no request. `peer` is what `initialize` said, if that
-    is known from elsewhere.
+    is known from elsewhere, and `holding` is charged for it while the session has a home.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class HandshakeSession(Session):
         catalog: Catalog,
         questions: PendingQuestions,
         watch: Watch,
+        holding: Holding,
         home: Channel | None,
         peer: Peer | None,
         replicate: Replicate | None,
@@ -59,6 +61,7 @@ class HandshakeSession(Session):
         self._catalog = catalog
         self.questions = questions
         self.watch = watch
+        self._holding = holding
         self._home = home
         self.peer = peer
         self._replicate = replicate
@@ -68,6 +71,7 @@ class HandshakeSession(Session):
         self.questions.close()
         super().close()
         self.watch.end()
+        self._holding.resize(0)
 
     def apply(self, change: JSON, channel: Channel, caller: Caller | None) -> None:
         """Make a change to the session: `watch` has URIs, `unwatch` one, and `level` a level."""
@@ -84,7 +88,10 @@ class HandshakeSession(Session):
             checkVersion(meta[VERSION])
         if method == "initialize":
             # At once, since requests that follow in the same write do not wait for the answer.
-            self.peer = _negotiate(params)
+            peer = _negotiate(params)
+            if self._home is not None and not self._holding.tryResize(weightOf(params)):
+                raise noRoom("what this client says of itself")
+            self.peer = peer
         elif self.peer is None and (method != "ping" or VERSION in meta):
             raise notStateless(meta)
         peer, share = self.peer or Peer(NEWEST_HANDSHAKE, {}), self.requests.share
@@ -145,7 +152,7 @@ class HandshakeSession(Session):
             reason = f"a batch holds at most {MAX_BATCH} single messages"
             channel.reply(errorReply(None, ProtocolError(INVALID_REQUEST, reason)))
             return True
-        batch = Batch(channel)
+        batch = Batch(channel, self.requests.share)
         requests = sum(self.receive(each, batch, size // len(message), caller) for each in message)
         batch.expect(requests)
         return requests > 0

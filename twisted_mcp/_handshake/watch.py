@@ -1,9 +1,11 @@
 """Change notices for a client that has no `subscriptions/listen`."""
 
+from collections.abc import Callable
 from typing import Any
 
+from .._server.budget import Holding, noRoom
 from .._server.exchange import Channel
-from .._server.limiter import Share
+from .._server.shares import Share
 from .._server.subscriptions import Subscriber, Subscriptions
 from .._server.throttle import Throttle
 from .._toolset.caller import Caller
@@ -11,14 +13,21 @@ from .._wire.messages import LIST_FILTERS, RESOURCE_UPDATED
 
 
 class Watch:
-    """A session's one subscription. Once begun, it has every list change without asking."""
+    """A session's one subscription. Once begun, it has every list change without asking.
+
+    `evict` ends the session, if the room that its URIs take is needed.
+    """
 
     _subscriber: Subscriber | None = None
 
-    def __init__(self, subscriptions: Subscriptions, reactor: Any, share: Share) -> None:
+    def __init__(
+        self, subscriptions: Subscriptions, reactor: Any, share: Share, evict: Callable[[], object]
+    ) -> None:
         self._subscriptions = subscriptions
         self._reactor = reactor
         self._share = share
+        self._uris: set[str] = set()
+        self._holding = Holding(share, evict)
 
     @property
     def caller(self) -> Caller | None:
@@ -38,19 +47,27 @@ class Watch:
         return self._subscriber
 
     def add(self, uri: str, channel: Channel, caller: Caller | None) -> None:
-        self._subscriptions.subscribe(self.begin(channel, caller), (RESOURCE_UPDATED, uri))
+        subscriber = self.begin(channel, caller)
+        if uri not in self._uris:
+            if not self._share.hasRoom(len(uri)):
+                raise noRoom("another URI to watch")
+            self._subscriptions.subscribe(subscriber, (RESOURCE_UPDATED, uri))
+            self._uris.add(uri)
+            self._holding.resize(self._holding.size + len(uri))
 
     def remove(self, uri: str) -> None:
-        if self._subscriber is not None:
+        if self._subscriber is not None and uri in self._uris:
             self._subscriptions.unsubscribe(self._subscriber, (RESOURCE_UPDATED, uri))
+            self._uris.remove(uri)
+            self._holding.resize(self._holding.size - len(uri))
 
     def uris(self) -> list[str]:
-        if self._subscriber is None:
-            return []
-        return [uri for _, uri in self._subscriptions.topics(self._subscriber) if uri]
+        return list(self._uris)
 
     def end(self) -> None:
         subscriber, self._subscriber = self._subscriber, None
+        self._uris.clear()
+        self._holding.resize(0)
         if subscriber is not None:
             self._subscriptions.leave(subscriber)
             subscriber.throttle.close(flush=False)

@@ -53,6 +53,7 @@ class Admission:
                 hint = "it is at /mcp" if request.ownsSite else "nothing is below it"
                 raise HTTPError(404, f"this is not the path of the endpoint; {hint}")
             elif caller is None and authenticator.isOpen and isReady:
+                request.chargeTo(self._traffic.shareOf(request, None))
                 self._endpoint.route(request, None)
             else:
                 admitting = eagerly(self._admit(request, authenticator, caller))
@@ -78,6 +79,7 @@ class Admission:
                 caller = found if isinstance(found, Caller) else await self._inTime(found)
             if caller is not None:
                 authenticator.checkExpiry(request, caller, self._reactor.seconds())
+            request.chargeTo(self._traffic.shareOf(request, caller))
             if not self._lifecycle.ready and not self._traffic.closing:
                 # Any request may be the first, even a GET that comes back after a restart.
                 await self._lifecycle.start()
@@ -109,9 +111,10 @@ def _refuse(request: HTTPRequest, failure: Failure) -> None:
         refusal = unavailable(failure.value)
     else:
         # As text, since a verifier's exception may quote the token.
-        token = (request.header("authorization") or "").split()[-1:]
+        sent = request.header("authorization") or ""
+        token = sent.partition(" ")[2].strip() or sent
         traceback = failure.getTraceback()
-        traceback = traceback.replace(token[0], "[token]") if token else traceback
+        traceback = traceback.replace(token, "[token]") if token else traceback
         _log.critical("An HTTP request failed: {traceback}", traceback=traceback)
         refusal = HTTPError(
             500, ProtocolError(INTERNAL_ERROR, "internal error; see the server's log")

@@ -144,7 +144,11 @@ class Authenticator:
         self, request: HTTPRequest, error: str | None, scopes: Iterable[str] = ()
     ) -> Headers:
         if self._bearer is None:
-            return {b"WWW-Authenticate": b"Bearer"}
+            # A function may have set a challenge of its own.
+            isSet = self.readsBody and request.webRequest.responseHeaders.hasHeader(
+                "WWW-Authenticate"
+            )
+            return {} if isSet else {b"WWW-Authenticate": b"Bearer"}
         resource = self._resource(request).rstrip("/")
         scheme, _, rest = resource.partition("://")
         host, slash, path = rest.partition("/")

@@ -98,7 +98,7 @@ class Endpoint(Part):
         isSubscription = method == "subscriptions/listen"
         if isSubscription and not post.takesEvents:
             raise HTTPError(406, "a subscription is an event stream; accept text/event-stream")
-        session = self._sessions.stateless(self._traffic.shareOf(request, caller))
+        session = self._sessions.stateless(request.share)
         self._traffic.serve(session, post, message, size)
         if isSubscription and not post.answered:
             post.events().onLapse(lambda: session.requests.drain(0))

@@ -5,7 +5,8 @@ from typing import Any
 
 from twisted.web.server import Request
 
-from .request import HEAD_BYTES, leadingId, tooLarge
+from .._wire.leadingid import HEAD_BYTES, leadingId
+from .request import tooLarge
 
 
 class LimitedRequest(Request):

@@ -3,12 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
+from .._server.budget import discarded
 from .._toolset.caller import Caller
 from .._wire.codec import JSON, encode
 from .._wire.errors import FORBIDDEN
 from .request import HTTPError, HTTPRequest
 from .responses import EventResponse, event
 from .rules import STATELESS_STATUSES, acceptable, retryHeaders
+
+# A connection's own buffer takes this much.
+_SMALL_BYTES = 2**16
 
 
 class Post:
@@ -43,6 +47,9 @@ class Post:
 
     def reply(self, message: JSON | list[JSON] | None) -> None:
         body = b"" if message is None else encode(message)
+        isLarge = len(body) > _SMALL_BYTES and type(message) is dict and "result" in message
+        if isLarge and not self.request.share.hasRoomToSend(len(body)):
+            raise discarded(len(body))
         self.answered = True
         error = message.get("error") if type(message) is dict else None
         status = 200 if error is None else self.statuses.get(error["code"], 200)

@@ -6,16 +6,16 @@ from typing import Any
 from weakref import WeakSet
 
 from twisted.internet.defer import CancelledError, Deferred
-from twisted.internet.task import deferLater
 
-from .._async.timers import Timer
+from .._async.timers import Timer, sleep
 from .._handshake.batch import MAX_BATCH
+from .._server.budget import Holding, noRoom, weightOf
 from .._server.bus import Bus
 from .._server.lifecycle import Lifecycle
 from .._toolset.caller import Caller, Peer
 from .._wire.codec import JSON
 from .._wire.errors import ProtocolError
-from .._wire.messages import CANCELLED, Kind, classify, idOf, isId
+from .._wire.messages import CANCELLED, Kind, classify, idOf, isId, notification
 from .._wire.revisions import REVISIONS
 from .request import HTTPError, HTTPRequest, unavailable
 from .responses import EventResponse
@@ -24,6 +24,8 @@ from .sessions import HOME, IDLE_SECONDS, Sessions, WebSession
 POLL_SECONDS = 0.25
 # What one answer to a poll carries, unless a single event is longer.
 PORTION_BYTES = 2**20
+_UNASKED_BYTES = 2**16
+_LONGEST_ID = 1024
 _LOST = "that stream is no longer kept; send the request again"
 
 
@@ -49,6 +51,7 @@ class SessionReplication:
         self._reminder = Timer(reactor, self._remind)
         self._bus.on("joined", lambda event: self._remind())
         self._bus.on("session.message", self._heardMessage)
+        self._bus.on("session.awaits", self._heardAwaits)
         self._bus.on("session.change", self._heardChange)
         self._bus.on("session.listening", self._heardListening)
         self._bus.on("session.unheard", self._heardUnheard)
@@ -64,14 +67,18 @@ class SessionReplication:
             return None
         isBatch = type(message) is list and web.revision.batches and len(message) <= MAX_BATCH
         messages = message if isBatch else [message]
-        foreign = [each for each in messages if _isForeign(web, each)]
+        foreign = [_bare(each) for each in messages if _isForeign(web, each)]
         if not foreign:
             return None
+        holding = Holding(web.session.requests.share)
+        if not holding.tryResize(weightOf(foreign)):
+            raise unavailable(noRoom("a message to another process"))
+        passing = Deferred.fromCoroutine(self._pass(web, foreign, holding))
         if any(_kindOf(each) in (Kind.REQUEST, None) for each in messages):
             # The response to this POST is for its requests, so nobody would wait for ours.
-            self._bus.mention("session.message", session=web.name, messages=foreign)
+            passing.addErrback(lambda failure: failure.trap(ProtocolError))
             return None
-        return self._bus.tell("session.message", session=web.name, messages=foreign)
+        return passing
 
     def listening(self, web: WebSession) -> None:
         """The session's GET stream has been opened here."""
@@ -96,6 +103,17 @@ class SessionReplication:
         following = Deferred.fromCoroutine(self._follow(response, web, eventId))
         request.onDisconnect(following.cancel)
 
+    async def _pass(self, web: WebSession, messages: list[JSON], holding: Holding) -> None:
+        try:
+            # Every process would have to read it, so a large answer goes only if one waits for it.
+            ids = list(map(idOf, messages))
+            if holding.size <= _UNASKED_BYTES or await self._bus.ask(
+                "session.awaits", session=web.name, ids=ids
+            ):
+                await self._bus.tell("session.message", session=web.name, messages=messages)
+        finally:
+            holding.resize(0)
+
     async def _follow(self, response: EventResponse, web: WebSession, eventId: str) -> None:
         refusal: HTTPError | None = HTTPError(400, _LOST)
         try:
@@ -114,7 +132,7 @@ class SessionReplication:
                         refusal = None
                         break
                     eventId = found["last"]
-                await deferLater(self._reactor, POLL_SECONDS)
+                await sleep(self._reactor, POLL_SECONDS)
         except ProtocolError as error:
             refusal = unavailable(error)
         except CancelledError:
@@ -133,6 +151,14 @@ class SessionReplication:
         if web := self._sessions.known.get(event["session"]):
             for message in event["messages"]:
                 web.session.receive(message, web, 0)
+
+    def _heardAwaits(self, event: JSON) -> JSON | None:
+        web = self._sessions.known.get(event["session"])
+        return (
+            {"awaits": True}
+            if web and any(map(web.session.questions.awaits, event["ids"]))
+            else None
+        )
 
     def _heardChange(self, event: JSON) -> None:
         if self._lifecycle.closing.happened and event["session"] not in self._sessions.known:
@@ -225,6 +251,13 @@ def _describe(web: WebSession) -> JSON:
     }
 
 
+def _bare(message: JSON) -> JSON:
+    """A cancellation without its reason, which may be of any length."""
+    if "method" not in message:
+        return message
+    return notification(CANCELLED, {"requestId": message["params"]["requestId"]})
+
+
 def _kindOf(message: Any) -> Kind | None:
     try:
         return classify(message)
@@ -235,9 +268,13 @@ def _kindOf(message: Any) -> Kind | None:
 def _isForeign(web: WebSession, message: Any) -> bool:
     kind = _kindOf(message)
     if kind is Kind.RESPONSE:
-        return not web.session.questions.awaits(idOf(message))
+        return _isShort(id := idOf(message)) and not web.session.questions.awaits(id)
     if kind is not Kind.NOTIFICATION or message["method"] != CANCELLED:
         return False
     params = message.get("params")
     id = params.get("requestId") if type(params) is dict else None
-    return isId(id) and id not in web.session.requests
+    return _isShort(id) and id not in web.session.requests
+
+
+def _isShort(id: Any) -> bool:
+    return isId(id) and (type(id) is not str or len(id) <= _LONGEST_ID)

@@ -1,6 +1,5 @@
 """One HTTP request and its response, as the protocol's rules see them."""
 
-import re
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
@@ -8,18 +7,12 @@ from twisted.internet.defer import Deferred
 
 from .._lines.backlog import Backlog
 from .._lines.protocol import Observer
-from .._wire.codec import JSON, decode, encode
+from .._server.shares import Share
+from .._wire.codec import JSON, encode
 from .._wire.errors import INVALID_REQUEST, ProtocolError
 from .._wire.messages import RequestId, errorReply
 
 Headers = Mapping[bytes, bytes]
-
-HEAD_BYTES = 512
-_LEADING_ID = re.compile(
-    rb"""\s*\{ (?: \s*"\w+"\s*:\s*"[^"\\]*"\s*, )*
-    \s*"id"\s*:\s* ( 0 | -?[1-9][0-9]* | "[\w.:-]*" ) \s*[,}]""",
-    re.VERBOSE,
-)
 
 
 class HTTPRequest(Protocol):
@@ -33,6 +26,8 @@ class HTTPRequest(Protocol):
     ownsSite: bool
     # Bytes that the peer has yet to read, counted once the transport's buffer is full.
     backlog: Backlog
+    # Whose limits it counts against, from `chargeTo` on.
+    share: Share
 
     @property
     def over(self) -> bool:
@@ -50,11 +45,14 @@ class HTTPRequest(Protocol):
     def header(self) -> Callable[[str], str | None]:
         """Gives a request header, by its name in lower case. Repeats are joined by commas."""
 
+    def chargeTo(self, share: Share) -> None:
+        """Its caller is known, so charge what is kept of it, and of its response, to `share`."""
+
     def receiveBody(self) -> Deferred[None]:
         """Have the rest of the body read and kept."""
 
     def body(self, limit: int) -> bytes | None:
-        """`None` if it is longer than `limit`."""
+        """`None` if it is longer than `limit`. It can be taken only once."""
 
     @property
     def client(self) -> str:
@@ -100,15 +98,6 @@ class HTTPError(Exception):
     def send(self, request: HTTPRequest, id: RequestId | None = None) -> None:
         request.setHeaders(self.headers)
         request.respond(self.status, self.body(id))
-
-
-def leadingId(head: bytes) -> RequestId | None:
-    """The id of a message that will not be parsed, if it is at the start.
-
-    The official Python client shows the reason for a refusal only if it has an id.
-    """
-    found = _LEADING_ID.match(head)
-    return decode(found[1]) if found else None
 
 
 def traceEvents(trace: Observer, data: bytes) -> None:

@@ -50,7 +50,8 @@ class EventResponse:
         self._onLapse = end
 
     def write(self, data: bytes) -> None:
-        if self.request.backlog.bytes > EVICTION_BYTES:
+        behind = self.request.backlog.bytes
+        if behind > EVICTION_BYTES or (behind and not self.request.share.hasRoomToSend(len(data))):
             self._evict()
         elif not self.request.over:
             if not self.started:

@@ -48,7 +48,7 @@ class SessionEndpoint:
             return self._ids.issue(session.peer, caller) if session.peer else None
 
         # Nothing is kept: the session begins to cost something when it is used.
-        session = self._factory.ofBothEras(self._traffic.shareOf(request, caller))
+        session = self._factory.ofBothEras(request.share, evict=lambda: None)
         post = InitializePost(request, caller, self._reactor, issueId)
         self._traffic.serve(session, post, message, size)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from .._toolset.caller import Caller
 from .._wire.codec import JSON
+from .._wire.messages import RequestId
 from .posts import Post
 from .request import HTTPRequest
 from .resumable import EventBuffer, Stream
@@ -53,10 +54,14 @@ class SessionPost(Post):
         super().__init__(request, caller, reactor)
         self._web = web
         self._buffer = buffer
+        self._asked: list[RequestId] = []
 
     def send(self, message: JSON) -> None:
         if self._canStream():
             super().send(message)
+            if "id" in message and self._resumable is not None:
+                self._asked.append(message["id"])
+                self._resumable.onAbandoned(self._giveUpQuestions)
         elif "id" not in message:
             return
         elif self._web.stream.isAttached():
@@ -73,13 +78,20 @@ class SessionPost(Post):
         if self._canStream() and self._web.revision.polling:
             self._opening().detach(delay)
 
+    def _giveUpQuestions(self) -> None:
+        """They can no longer be resumed, and would hold their call for all of `questionTimeout`."""
+        asked, self._asked = self._asked, []
+        for id in asked:
+            error = {"message": "it left the stream on which it was asked, and did not come back"}
+            self._web.session.questions.receive({"id": id, "error": error})
+
     def _canStream(self) -> bool:
         """A client that left before it had an event's id has no way back."""
         return self._resumable is not None or (self.takesEvents and not self.request.over)
 
     def _opening(self) -> Stream:
         if self._resumable is None:
-            self._resumable = self._buffer.open(self._web.name)
+            self._resumable = self._buffer.open(self._web.name, self.request.share.client)
             self._resumable.attach(self.events(), 0)
             if self._web.revision.polling:
                 self._resumable.prime()

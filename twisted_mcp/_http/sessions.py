@@ -1,7 +1,7 @@
 """What one process keeps for the sessions of the handshake era. All of it may be forgotten."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ from twisted.internet.defer import Deferred
 
 from .._async.timers import Ticker
 from .._handshake.factory import SessionFactory
-from .._server.limiter import Share, Shares, clientOf
+from .._server.shares import Share, Shares, clientOf
 from .._toolset.caller import Caller, Peer
 from .._wire.codec import JSON, encode
 from .responses import EventResponse
@@ -34,12 +34,14 @@ class WebSession:
         stream: Stream,
         factory: SessionFactory,
         replicate: Callable[["WebSession", JSON], Deferred[None]] | None,
+        forget: Callable[[str], object],
     ) -> None:
         self.name = name
         self.revision = peer.revision
+        self.client = share.client
         self.stream = stream
         onChange = None if replicate is None else partial(replicate, self)
-        self.session = factory.ofBothEras(share, self, peer, onChange)
+        self.session = factory.ofBothEras(share, partial(forget, name), self, peer, onChange)
         self._isElsewhere = False
 
     def isBusy(self) -> bool:
@@ -94,9 +96,10 @@ class Sessions:
         self.buffer = EventBuffer(reactor)
         self.known: dict[str, WebSession] = {}
         self._lastUsed: dict[str, float] = {}
-        # Least recently used first. One that is busy when its turn comes is not forgotten, but
-        # leaves this queue until it is used again.
-        self._evictable: OrderedDict[str, None] = OrderedDict()
+        # Each client's, least recently used first. One that is busy when its turn comes is not
+        # forgotten, but leaves this queue until it is used again.
+        self._evictable: dict[Hashable, OrderedDict[str, None]] = {}
+        self._evictableCount = 0
         self._ended: OrderedDict[str, None] = OrderedDict()
         self._sweep = Ticker(reactor, SWEEP_SECONDS, self._expire)
 
@@ -106,8 +109,10 @@ class Sessions:
         if name not in self.known:
             # Limits go by address, as for a stateless client: a new session costs nothing.
             share = self._shares.of(clientOf(caller) if caller else address or ("session", name))
-            stream = self.buffer.open(name, HOME)
-            self.known[name] = WebSession(name, peer, share, stream, self._factory, self._replicate)
+            stream = self.buffer.open(name, share.client, HOME)
+            self.known[name] = WebSession(
+                name, peer, share, stream, self._factory, self._replicate, self._forget
+            )
         self.touch(self.known[name])
         return self.known[name]
 
@@ -115,15 +120,19 @@ class Sessions:
         if self.known.get(web.name) is not web:
             return
         self._lastUsed[web.name] = self._now()
-        self._evictable[web.name] = None
-        self._evictable.move_to_end(web.name)
+        self._unqueue(web)
+        self._evictable.setdefault(web.client, OrderedDict())[web.name] = None
+        self._evictableCount += 1
         settings = self._settings
         # An idle session counts as a subscription, and must leave room for those that are read.
         most = min(settings.maxSessions, max(settings.maxSubscriptions // 2, 1))
-        while len(self._evictable) > most:
-            oldest = self._evictable.popitem(last=False)[0]
-            if not self.known[oldest].isBusy():
-                self._forget(oldest)
+        while self._evictableCount > most:
+            # From the client that has most, so that one cannot push out the sessions of others.
+            longest = max(self._evictable.values(), key=len)
+            oldest = self.known[next(iter(longest))]
+            self._unqueue(oldest)
+            if not oldest.isBusy():
+                self._forget(oldest.name)
         self._sweep.start()
 
     def end(self, name: str) -> None:
@@ -139,10 +148,17 @@ class Sessions:
         self._sweep.stop()
 
     def _forget(self, name: str) -> None:
-        self._evictable.pop(name, None)
         self._lastUsed.pop(name, None)
         if (web := self.known.pop(name, None)) is not None:
+            self._unqueue(web)
             web.close()
+
+    def _unqueue(self, web: WebSession) -> None:
+        if (queue := self._evictable.get(web.client)) and web.name in queue:
+            del queue[web.name]
+            self._evictableCount -= 1
+            if not queue:
+                del self._evictable[web.client]
 
     def _expire(self) -> None:
         now = self._now()
@@ -152,7 +168,7 @@ class Sessions:
                 continue
             if web.isBusy():
                 self._lastUsed[web.name] = now
-            elif web.name not in self._evictable:
+            elif web.name not in self._evictable.get(web.client, ()):
                 # We ended its stream, so no disconnect put it back in the queue.
                 self.touch(web)
             elif now - self._lastUsed[web.name] >= IDLE_SECONDS:

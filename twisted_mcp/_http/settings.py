@@ -10,7 +10,6 @@ class HTTPSettings(Protocol):
 
     trace: Observer | None
     maxLineBytes: int
-    maxPendingBytes: int
     maxConnections: int
     maxSubscriptions: int
     maxSessions: int

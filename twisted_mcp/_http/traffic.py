@@ -5,11 +5,11 @@ from functools import lru_cache
 from typing import Any
 
 from twisted.internet.defer import Deferred, DeferredList
-from twisted.internet.task import deferLater
 
+from .._async.timers import sleep
 from .._server.lifecycle import Lifecycle
-from .._server.limiter import Share, Shares, clientOf
 from .._server.session import Session
+from .._server.shares import Share, Shares, clientOf
 from .._toolset.caller import Caller
 from .._wire.errors import shuttingDown
 from .posts import Post
@@ -75,7 +75,7 @@ class Traffic:
     async def endDrain(self, written: bool) -> None:
         """Take requests again, unless the server itself is closing."""
         if written:
-            await deferLater(self._reactor, _FLUSH_SECONDS)
+            await sleep(self._reactor, _FLUSH_SECONDS)
         self._refuseWaiting()
         self._drains -= 1
 

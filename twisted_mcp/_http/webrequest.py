@@ -10,9 +10,12 @@ from twisted.python.failure import Failure
 from .._async.internals import peerHasLeft, sendUnencoded
 from .._lines.backlog import Backlog
 from .._lines.protocol import Observer
+from .._server.budget import Holding
+from .._server.shares import Share
 from .._wire.codec import JSON
+from .._wire.leadingid import HEAD_BYTES, leadingId
 from .authentication import Authenticator
-from .request import HEAD_BYTES, Headers, HTTPError, leadingId, traceEvents
+from .request import Headers, HTTPError, traceEvents
 
 
 class WebRequest:
@@ -21,6 +24,8 @@ class WebRequest:
     ownsSite = False
     # A resource is called only once twisted.web has stored the body.
     hasBody = True
+    share: Share
+    _holding: Holding | None = None
     _watchers: list[Callable[[], object]] | None = None
 
     def __init__(
@@ -34,7 +39,7 @@ class WebRequest:
         self.path: str = request.path.decode("latin-1")
         self.below = any(request.postpath or ())
         self._authenticator = authenticator
-        self.backlog = Backlog()
+        self.backlog = Backlog(self._charge, self._charge)
         self._trace = trace
         self._ended = False
 
@@ -45,6 +50,9 @@ class WebRequest:
     def header(self, name: str) -> str | None:
         values = self.webRequest.requestHeaders.getRawHeaders(name.encode())
         return b", ".join(values).decode("latin-1") if values else None
+
+    def chargeTo(self, share: Share) -> None:
+        self.share = share
 
     def receiveBody(self) -> Deferred[None]:
         return succeed(None)
@@ -105,6 +113,7 @@ class WebRequest:
     def finish(self) -> None:
         if not self.over:
             self._ended = True
+            self._release()
             if self.webRequest.producer is not None:
                 self.webRequest.unregisterProducer()
             self.webRequest.finish()
@@ -112,7 +121,7 @@ class WebRequest:
     def abort(self) -> None:
         if not self.over:
             self._ended = True
-            self.backlog.forget()
+            self._release()
             if self.webRequest.transport is not None:
                 self.webRequest.transport.abortConnection()
             else:
@@ -131,12 +140,21 @@ class WebRequest:
         else:
             self._watchers.append(callback)
 
+    def _charge(self) -> None:
+        self._holding = self._holding or Holding(self.share, self.abort)
+        self._holding.resize(self.backlog.bytes)
+
+    def _release(self) -> None:
+        self.backlog.forget()
+        if self._holding is not None:
+            self._holding.resize(0)
+
     def _read(self, size: int) -> bytes:
         self.webRequest.content.seek(0)
         return bytes(self.webRequest.content.read(size))
 
     def _disconnected(self, reason: object) -> None:
-        self.backlog.forget()
+        self._release()
         for callback in self._watchers or ():
             callback()
 

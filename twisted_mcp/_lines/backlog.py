@@ -13,7 +13,12 @@ class Backlog:
     Register it as the transport's producer, and tell it of each write.
     """
 
-    def __init__(self, onCleared: Callable[[], object] = lambda: None) -> None:
+    def __init__(
+        self,
+        onCleared: Callable[[], object] = lambda: None,
+        onGrown: Callable[[], object] = lambda: None,
+    ) -> None:
+        self._onGrown = onGrown
         self._onCleared = onCleared
         self.full = False
         self.bytes = 0
@@ -21,6 +26,7 @@ class Backlog:
     def wrote(self, size: int) -> None:
         if self.full:
             self.bytes += size
+            self._onGrown()
 
     def forget(self) -> None:
         """The peer is gone, and with it what it had not read."""

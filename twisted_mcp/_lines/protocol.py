@@ -108,6 +108,11 @@ class MessageProtocol(LineReceiver):
             # The last line may have no newline.
             self.dataReceived(b"\n")
 
+    def _skipLine(self) -> bytes:
+        """Give up the line that is arriving. Gives its start."""
+        start, self._unfinished, self._skipping = bytes(self._unfinished[:512]), bytearray(), True
+        return start
+
     def _finishLine(self) -> None:
         self._lines.append(bytes(self._unfinished))
         # A new buffer, since growing a cleared one again is much slower for long lines.

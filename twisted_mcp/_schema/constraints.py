@@ -13,6 +13,7 @@ import attrs
 
 from .._wire.codec import JSON, quoted
 from .._wire.headers import MARK
+from .patterns import Pattern, TooSlow
 from .shape import Convert, Document, Mismatch, Shape, Unsupported
 
 
@@ -101,13 +102,10 @@ def _pattern(source: str | re.Pattern[str]) -> Rule:
         given = re.compile(source)
     except re.error as error:
         raise Unsupported(f"its pattern is not valid: {error}") from None
-    # Python's `$` also matches before a final newline, and that of JSON Schema does not.
-    end = "$" if given.flags & re.MULTILINE else r"\Z"
-    strict = re.sub(r"(\\.|\[\^?\]?(?:\\.|[^\]\\])*\])|\$", lambda m: m[1] or end, given.pattern)
-    search = re.compile(strict, given.flags).search
+    matches = Pattern(given).matches
     return Rule(
         f"match {given.pattern}",
-        lambda value: not isinstance(value, str) or search(value),
+        lambda value: not isinstance(value, str) or matches(value),
         {"string": {"pattern": given.pattern}},
         frozenset({str}),
         textual=True,
@@ -224,6 +222,8 @@ class Constrained(Shape):
                 holds = rule.holds(sent if byText else value)
             except (TypeError, ValueError, ArithmeticError):
                 holds = False
+            except TooSlow:
+                raise Mismatch.of(f"must {rule.demand}, and takes too long to check") from None
             if not holds:
                 raise Mismatch.of(f"must {rule.demand}, and is {quoted(sent)}")
 

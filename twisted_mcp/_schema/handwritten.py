@@ -12,6 +12,8 @@ from .shape import Document, Mismatch, Shape, Unsupported, invalid
 # does so for each branch at each level. So only a modest value gets all its errors.
 _MODEST_DEPTH = 8
 _MODEST_COUNT = 2000
+# Only a pattern that looks around, or refers back, backtracks at all.
+_MAX_BACKTRACKS = 100_000
 
 
 class Handwritten(Shape):
@@ -24,9 +26,12 @@ class Handwritten(Shape):
         import jsonschema_rs
 
         self._schema = deepcopy(schema)
+        patterns = jsonschema_rs.FancyRegexOptions(_MAX_BACKTRACKS)
         try:
             # Left to itself it follows `$ref` to files and to the network.
-            self._validator = jsonschema_rs.validator_for(self._schema, offline=True)
+            self._validator = jsonschema_rs.validator_for(
+                self._schema, offline=True, pattern_options=patterns
+            )
         except Exception as error:
             reason = getattr(error, "message", error)
             raise Unsupported(f"it is not a usable JSON Schema: {reason}") from None
@@ -36,23 +41,24 @@ class Handwritten(Shape):
     def schema(self, document: Document) -> JSON:
         return deepcopy(self._schema)
 
-    def load(self, value: Any) -> Any:
+    def load(self, value: Any, explain: bool = True) -> Any:
+        """Without `explain`, a mismatch does not say where it is, which is much cheaper."""
         try:
-            self._check(value)
+            self._check(value, explain)
         except UnicodeError:
             # The validator cannot read half a surrogate pair. Encoding replaces each with U+FFFD,
             # which leaves the length of the text the same.
-            self._check(decode(encode(value)))
+            self._check(decode(encode(value)), explain)
         return value
 
     def dump(self, value: Any) -> Any:
         return self.load(ANYTHING.dump(value))
 
-    def _check(self, value: Any) -> None:
+    def _check(self, value: Any, explain: bool) -> None:
         try:
             if self._validator.is_valid(value):
                 return
-            errors = self._errors(value)
+            errors = self._errors(value) if explain else []
         except UnicodeError:
             raise
         except ValueError as error:

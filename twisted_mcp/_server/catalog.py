@@ -114,10 +114,13 @@ def refuseUnbound(handler: Handler) -> None:
 
 
 def authorize(caller: Caller | None, entry: Entry) -> None:
-    if not permits(caller, entry.scopes):
-        scopes = sorted(entry.scopes)
-        message = f"{entry.handler.label} needs the scopes: {' '.join(scopes)}"
-        raise ProtocolError(FORBIDDEN, message, {"scopes": scopes})
+    demandScopes(caller, entry.scopes, entry.handler.label)
+
+
+def demandScopes(caller: Caller | None, scopes: frozenset[str], what: str) -> None:
+    if not permits(caller, scopes):
+        message = f"{what} needs the scopes: {' '.join(sorted(scopes))}"
+        raise ProtocolError(FORBIDDEN, message, {"scopes": sorted(scopes)})
 
 
 def unknownEntry(kind: str, key: str) -> ProtocolError:

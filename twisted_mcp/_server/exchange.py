@@ -12,6 +12,7 @@ from .._toolset.caller import Caller
 from .._wire.codec import JSON, Unencodable
 from .._wire.errors import ProtocolError
 from .._wire.messages import RequestId, errorReply
+from .budget import Holding, noRoom, weightOf
 from .updates import Updates
 
 # A result that is there at once needs no Deferred, and most are.
@@ -25,7 +26,7 @@ class Channel(Protocol):
         """Send a notification or a question."""
 
     def reply(self, message: JSON | list[JSON] | None) -> None:
-        """Send the answer. `None` means that there will be none."""
+        """Send the answer, or with `None` none. Raises `ProtocolError` if there is no room."""
 
     def congested(self) -> bool:
         """Whether the peer is behind in reading."""
@@ -37,8 +38,8 @@ class Channel(Protocol):
 class Owner(Protocol):
     """Who keeps an exchange while it is open."""
 
-    def hold(self, exchange: Exchange) -> None:
-        """It has to wait for its result."""
+    def hold(self, exchange: Exchange) -> Holding:
+        """It has to wait for its result. Gives what to charge its bytes to."""
 
     def release(self, exchange: Exchange) -> None:
         """It was held, and is about to send its answer."""
@@ -58,11 +59,12 @@ class Exchange:
     only then, since it could otherwise catch the cancellation and answer in its place.
 
     `params` and `caller` are for the record, and are as they came or as middleware left them.
-    `size` is the bytes of the message, which count against the limits while it is open.
+    `size` is the bytes of the message, and once it is open, all that it is charged for.
     """
 
     # Class defaults, since most requests never change them.
     settled = False
+    _holding: Holding
     _work: Deferred[JSON] | None = None
     _updates: Updates | None = None
     _observer: Callable[[JSON | None], object] | None = None
@@ -108,8 +110,20 @@ class Exchange:
     def wait(self, work: Deferred[JSON]) -> None:
         """Stay open until `work` gives the answer."""
         self._work = work
-        self._owner.hold(self)
+        self._holding = self._owner.hold(self)
+        self.size = weightOf(self.params, self.size)
+        self._holding.resize(self.size)
         work.addCallbacks(self.answer, self.fail)
+
+    def grow(self, size: int) -> None:
+        """Charge an open request for more that it keeps, or end it if there is no room."""
+        if self._work is not None:
+            self.size += size
+            if not self._holding.tryResize(self.size):
+                self.takeBack()
+
+    def takeBack(self) -> None:
+        self.cancel(noRoom("this request any longer, and it was stopped"))
 
     def updates(self, reactor: Any) -> Updates:
         """The way to send progress and logs. Ask for it on the reactor's thread."""
@@ -149,10 +163,11 @@ class Exchange:
         work = self._work
         if work is not None:
             self._work = None
+            self._holding.resize(0)
             self._owner.release(self)
         try:
             self.channel.reply(reply)
-        except Unencodable:
+        except (Unencodable, ProtocolError):
             reply = errorReply(self.id, self._owner.explain(Failure(), self.method))
             self.channel.reply(reply)
         if self._observer is not None:

@@ -17,8 +17,9 @@ from .._async.timers import Timer
 from .._toolset.errors import Suspended
 from .._toolset.handler import Handler
 from .._wire.errors import ProtocolError, ToolError
+from .budget import Holding
 from .coroutines import asTask, finishInThread, stepped
-from .limiter import Share
+from .request import ClientRequest
 
 _log = Logger("twisted_mcp")
 
@@ -58,10 +59,12 @@ class Execution:
     """Takes a slot in each of a share's limiters, runs a handler, and gives one result.
 
     Its result is settled before the handler is cancelled, since a handler can swallow that.
-    Its slots are held until the handler has really ended, so such handlers cannot pile up.
+    Its slots and its arguments are charged until the handler has really ended, so such handlers
+    cannot pile up.
     """
 
     _settled: Once[None] | None = None
+    _leftover: Holding | None = None
 
     def __init__(
         self,
@@ -69,7 +72,7 @@ class Execution:
         threads: Threads,
         stalls: StallWarnings,
         handler: Handler,
-        share: Share,
+        request: ClientRequest | None,
         onStop: Callable[[], object] | None,
         onSettled: Callable[["Execution"], object],
     ) -> None:
@@ -77,8 +80,11 @@ class Execution:
         self._threads = threads
         self._stalls = stalls
         self._handler = handler
-        # Kept, since a share that nothing holds is made anew, with all its slots free.
-        self._share = share
+        self._request = request
+        share = request and request.share
+        self._places = (
+            (share.placesWithThread if handler.blocking else share.places) if share else ()
+        )
         self._onStop = onStop
         self._onSettled = onSettled
         # In how many of the limiters it has a slot.
@@ -97,9 +103,9 @@ class Execution:
 
     def adopt(self, outcome: Any) -> Deferred[Any]:
         """Follow what the handler gave when it was called without slots."""
-        for limiter in self._share.limiters:
-            limiter.occupy()
-        self._held = len(self._share.limiters)
+        for limiter, rival in self._places:
+            limiter.occupy(rival)
+        self._held = len(self._places)
         self._follow(self._asDeferred(outcome))
         return self._result
 
@@ -113,11 +119,12 @@ class Execution:
             self._stop(TimedOut(f"{self._handler.label} {how}"))
 
     def _advance(self) -> None:
-        if self._held == len(self._share.limiters):
+        if self._held == len(self._places):
             self._context.run(self._start)
             return
+        limiter, rival = self._places[self._held]
         try:
-            self._share.limiters[self._held].enter(self._entered)
+            limiter.enter(rival, self._entered)
         except ProtocolError:
             self._ended(Failure())
 
@@ -126,7 +133,8 @@ class Execution:
         self._advance()
 
     def _withdraw(self) -> None:
-        self._share.limiters[self._held].withdraw(self._entered)
+        limiter, rival = self._places[self._held]
+        limiter.withdraw(rival, self._entered)
         self._ended(None)
 
     def _start(self) -> None:
@@ -185,6 +193,9 @@ class Execution:
             self._onStop()
         self._settle(Failure(error))
         self._cancelHandler()
+        if self._held and self._request is not None:
+            self._leftover = Holding(self._request.share)
+            self._leftover.resize(self._request.exchange.size)
 
     def _cancelHandler(self) -> None:
         try:
@@ -208,9 +219,13 @@ class Execution:
             CancelledError, ToolError, Suspended
         ):
             _log.failure("{handler} failed once stopped", outcome, handler=self._handler.label)
-        held, self._held = self._share.limiters[: self._held], 0
-        for limiter in reversed(held):
-            limiter.leave()
+        if self._leftover is not None:
+            self._leftover.resize(0)
+        # Failures and timers can keep this object for a while, but must not keep the arguments.
+        held, self._held, self._keywords = self._places[: self._held], 0, {}
+        for limiter, rival in reversed(held):
+            limiter.leave(rival)
+        self._request = None
 
 
 def _nothing() -> None:

@@ -9,7 +9,6 @@ from twisted.python.failure import Failure
 from .._async.timers import Timer
 from .._toolset.handler import Handler
 from .._wire.errors import ToolError
-from .limiter import UNLIMITED
 from .parts import GRACE_SECONDS
 from .runner import Runner
 
@@ -76,7 +75,7 @@ class HookRunner:
 
     def _run(self, hook: Handler) -> Deferred[Any]:
         keywords = {"reactor": self._reactor} if hook.takesReactor else {}
-        return maybeDeferred(self._runner.run, hook, keywords, UNLIMITED)
+        return maybeDeferred(self._runner.run, hook, keywords, None)
 
 
 def logFailedStart(failure: Failure) -> None:

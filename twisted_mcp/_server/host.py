@@ -12,15 +12,16 @@ from .._toolset.entry import Entry
 from .._toolset.notices import Notice
 from .._wire.codec import JSON
 from .._wire.messages import RequestId
+from .budget import Holding
 from .bus import Bus
-from .catalog import Catalog, authorize
+from .catalog import Catalog, demandScopes
 from .entrymethods import EntryMethods
 from .exchange import Channel, Exchange, Outcome
 from .lifecycle import Lifecycle
-from .limiter import Share, Shares, clientOf
 from .methods import Method
 from .openrequests import OpenRequests
 from .request import ClientRequest
+from .shares import Share, Shares, clientOf
 
 
 class HostStream(Protocol):
@@ -54,11 +55,17 @@ class BackgroundRequest:
     def draining(self) -> bool:
         return self._requests.draining
 
+    @property
+    def share(self) -> Share:
+        return self._requests.share
+
     def start(self, method: Method, id: RequestId, params: JSON, peer: Peer, size: int) -> None:
         """Serve `method`, with no middleware. The channel gets the answer."""
         requests, caller, meta = self._requests, self._caller, params.get("_meta", {})
         exchange = Exchange(requests, self._channel, id, method.name, params, caller, size)
-        request = ClientRequest(exchange, requests.share, method.name, params, meta, caller, peer)
+        request = ClientRequest(
+            exchange, requests.share, method.name, params, meta, caller, peer, isInBackground=True
+        )
         requests.serve(exchange, lambda _: method.handle(request))
 
     def cancel(self) -> None:
@@ -85,16 +92,23 @@ class ExtensionHost:
         """An entry by the name that clients know, whatever mounts it came through."""
         return self._catalog.entries[kind].get(key)
 
-    def authorize(self, request: ClientRequest, entry: Entry) -> None:
-        """Raises `ProtocolError` unless the request's caller has the entry's scopes."""
-        authorize(request.caller, entry)
+    def authorize(self, request: ClientRequest, scopes: frozenset[str], what: str) -> None:
+        """Raises `ProtocolError` unless the request's caller has the `scopes` that `what` needs."""
+        demandScopes(request.caller, scopes, what)
+
+    def holding(self, share: Share) -> Holding:
+        """For charging a client with bytes that are kept apart from any open request."""
+        return Holding(share)
 
     def callTool(self, request: ClientRequest) -> Outcome:
         """Do as `tools/call` does with the request's `name` and `arguments`."""
         return self._entryMethods.callTool(request)
 
-    def backgroundRequest(self, channel: Channel, caller: Caller | None) -> BackgroundRequest:
-        share = self._shares.of(clientOf(caller)) if caller else self._shares.whole()
+    def backgroundRequest(
+        self, channel: Channel, caller: Caller | None, share: Share | None
+    ) -> BackgroundRequest:
+        """`share` is that of the client who asked for the work, if it did so at this process."""
+        share = share or self._shares.of(clientOf(caller) if caller else ("background",))
         return BackgroundRequest(self._requestsFor(share), channel, caller)
 
     def notify(self, notice: Notice) -> None:

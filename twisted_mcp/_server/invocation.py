@@ -78,7 +78,7 @@ class Invocations:
             keywords[handler.callParameter] = Call(talk.context, questions)
             onStop = talk.context.cancel
         try:
-            value = self._runner.run(handler, keywords, request.share, entry.toolset, onStop)
+            value = self._runner.run(handler, keywords, request, entry.toolset, onStop)
         except BaseException:
             return self._failed(Failure(), entry, talk)
         if type(value) is Deferred:
@@ -99,7 +99,7 @@ class Invocations:
             keywords[handler.callParameter], onStop = Call(context, None), context.cancel
         try:
             return await maybeDeferred(
-                self._runner.run, handler, keywords, request.share, entry.toolset, onStop
+                self._runner.run, handler, keywords, request, entry.toolset, onStop
             )
         except ToolError as error:
             raise ProtocolError(INVALID_PARAMS, str(error)) from None
@@ -112,7 +112,8 @@ class Invocations:
         else:
             state = RequestState([], 0, {})
         context = CallContext(request, self._reactor, self._extensions)
-        return _Conversation(request, arguments, state, QuestionLog(state.answers), context)
+        questions = QuestionLog(state.answers, asksAgain=request.isInBackground)
+        return _Conversation(request, arguments, state, questions, context)
 
     def _returned(
         self, value: Any, entry: Entry, target: str, talk: _Conversation | None

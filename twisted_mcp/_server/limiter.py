@@ -1,135 +1,134 @@
-"""The bounds on work that has been accepted and is not finished."""
+"""Sharing out what is counted: slots, threads, places in a queue, subscriptions."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable
-from weakref import WeakValueDictionary
 
-import attrs
-
-from .._toolset.caller import Caller
 from .._wire.errors import busy
-from .settings import CoreSettings
 
 Start = Callable[[], None]
+# A client among several, or `None` for one that has the server to itself.
+Rival = Hashable | None
 
 
-@attrs.define(eq=False)
+def crowdedAt(limit: int) -> int:
+    """The last eighth of a limit is kept for clients that have little of it."""
+    return limit - limit // 8
+
+
+def isLittle(own: int, limit: int) -> bool:
+    return own <= max(limit // 256, 2)
+
+
+def fits(limit: int, total: int, rival: Rival, own: int) -> bool:
+    """Whether all clients may have `total` of a limit, when `rival` would have `own` of it."""
+    return total <= crowdedAt(limit) or (total <= limit and (rival is None or isLittle(own, limit)))
+
+
 class Limiter:
-    """Slots for running handlers, a queue for those that wait, and a count of open requests."""
+    """Slots, and a queue in which the clients that wait for one take turns."""
 
-    maxRunning: int
-    maxQueued: int
-    maxOpen: int
-    maxBytes: int
-    running: int = 0
-    open: int = 0
-    _bytes: int = 0
-    _queue: OrderedDict[Start, None] = attrs.Factory(OrderedDict)
-    _starting: bool = False
+    def __init__(self, maxRunning: int, maxQueued: int) -> None:
+        self._maxRunning = maxRunning
+        self._maxQueued = maxQueued
+        self.running = 0
+        # While fewer than this are running, anyone may begin at once.
+        self.freeBelow = crowdedAt(maxRunning)
+        self._runningBy: dict[Rival, int] = {}
+        self._queues: OrderedDict[Rival, OrderedDict[Start, None]] = OrderedDict()
+        self._queued = 0
+        self._isStarting = False
 
-    def admit(self, size: int) -> None:
-        """Refuse a new request that there is no room to keep."""
-        if self.open >= self.maxOpen:
-            raise busy(f"{self.open} requests are open, and maxQueued allows no more")
-        if self.open and self._bytes + size > self.maxBytes:
-            raise busy(
-                f"open requests hold {self._bytes} bytes, and maxPendingBytes allows no more"
-            )
-
-    def hold(self, size: int) -> None:
-        self.open += 1
-        self._bytes += size
-
-    def drop(self, size: int) -> None:
-        self.open -= 1
-        self._bytes -= size
-
-    def enter(self, start: Start) -> None:
-        """Take a slot and call `start`, now or in turn."""
-        # A free slot is not ours while `leave` is still working through the queue.
-        if self.running < self.maxRunning and not self._queue:
-            self.running += 1
+    def enter(self, rival: Rival, start: Start) -> None:
+        """Take a slot and call `start`, now or in turn. Raises `ProtocolError`."""
+        queue = self._queues.get(rival, ())
+        # A free slot is not ours while `_startQueued` is still working through the queue.
+        if not queue and not (self._isStarting and self._queued) and self._mayRun(rival):
+            self.occupy(rival)
             start()
-        elif len(self._queue) < self.maxQueued:
-            self._queue[start] = None
+        elif fits(self._maxQueued, self._queued + 1, rival, len(queue) + 1):
+            self._queues.setdefault(rival, OrderedDict())[start] = None
+            self._queued += 1
         else:
             raise busy(
                 f"{self.running} calls are running (maxConcurrent or maxPerClient) "
-                f"and {len(self._queue)} wait (maxQueued)"
+                f"and {self._queued} wait (maxQueued)"
             )
 
-    def occupy(self) -> None:
+    def occupy(self, rival: Rival) -> None:
         """Take a slot for work that has begun already."""
         self.running += 1
+        self._runningBy[rival] = self._runningBy.get(rival, 0) + 1
 
-    def withdraw(self, start: Start) -> None:
-        self._queue.pop(start, None)
+    def withdraw(self, rival: Rival, start: Start) -> None:
+        if start in self._queues.get(rival, ()):
+            self._dequeue(rival, start)
 
-    def leave(self) -> None:
+    def leave(self, rival: Rival) -> None:
         self.running -= 1
+        if left := self._runningBy.pop(rival) - 1:
+            self._runningBy[rival] = left
+        if self._queued:
+            self._startQueued()
+
+    def pause(self) -> None:
+        """Start nothing until `resume`."""
+        self.freeBelow = 0
+
+    def resume(self) -> None:
+        self.freeBelow = crowdedAt(self._maxRunning)
+        self._startQueued()
+
+    def _mayRun(self, rival: Rival) -> bool:
+        own = self._runningBy.get(rival, 0)
+        return self.freeBelow > 0 and fits(self._maxRunning, self.running + 1, rival, own + 1)
+
+    def _dequeue(self, rival: Rival, start: Start) -> None:
+        self._queued -= 1
+        del self._queues[rival][start]
+        if not self._queues[rival]:
+            del self._queues[rival]
+
+    def _startQueued(self) -> None:
         # A queued handler that ends at once calls this again. The loop below takes over from such
         # calls, since a long queue would otherwise overflow the stack.
-        if self._starting:
+        if self._isStarting:
             return
-        self._starting = True
+        self._isStarting = True
         try:
-            while self._queue and self.running < self.maxRunning:
-                self.running += 1
-                self._queue.popitem(last=False)[0]()
+            while self.running < self._maxRunning:
+                # Few are passed over, since few clients can each have more than a little.
+                for rival in filter(self._mayRun, self._queues):
+                    self._queues.move_to_end(rival)
+                    self._dequeue(rival, start := next(iter(self._queues[rival])))
+                    self.occupy(rival)
+                    start()
+                    break
+                else:
+                    return
         finally:
-            self._starting = False
+            self._isStarting = False
 
 
-@attrs.frozen(eq=False)
-class Share:
-    """The limits that one client's work counts against."""
+class Allowance:
+    """A bounded count of what clients keep for long. One among several leaves a quarter."""
 
-    # Who it is, as far as the transport can tell: a caller, an address or a connection.
-    client: Hashable
-    # The client's own, unless it has the server to itself, and then the server's.
-    limiters: tuple[Limiter, ...]
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.total = 0
+        self._byRival: Counter[Rival] = Counter()
 
-    @property
-    def hasRivals(self) -> bool:
-        return len(self.limiters) > 1
+    def of(self, rival: Rival) -> int:
+        return self._byRival[rival]
 
+    def hasRoom(self, rival: Rival, amount: int = 1) -> bool:
+        own = self._byRival[rival] + amount
+        if rival is not None and own > self.limit - self.limit // 4:
+            return False
+        return fits(self.limit, self.total + amount, rival, own)
 
-# For hooks, which no client has asked for.
-UNLIMITED = Share(None, ())
-
-
-def clientOf(caller: Caller) -> Hashable:
-    """The client that a caller counts as, from whatever connection or address."""
-    return "caller", caller.name
-
-
-class Shares:
-    """Divides a server's limits among its clients. A share lasts while something holds it."""
-
-    def __init__(self, settings: CoreSettings) -> None:
-        self._settings = settings
-        running, queued = settings.maxConcurrent, settings.maxQueued
-        most = running + queued + settings.maxSubscriptions
-        self._all = Limiter(running, queued, most, settings.maxPendingBytes)
-        self._byClient: WeakValueDictionary[Hashable, Share] = WeakValueDictionary()
-
-    def whole(self) -> Share:
-        """For a client that may take everything, as the host on stdio may."""
-        return Share(object(), (self._all,))
-
-    def of(self, client: Hashable) -> Share:
-        """For one client among several."""
-        share = self._byClient.get(client)
-        if share is None:
-            running, queued = self._settings.maxPerClient, self._settings.maxQueued // 2
-            most, mostBytes = running + queued + 1, self._settings.maxPendingBytes // 2
-            share = Share(client, (Limiter(running, queued, most, mostBytes), self._all))
-            self._byClient[client] = share
-        return share
-
-    def openRequests(self) -> int:
-        """How many requests are open, of all clients."""
-        return self._all.open
-
-    def runningHandlers(self) -> int:
-        return self._all.running
+    def add(self, rival: Rival, amount: int = 1) -> None:
+        """An amount below zero gives back."""
+        self.total += amount
+        self._byRival[rival] += amount
+        if not self._byRival[rival]:
+            del self._byRival[rival]

@@ -11,9 +11,13 @@ from .._async.timers import Timer
 from .._wire.codec import quoted
 from .._wire.errors import INVALID_REQUEST, ProtocolError, shuttingDown
 from .._wire.messages import RequestId
+from .budget import Holding, noRoom, weightOf
 from .exchange import Exchange, Outcome
 from .faults import FaultLog
-from .limiter import Share
+from .shares import Share
+
+# The limit on open requests bounds these.
+_TINY_BYTES = 512
 
 
 class OpenRequests:
@@ -53,8 +57,10 @@ class OpenRequests:
             raise ProtocolError(INVALID_REQUEST, f"the id {quoted(exchange.id)} is still in use")
         if self.draining:
             raise shuttingDown()
-        for limiter in self.share.limiters:
-            limiter.admit(exchange.size)
+        share = self.share
+        share.checkOpen()
+        if share.budget.bytes + exchange.size > share.budget.limit // 2:
+            self._checkRoom(exchange)
 
     def serve(self, exchange: Exchange, work: Callable[[Exchange], Outcome]) -> None:
         """Settle `exchange` with whatever `work` gives or raises, now or later."""
@@ -107,15 +113,14 @@ class OpenRequests:
         self._emptied = self._emptied or Once()
         return self._emptied.wait().addCallback(lambda _: deadline.cancel())
 
-    def hold(self, exchange: Exchange) -> None:
+    def hold(self, exchange: Exchange) -> Holding:
         self._open[exchange.id] = exchange
-        for limiter in self.share.limiters:
-            limiter.hold(exchange.size)
+        self.share.countOpen(1)
+        return Holding(self.share, exchange.takeBack)
 
     def release(self, exchange: Exchange) -> None:
         del self._open[exchange.id]
-        for limiter in self.share.limiters:
-            limiter.drop(exchange.size)
+        self.share.countOpen(-1)
 
     def finished(self) -> None:
         if self._emptied is not None and not self._open:
@@ -123,3 +128,11 @@ class OpenRequests:
 
     def explain(self, failure: Failure, method: str) -> ProtocolError:
         return self._faults.explain(failure, method)
+
+    def _checkRoom(self, exchange: Exchange) -> None:
+        budget, size = self.share.budget, exchange.size
+        # A client whose share is full must still be able to list, or to cancel what fills it.
+        if size <= min(_TINY_BYTES, budget.floor):
+            return
+        if not self.share.hasRoom(weightOf(exchange.params, size) if budget.isCrowded else size):
+            raise noRoom(f"this request, as its client has {self.share.bytes} bytes held")

@@ -44,7 +44,11 @@ class RateLimit:
             next(iter(self._refilled.values())) <= now or len(self._refilled) > MAX_CLIENTS
         ):
             self._refilled.popitem(last=False)
-        refilled = max(self._refilled.get(client, now), now) + self.per / self.calls
+        refilled = self._refilled.get(client, now)
+        if not now <= refilled <= now + self.per + 1:
+            # It has passed, or else the clock has been set back.
+            refilled = now
+        refilled += self.per / self.calls
         wait = round(refilled - now - self.per, 3)
         if wait > 0:
             message = f"more than {self.calls} requests in {self.per:g} s; try again in {wait:g} s"

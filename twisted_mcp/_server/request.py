@@ -7,7 +7,7 @@ import attrs
 from .._toolset.caller import Caller, Peer
 from .._wire.codec import JSON
 from .exchange import Exchange, Outcome
-from .limiter import Share
+from .shares import Share
 
 
 @attrs.define(eq=False)
@@ -26,6 +26,8 @@ class ClientRequest:
     meta: JSON
     caller: Caller | None
     peer: Peer
+    # Whether no client waits on it, who could mend a bad answer and send it again.
+    isInBackground: bool = False
 
 
 Handle = Callable[[ClientRequest], Outcome]

@@ -5,6 +5,7 @@ from typing import Any
 from twisted.internet.defer import CancelledError
 from twisted.python.failure import Failure
 
+from .._async.threads import NoThread
 from .._schema.shape import Mismatch
 from .._toolset.entry import Entry
 from .._toolset.errors import CannotAsk
@@ -14,6 +15,7 @@ from .._wire.errors import (
     INVALID_PARAMS,
     ProtocolError,
     ToolError,
+    busy,
     missingCapability,
 )
 from .execution import TimedOut
@@ -44,6 +46,8 @@ class Results:
         error, label = failure.value, entry.handler.label
         if isinstance(error, ProtocolError):
             raise error
+        if isinstance(error, NoThread):
+            raise busy(f"{error.strerror}")
         if isinstance(error, CannotAsk):
             raise missingCapability(error.capabilities, f"{label}: {error}")
         if isinstance(error, ToolError):

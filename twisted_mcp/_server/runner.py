@@ -5,14 +5,14 @@ from inspect import isawaitable
 from typing import Any
 
 from twisted.internet.defer import DeferredList
-from twisted.internet.task import deferLater
 from twisted.python.failure import Failure
 
 from .._async.cancellation import atMost
 from .._async.threads import Threads
+from .._async.timers import sleep
 from .._toolset.handler import Handler
 from .execution import Execution, StallWarnings
-from .limiter import Share
+from .request import ClientRequest
 
 _PLAIN = frozenset({str, int, float, bool, dict, list, type(None)})
 
@@ -33,17 +33,18 @@ class Runner:
         self,
         handler: Handler,
         keywords: dict[str, Any],
-        share: Share,
+        request: ClientRequest | None,
         toolset: Hashable = None,
         onStop: Callable[[], object] | None = None,
     ) -> Any:
         """The handler's result if it is there at once, and otherwise a Deferred. It may raise.
 
-        `onStop` is called if the run is cancelled or times out.
+        A hook has no `request`, and so no limits. `onStop` is called if the run is cancelled or
+        times out.
         """
         mustQueue = handler.blocking or handler.asyncio
-        for limiter in share.limiters:
-            if limiter.running >= limiter.maxRunning:
+        for limiter, _ in request.share.places if request else ():
+            if limiter.running >= limiter.freeBelow:
                 mustQueue = True
         if not mustQueue:
             # Most calls end here, having needed neither a slot nor a Deferred.
@@ -55,7 +56,13 @@ class Runner:
             if type(outcome) in _PLAIN or not (isawaitable(outcome) or type(outcome) is Failure):
                 return outcome
         execution = Execution(
-            self._reactor, self._threads, self._stalls, handler, share, onStop, self._unsettled.pop
+            self._reactor,
+            self._threads,
+            self._stalls,
+            handler,
+            request,
+            onStop,
+            self._unsettled.pop,
         )
         self._unsettled[execution] = toolset
         return execution.queue(keywords) if mustQueue else execution.adopt(outcome)
@@ -67,7 +74,7 @@ class Runner:
         """
         if any(each in toolsets for each in self._calling):
             # A handler has unmounted its own toolset.
-            await deferLater(self._reactor, 0)
+            await sleep(self._reactor, 0)
         theirs = [each for each, toolset in self._unsettled.items() if toolset in toolsets]
         settled = DeferredList([each.whenSettled() for each in theirs], consumeErrors=True)
         await atMost(self._reactor, seconds, settled)

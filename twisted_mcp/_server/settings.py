@@ -18,6 +18,7 @@ class CoreSettings(Protocol):
     maxPerClient: int
     maxQueued: int
     maxPendingBytes: int
+    maxThreads: int
     maxSubscriptions: int
     maxRounds: int
     pageSize: int

@@ -1,8 +1,5 @@
 """Who wants to hear of which change."""
 
-from collections import Counter
-from collections.abc import Hashable
-
 import attrs
 
 from .._toolset.caller import Caller, permits
@@ -15,7 +12,8 @@ from .._wire.messages import (
     present,
 )
 from .catalog import MAX_URI_LENGTH, Catalog
-from .limiter import Share
+from .limiter import Allowance
+from .shares import Share
 from .throttle import Throttle
 
 # A notification's method, and the URI that it is about, if any.
@@ -39,38 +37,13 @@ class Subscriber:
         self.caller = caller
 
 
-@attrs.define
-class Allowance:
-    """A bounded count, of which one client among several leaves a quarter to the others."""
-
-    _limit: int
-    _what: str
-    total: int = 0
-    _byClient: Counter[Hashable] = attrs.Factory(Counter)
-
-    def take(self, share: Share) -> None:
-        own = self._byClient[share.client]
-        if self.total >= self._limit:
-            raise busy(f"{self.total} {self._what} (maxSubscriptions)")
-        if share.hasRivals and own >= self._limit - self._limit // 4:
-            raise busy(f"{own} {self._what} for this client alone (maxSubscriptions)")
-        self.total += 1
-        self._byClient[share.client] += 1
-
-    def giveBack(self, share: Share) -> None:
-        self.total -= 1
-        self._byClient[share.client] -= 1
-        if not self._byClient[share.client]:
-            del self._byClient[share.client]
-
-
 class Subscriptions:
     """Delivers each notice to those who asked for it, at a cost that ignores all the others."""
 
     def __init__(self, catalog: Catalog, limit: int) -> None:
         self._catalog = catalog
-        self._subscribers = Allowance(limit, "subscriptions are open")
-        self._uris = Allowance(limit * _URIS_PER_SUBSCRIPTION, "resources are watched")
+        self._subscribers = Allowance(limit)
+        self._uris = Allowance(limit * _URIS_PER_SUBSCRIPTION)
         self._byTopic: dict[Topic, dict[Subscriber, None]] = {}
         self._topics: dict[Subscriber, set[Topic]] = {}
 
@@ -78,14 +51,14 @@ class Subscriptions:
         return not self._subscribers.total
 
     def join(self, subscriber: Subscriber) -> None:
-        self._subscribers.take(subscriber.share)
+        _take(self._subscribers, subscriber, "subscriptions are open")
         self._topics[subscriber] = set()
 
     def leave(self, subscriber: Subscriber) -> None:
         for topic in list(self._topics[subscriber]):
             self.unsubscribe(subscriber, topic)
         del self._topics[subscriber]
-        self._subscribers.giveBack(subscriber.share)
+        self._subscribers.add(subscriber.share.rival, -1)
 
     def subscribe(self, subscriber: Subscriber, topic: Topic) -> None:
         uri = topic[1]
@@ -96,7 +69,7 @@ class Subscriptions:
                 LIST_FILTERS
             ):
                 raise tooManyURIs()
-            self._uris.take(subscriber.share)
+            _take(self._uris, subscriber, "resources are watched")
         self._topics[subscriber].add(topic)
         self._byTopic.setdefault(topic, {})[subscriber] = None
 
@@ -104,7 +77,7 @@ class Subscriptions:
         if topic in self._topics[subscriber]:
             self._topics[subscriber].remove(topic)
             if topic[1] is not None:
-                self._uris.giveBack(subscriber.share)
+                self._uris.add(subscriber.share.rival, -1)
             del self._byTopic[topic][subscriber]
             if not self._byTopic[topic]:
                 del self._byTopic[topic]
@@ -126,6 +99,14 @@ class Subscriptions:
             if permits(subscriber.caller, scopes):
                 params = present(_meta=subscriber.meta, uri=notice.uri)
                 subscriber.throttle.post(notification(notice.method, params), topic)
+
+
+def _take(allowance: Allowance, subscriber: Subscriber, what: str) -> None:
+    rival = subscriber.share.rival
+    if not allowance.hasRoom(rival):
+        own = f"{allowance.of(rival)} for this client alone"
+        raise busy(f"{allowance.total} {what}, {own} (maxSubscriptions)")
+    allowance.add(rival)
 
 
 def tooManyURIs() -> ProtocolError:

@@ -73,7 +73,8 @@ class Throttle(Generic[T]):
 
     def _spend(self) -> bool:
         now = self._reactor.seconds()
-        if now >= self._refill:
+        # The clock may have been set back.
+        if not 0 < self._refill - now <= 1:
             self._credit, self._refill = BURST, now + 1
         self._credit -= 1
         return self._credit >= 0

@@ -14,25 +14,24 @@ from .._async.closing import TimedClose
 from .._async.once import Once
 from .._async.timers import Timer
 from .._handshake.factory import SessionFactory
-from .._lines.backlog import Backlog
 from .._lines.protocol import MessageProtocol, Observer
-from .._server.limiter import Share
+from .._server.budget import Holding, discarded, noRoom
 from .._server.parts import GRACE_SECONDS
+from .._server.shares import Share
 from .._toolset.caller import Caller
 from .._wire.codec import JSON, encode
 from .._wire.errors import INVALID_REQUEST, ProtocolError
+from .._wire.leadingid import leadingId
 from .._wire.messages import errorReply
 from .connections import Connection, Connections
+from .output import Output
 
 _log = Logger("twisted_mcp")
 
-# Unread output past which notifications are held back, and past which no more input is read.
-# The second is high because some clients write everything before they read anything.
-CONGESTED_BYTES = 2**20
-STALLED_BYTES = 16 * 2**20
 # The longest that one connection's input keeps the reactor from the others.
 TURN_SECONDS = 0.01
-_WRITE_BYTES = 2**16
+# An unfinished line up to this long is not charged, and has no deadline.
+_SHORT_BYTES = 2**14
 _HTTP = re.compile(rb"[A-Z]+ \S+ HTTP/\d|(?i:host): ")
 
 
@@ -41,6 +40,7 @@ class StreamSettings(Protocol):
 
     maxLineBytes: int
     trace: Observer | None
+    requestTimeout: float
     drainTimeout: float
 
 
@@ -52,6 +52,7 @@ class ServerProtocol(MessageProtocol):
     """
 
     address: Any = None
+    _output: Output
 
     def __init__(
         self,
@@ -66,15 +67,14 @@ class ServerProtocol(MessageProtocol):
         self.share = share
         self.closed: Once[None] = Once()
         self.connection = Connection(self)
-        self._session = sessions.ofBothEras(share, self)
+        self._session = sessions.ofBothEras(share, self._drop, self)
         self._connections = connections
         self._reactor = reactor
         self._settings = settings
         self.caller = caller
         self._seconds = reactor.seconds
-        self._backlog = Backlog(self._resume)
-        self._output: list[bytes] = []
-        self._outputBytes = 0
+        self._line = Holding(share, lambda: self._refuseLine(noRoom("a line that is unfinished")))
+        self._lineDeadline = Timer(reactor, self._lineIsLate)
         self._lineBytes = 0
         self._turnEnds = 0.0
         self._nextTurn = Timer(reactor, self._resume)
@@ -87,7 +87,7 @@ class ServerProtocol(MessageProtocol):
 
     def connectionMade(self) -> None:
         self.address = self.transport.getPeer()
-        self.transport.registerProducer(self._backlog, True)
+        self._output = Output(self.transport, self.share, self._reactor, self._resume, self.abort)
         try:
             self._connections.checkRoom()
         except ProtocolError as error:
@@ -96,6 +96,18 @@ class ServerProtocol(MessageProtocol):
         if hasattr(self.transport, "setTcpNoDelay") and hasattr(self.address, "port"):
             self.transport.setTcpNoDelay(True)
         self._connections.add(self.connection)
+
+    def dataReceived(self, data: bytes) -> None:
+        if self._line.size and b"\n" in data:
+            # From here on it is charged as a request.
+            self._releaseLine()
+        super().dataReceived(data)
+        if (size := len(self._unfinished)) <= _SHORT_BYTES or not self.share.hasRivals:
+            self._releaseLine()
+        elif self._line.tryResize(size):
+            self._lineDeadline.set(self._settings.requestTimeout)
+        else:
+            self._refuseLine(noRoom("a line of this length"))
 
     def lineReceived(self, line: bytes) -> None:
         self._lineBytes = len(line)
@@ -115,27 +127,23 @@ class ServerProtocol(MessageProtocol):
             self.send(errorReply(None, error))
 
     def lineLengthExceeded(self, line: bytes) -> None:
-        if self.MAX_LENGTH >= _WRITE_BYTES:
+        if self.MAX_LENGTH >= 2**16:
             # Not for a small limit, where a flood of such lines would fill the log cheaply.
             _log.warn("Skipped a line over {limit} bytes (maxLineBytes)", limit=self.MAX_LENGTH)
         super().lineLengthExceeded(line)
 
     def send(self, message: JSON | list[JSON] | None) -> None:
-        if message is None or not self.connected:
-            return
-        line = encode(message)
-        if self.observer is not None:
-            self._observe("out", line)
-        self._output += (line, b"\n")
-        self._outputBytes += len(line) + 1
-        # The replies to one read go out in one write.
-        if not self._delivering or self._outputBytes >= _WRITE_BYTES:
-            self._flush()
+        if message is not None and self.connected and not self._write(encode(message)):
+            self._drop()
 
-    reply = send
+    def reply(self, message: JSON | list[JSON] | None) -> None:
+        if message is not None and self.connected and not self._write(line := encode(message)):
+            if type(message) is dict and "result" in message:
+                raise discarded(len(line))
+            self._drop()
 
     def congested(self) -> bool:
-        return self._backlog.bytes > CONGESTED_BYTES
+        return self._output.isCongested
 
     def reconnect(self, delay: float) -> None:
         pass
@@ -167,29 +175,54 @@ class ServerProtocol(MessageProtocol):
         self._ignoreInput()
         self._nextTurn.cancel()
         self._closing.closed()
+        self._output.close()
         if not self._peerLeft and not reason.check(ConnectionDone):
             self._connections.failed(self.connection, reason)
         self._session.close()
+        # Work that outlives the connection may wait on its share.
+        self.share.resume()
         self._connections.remove(self.connection)
         self.closed.fire(None)
 
     def _deliver(self) -> None:
         self._turnEnds = self._seconds() + TURN_SECONDS
         super()._deliver()
-        self._flush()
+        self._output.flush()
 
-    def _flush(self) -> None:
-        if self._output:
-            data = b"".join(self._output)
-            self._output, self._outputBytes = [], 0
-            self.transport.write(data)
-            self._backlog.wrote(len(data))
-            if self._backlog.bytes > STALLED_BYTES and not self.paused:
-                self.pauseProducing()
+    def _write(self, line: bytes) -> bool:
+        """False if there is no room for it."""
+        if not self._output.hasRoom(len(line)):
+            return False
+        if self.observer is not None:
+            self._observe("out", line)
+        # The replies to one read go out in one write.
+        self._output.add(line, mayWait=self._delivering)
+        return True
+
+    def _drop(self) -> None:
+        self._output.drop()
 
     def _resume(self) -> None:
-        if self.paused and self.connected and self._backlog.bytes <= STALLED_BYTES:
-            self.resumeProducing()
+        """Read again after a turn, or follow the output in or out of a stall."""
+        if self.connected and self.paused != self._output.isStalled:
+            (self.resumeProducing if self.paused else self.pauseProducing)()
+
+    def _releaseLine(self) -> None:
+        if self._line.size:
+            self._line.resize(0)
+            self._lineDeadline.cancel()
+
+    def _refuseLine(self, error: ProtocolError) -> None:
+        self._releaseLine()
+        self.send(errorReply(leadingId(self._skipLine()), error))
+
+    def _lineIsLate(self) -> None:
+        seconds = self._settings.requestTimeout
+        if self.paused:
+            self._lineDeadline.set(seconds)
+        else:
+            reason = f"no more of a line came for {seconds:g} s (requestTimeout), and it is skipped"
+            self._refuseLine(ProtocolError(INVALID_REQUEST, reason))
 
     def _turnAway(self, error: ProtocolError) -> None:
         self.send(errorReply(None, error))
@@ -199,11 +232,12 @@ class ServerProtocol(MessageProtocol):
     def _ignoreInput(self) -> None:
         self._lines.clear()
         self._unfinished.clear()
+        self._releaseLine()
         self.dataReceived = lambda data: None  # type: ignore[method-assign]
 
     def _hangUp(self, patience: float) -> None:
         if self.connected:
-            self._flush()
+            self._output.handOverAll()
             self.connected = False
             self._ignoreInput()
         self._closing.begin(self.transport, patience)

@@ -7,12 +7,12 @@ from twisted.internet.defer import Deferred, succeed
 
 from .._schema.compiler import ANYTHING
 from .._schema.forms import formOf
-from .._schema.shape import Mismatch
 from .._wire.codec import JSON
 from .._wire.content import Turns, turns
 from .._wire.messages import LOG_LEVELS, present
+from .answers import accepted, agreed, rootsOf, sampled
 from .caller import Caller, Peer
-from .errors import CannotAsk, Unanswered
+from .errors import CannotAsk
 from .questions import QuestionLog
 
 T = TypeVar("T")
@@ -132,7 +132,7 @@ class Call:
             return self._cannot("show a multiple choice", {"elicitation": {"form": {}}})
         params = {"message": message, "requestedSchema": compiled.schema}
         return self._questions.pose(
-            "elicitation/create", params, key, lambda answer: compiled.load(_accepted(answer))
+            "elicitation/create", params, key, lambda answer: compiled.load(accepted(answer))
         )
 
     def visit(self, message: str, url: str, *, key: str | None = None) -> Deferred[bool]:
@@ -140,7 +140,7 @@ class Call:
         if not self._context.peer.declares("elicitation", "url"):
             return self._cannot("open a URL", {"elicitation": {"url": {}}})
         params = {"mode": "url", "message": message, "url": url}
-        return self._questions.pose("elicitation/create", params, key, _agreed)
+        return self._questions.pose("elicitation/create", params, key, agreed)
 
     def sample(
         self, messages: Turns, maxTokens: int = 1024, *, key: str | None = None, **options: Any
@@ -158,13 +158,13 @@ class Call:
         if any(turn["content"]["type"] not in ("text", "image", "audio") for turn in conversation):
             raise TypeError("sampling takes text, images and audio only")
         params = ANYTHING.dump({"messages": conversation, "maxTokens": maxTokens, **options})
-        return self._questions.pose("sampling/createMessage", params, key, _sampled)
+        return self._questions.pose("sampling/createMessage", params, key, sampled)
 
     def roots(self, *, key: str | None = None) -> Deferred[list[JSON]]:
         """The client's root folders, each with a `uri` and perhaps a `name`."""
         if not self._context.peer.declares("roots"):
             return self._cannot("list its roots", {"roots": {}})
-        return self._questions.pose("roots/list", {}, key, _roots)
+        return self._questions.pose("roots/list", {}, key, rootsOf)
 
     @property
     def _questions(self) -> QuestionLog:
@@ -175,34 +175,3 @@ class Call:
     def _cannot(self, action: str, capabilities: JSON) -> Deferred[Any]:
         error = CannotAsk(capabilities, f"this needs a client that can {action}")
         return self._questions.refuse(error)
-
-
-def _accepted(answer: JSON) -> JSON:
-    action, content = answer.get("action"), answer.get("content") or {}
-    if action == "decline":
-        raise Unanswered("decline", "the user declined")
-    if action == "cancel":
-        raise Unanswered("cancel", "the user dismissed the question")
-    if action != "accept" or not isinstance(content, dict):
-        raise Mismatch.of("must have an action, and an object as its content")
-    return content
-
-
-def _agreed(answer: JSON) -> bool:
-    _accepted(answer)
-    return True
-
-
-def _sampled(answer: JSON) -> JSON:
-    if not isinstance(answer.get("content"), dict | list):
-        raise Mismatch.of("must have content")
-    return answer
-
-
-def _roots(answer: JSON) -> list[JSON]:
-    roots = answer.get("roots")
-    if isinstance(roots, list) and all(
-        isinstance(root, dict) and isinstance(root.get("uri"), str) for root in roots
-    ):
-        return roots
-    raise Mismatch.of("must have a list of roots, each with a uri")

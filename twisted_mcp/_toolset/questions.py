@@ -10,24 +10,24 @@ from twisted.internet.defer import Deferred, succeed
 
 from .._schema.shape import Mismatch
 from .._wire.codec import JSON, canonical, quoted
-from .._wire.errors import INVALID_PARAMS, ProtocolError
+from .answers import NO_ANSWER, badAnswer
 from .errors import Suspended, Unanswered
 from .failedquestion import FailedQuestion
 
 T = TypeVar("T")
 
 MAX_OPEN_QUESTIONS = 64
-# The one member of an answer that stands in for none, holding the reason.
-NO_ANSWER = "unanswered"
 
 
 class QuestionLog:
     """The questions of one run of a handler: those that had an answer, and those still open.
 
-    `offered` has the answers that the request brought, by key.
+    `offered` has the answers that the request brought, by key. With `asksAgain`, a bad one is
+    followed by the same question under a new key, and not by an error.
     """
 
-    def __init__(self, offered: JSON) -> None:
+    def __init__(self, offered: JSON, asksAgain: bool = False) -> None:
+        self._asksAgain = asksAgain
         self._offered = offered
         self._occurrences: Counter[str] = Counter()
         self._failed: list[FailedQuestion] = []
@@ -41,6 +41,7 @@ class QuestionLog:
         question = {"method": method, "params": params}
         if key is None:
             key = sha256(canonical(question)).hexdigest()[:20]
+        firstKey = key
         # A question that is asked again gets a new key, or one "yes" would do for a whole loop.
         self._occurrences[key] += 1
         if self._occurrences[key] > 1:
@@ -59,8 +60,9 @@ class QuestionLog:
             # A copy, since the handler may change what it gets, and the record must not.
             return succeed(read(deepcopy(answer)))
         except Mismatch as mismatch:
-            problem = mismatch.explain("field", "it")
-            return self.refuse(ProtocolError(INVALID_PARAMS, f"bad answer to {method}: {problem}"))
+            if self._asksAgain:
+                return self.pose(method, params, firstKey, read)
+            return self.refuse(badAnswer(method, mismatch))
         except Unanswered as error:
             return self.refuse(error)
 

@@ -10,7 +10,7 @@ from .._app.listeners import ListenService
 from .._app.server import Server
 from .loading import LoadError, loadServer
 from .options import Options, refuse
-from .process import DaemonReport, HostedService, exitIfStartFails
+from .process import HostedService, ListenerProcess, exitIfStartFails
 from .trace import Trace
 
 __all__ = ["Options", "makeService"]
@@ -63,7 +63,7 @@ def _services(server: Server, options: Options, folder: Path) -> list[IService]:
         if options["listen"] and (options["token-file"] or options["jwks"]):
             _log.warn("Tokens guard only --http; whoever reaches --listen may use everything")
     _allowDescriptors(server.maxConnections * len(services) + 1024)
-    return [*services, DaemonReport(server, options.parent or {})]
+    return [*services, ListenerProcess(server, options.parent or {})]
 
 
 def _allowDescriptors(wanted: int) -> None:

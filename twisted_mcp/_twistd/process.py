@@ -14,7 +14,7 @@ from twisted.internet.error import CannotListenError
 
 from .._app.listeners import Exposed
 from .._app.server import Server, assemblerOf
-from .._app.stdio import StdioService, endWithHost, stopReactor
+from .._app.stdio import StdioService, endIfStuckAtSignal, endWithHost, stopReactor
 from .._async.internals import takeStatusPipe
 
 # After a failed start, to accept and answer the connections that were made in the meantime.
@@ -32,8 +32,8 @@ class HostedService(StdioService):
         super().startService()
 
 
-class DaemonReport(Service):
-    """Has twistd's parent process wait for the start-up hooks, and exit with their status."""
+class ListenerProcess(Service):
+    """Has twistd's parent exit with the status of the start-up hooks, and a signal always work."""
 
     def __init__(self, server: Server, twistd: Any) -> None:
         self._server = server
@@ -41,6 +41,7 @@ class DaemonReport(Service):
 
     def startService(self) -> None:
         super().startService()
+        assemblerOf(self._server).reactor.callWhenRunning(endIfStuckAtSignal, self._server)
         # Left to twistd, the parent would be told of success before the reactor has run.
         pipe = takeStatusPipe(self._twistd)
 

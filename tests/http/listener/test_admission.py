@@ -43,6 +43,10 @@ class Health(AuthCase):
         self.assertEqual((response.status, response.body), (200, b"ok\n"))
         self.assertEqual((traced, self.logged), ([], []))
 
+    def test_a_server_that_is_full_is_healthy(self):
+        self.serve(maxConnections=1).add()
+        self.assertEqual([self.health().status, self.client().add().status], [200, 503])
+
     def test_it_is_503_until_the_start_and_from_the_drain(self):
         tools, started = Toolset(), Deferred()
         tools.startup(lambda: started)
@@ -116,10 +120,20 @@ class Tokens(AuthCase):
 
     def test_a_function_can_keep_a_session_and_cannot_respond(self):
         def authenticate(request):
-            request.getSession().expire()
+            request.getSession()
             request.write(b"mine")
 
         response = self.serve(authenticate=authenticate).add()
         self.assertRefused(response, 500, "log")
         self.assertIn("TWISTED_SESSION", response.headers["set-cookie"])
         self.assertIn("can set headers, but not respond", self.logText())
+
+    def test_a_function_sees_the_host_and_the_path_that_were_checked(self):
+        seen = []
+        client = self.serve(
+            authenticate=lambda request: seen.append(
+                request.getHeader("Host") + request.URLPath().path.decode()
+            )
+        )
+        client.add({"Host": "unlisted.example"}, path="http://localhost/mcp")
+        self.assertEqual(seen, ["localhost/mcp"])

@@ -57,8 +57,22 @@ class Requests(FramingCase):
         connection.write(HEALTH * 2000)
         self.assertEqual(connection.socket.producerState, "paused")
         self.desk.waiting[0].callback("done")
+        self.clock.advance(0)
         self.assertEqual(statusesOf(connection), [200] * 2002)
         self.assertEqual(connection.socket.producerState, "producing")
+
+    def test_the_next_request_finds_the_slot_of_the_last_one_free(self):
+        self.peer = self.serve(maxPerClient=1, maxQueued=0)
+        connection = self.send(self.calling("wait") * 2)
+        for _ in range(2):
+            self.desk.waiting[-1].callback("done")
+            self.clock.advance(0)
+        self.assertEqual(statusesOf(connection), [200, 200])
+
+    def test_a_stray_line_break_does_not_start_the_time_for_a_request(self):
+        connection = self.send(HEALTH + b"\r\n")
+        self.wait(60)
+        self.assertEqual(statusesOf(connection.write(HEALTH)), [200, 200])
 
     def test_a_long_pipeline_gives_way_to_others(self):
         def slow() -> None:
@@ -186,4 +200,5 @@ class Responses(FramingCase):
         connection = self.send(self.calling("wait") + HEALTH)
         self.desk.calls[0].progress(1)
         self.desk.waiting[0].callback("done")
+        self.clock.advance(0)
         self.assertIn(b"\r\n0\r\n\r\nHTTP/1.1 200", connection.raw)

@@ -75,9 +75,11 @@ class Bodies(HTTPCase):
     def test_large_bodies_share_a_budget_that_small_ones_are_outside(self):
         client = self.serve(maxPendingBytes=100_000)
         arriving = client.connect().write(client.formatRequest("tools/list", size=60_001)[:-1])
-        self.assertEqual(client.add(size=40_000).text, "3")
-        self.assertRefused(client.add(size=40_001), 503, "maxPendingBytes")
-        self.assertEqual(client.add().text, "3")
+        other = self.client(host="127.0.0.2")
+        self.assertEqual(other.add(size=39_000).text, "3")
+        self.assertRefused(other.add(size=40_000), 503, "maxPendingBytes")
+        self.assertRefused(client.add(size=39_000), 503, "maxPendingBytes")
+        self.assertEqual(other.add().text, "3")
         arriving.disconnect()
         self.assertEqual(client.add(size=90_000).text, "3")
 
@@ -207,6 +209,17 @@ class SlowPeers(HTTPCase):
         answers = [connection.catchUp().count(b"HTTP/1.1 200") for _ in range(4)]
         self.assertEqual(answers, [1, 1, 1, 0])
         self.assertEqual(connection.socket.producerState, "producing")
+
+    def test_a_drain_leaves_time_to_read_a_large_answer_but_no_more_than_it_has(self):
+        connection = (client := self.serve()).connect()
+        connection.socket.stalled = True
+        fill = {"name": "fill", "arguments": {"size": 10**7}}
+        connection.write(client.formatRequest("tools/call", fill))
+        self.service.stopService()
+        self.wait(29)
+        self.assertFalse(connection.socket.aborted)
+        self.wait(3)
+        self.assertTrue(connection.socket.aborted)
 
     def test_an_answer_that_is_never_read_is_given_up(self):
         client = self.serve()

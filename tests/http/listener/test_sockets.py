@@ -47,6 +47,16 @@ def test_a_peer_that_closes_its_half_after_a_quick_call_is_answered(port):
         assert textsIn(connection) == ["hello"]
 
 
+@pytest.mark.parametrize("late", [b"", b"\r\n"], ids=["half closed", "a late line break"])
+def test_a_large_last_answer_arrives_whole(port, late):
+    text = "x" * 8_000_000
+    with socket.create_connection(("127.0.0.1", port), 30) as connection:
+        connection.sendall(echo(text, {"Connection": "close"}))
+        connection.recv(1, socket.MSG_PEEK)
+        connection.sendall(late) if late else connection.shutdown(socket.SHUT_WR)
+        assert textsIn(connection) == [text]
+
+
 def test_a_peer_that_goes_on_sending_after_a_refusal_reads_it_and_the_end(port):
     with socket.create_connection(("127.0.0.1", port), 30) as connection:
         connection.sendall(b"nonsense\r\n" * 500_000)

@@ -2,30 +2,33 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from secrets import token_hex, token_urlsafe
 from typing import Any
 
 import attrs
 from twisted.internet.defer import Deferred
 
-from ..._async.cancellation import shielded
+from ..._async.cancellation import abandonable
 from ..._schema.compiler import ANYTHING
 from ..._server.exchange import Outcome
 from ..._server.extensions import Extension
 from ..._server.host import ExtensionHost
 from ..._server.methods import Era, Method
 from ..._server.request import ClientRequest
+from ..._toolset.answers import checkAnswer
 from ..._toolset.entry import Entry
 from ..._wire.codec import JSON
 from ..._wire.errors import INVALID_PARAMS, ProtocolError, missingCapability, shuttingDown
 from ..._wire.messages import required
-from .memory import MemoryStore
+from .memory import MAX_BYTES, MemoryStore
+from .quota import TaskQuota
 from .records import Stored, TaskRecords
 from .recovery import TaskRecovery
 from .running import RunningTasks
 from .settings import TaskSettings
 from .stores import storeFor
-from .task import Task
+from .task import UNCONFIRMED, Task, withScopes
 
 TASKS = "io.modelcontextprotocol/tasks"
 _LONGEST_ID = 64
@@ -46,7 +49,9 @@ class Tasks(Extension):
         self._settings = settings
         store = storeFor(settings, host.reactor, redis)
         self._durable = not isinstance(store, MemoryStore)
-        self._records = TaskRecords(store, settings, host.reactor)
+        maxBytes = None if self._durable else MAX_BYTES
+        quota = TaskQuota(settings.maxTasks, maxBytes, host.reactor.seconds)
+        self._records = TaskRecords(store, quota, settings, host.reactor)
         self._running = RunningTasks(host, self._records, settings)
         self._recovery = TaskRecovery(host.reactor, self._records, self._running)
         # The tasks in memory whose end no client has learnt, oldest first, with their expiries.
@@ -79,7 +84,7 @@ class Tasks(Extension):
             name: str, serve: Callable[[ClientRequest], Coroutine[Any, Any, JSON]]
         ) -> Method:
             def handle(request: ClientRequest) -> Deferred[JSON]:
-                return _toTheEnd(serve(request))
+                return self._toTheEnd(request, serve(request))
 
             return Method(name, handle, Era.STATELESS, "taskId", _LOGGED_CHARACTERS)
 
@@ -115,7 +120,7 @@ class Tasks(Extension):
             id=token_urlsafe(24),
             tool=entry.key,
             arguments=arguments,
-            meta=request.meta,
+            meta=withScopes(request.meta, entry.scopes),
             capabilities=request.peer.capabilities,
             caller=None
             if caller is None
@@ -126,12 +131,14 @@ class Tasks(Extension):
             owner=token_hex(8),
             answers=answers,
         )
-        return _toTheEnd(self._create(request, task))
+        return self._toTheEnd(request, self._create(request, task))
 
     async def _create(self, request: ClientRequest, task: Task) -> JSON:
         self._refuseIfClosing()
-        stored = await self._records.add(task)
+        stored = await self._records.add(self._unconfirmed(task), request.share.rival)
         self._recovery.start()
+        if not request.exchange.settled and not self._running.closing:
+            stored = await self._confirm(stored, task.interruptions)
         if request.exchange.settled or self._running.closing:
             # Nobody will ever know the id.
             await self._records.remove(task.id, stored.version)
@@ -139,7 +146,7 @@ class Tasks(Extension):
         if not self._durable:
             self._forgetExpired()
             self._unreported[task.id] = task.expires
-        self._running.start(stored)
+        self._running.start(stored, request.share)
         return {"resultType": "task", **task.view()}
 
     async def _get(self, request: ClientRequest) -> JSON:
@@ -151,7 +158,7 @@ class Tasks(Extension):
         return task.view()
 
     async def _update(self, request: ClientRequest) -> JSON:
-        id = (await self._find(request)).task.id
+        found = (await self._find(request)).task
         given = required(request.params, "inputResponses", dict)
 
         def answered(stored: Stored) -> Task | None:
@@ -159,16 +166,20 @@ class Tasks(Extension):
             answers = {key: required(given, key, dict) for key in task.questions if key in given}
             if not answers:
                 return None
+            for key, answer in answers.items():
+                checkAnswer(task.questions[key], answer)
             # A task that is left unanswered can wait for another process. One that is answered
             # now could not be run, and would count as interrupted.
             self._refuseIfClosing()
             left = {key: each for key, each in task.questions.items() if key not in answers}
             task = attrs.evolve(task, answers=task.answers | answers, questions=left)
-            return task if left else attrs.evolve(task, status="working", owner=token_hex(8))
+            if left:
+                return task
+            return self._unconfirmed(attrs.evolve(task, status="working", owner=token_hex(8)))
 
-        stored = await self._records.change(id, answered)
+        stored = await self._records.change(found.id, answered)
         if stored is not None and stored.task.status == "working":
-            self._running.start(stored)
+            self._running.start(await self._confirm(stored, found.interruptions), request.share)
         return {}
 
     async def _cancel(self, request: ClientRequest) -> JSON:
@@ -182,6 +193,37 @@ class Tasks(Extension):
             self._host.bus.mention("task.cancelled", id=id)
         self._unreported.pop(id, None)
         return {}
+
+    def _unconfirmed(self, task: Task) -> Task:
+        """A write that fails may be made all the same, and recovery would then run a refused call.
+
+        So a task that recovery would run is first stored as one that it must not.
+        """
+        isRunAgain = self._durable and self._running.isIdempotent(task)
+        return attrs.evolve(task, interruptions=UNCONFIRMED) if isRunAgain else task
+
+    async def _confirm(self, stored: Stored, interruptions: int) -> Stored:
+        """The call is accepted whatever comes of this, so no refused one is ever confirmed."""
+
+        def confirmed(now: Stored) -> Task | None:
+            isOurs = now.task.owner == stored.task.owner
+            return attrs.evolve(now.task, interruptions=interruptions) if isOurs else None
+
+        if stored.task.interruptions != interruptions:
+            with suppress(ProtocolError):
+                return await self._records.change(stored.task.id, confirmed) or stored
+        return stored
+
+    def _toTheEnd(self, request: ClientRequest, work: Coroutine[Any, Any, JSON]) -> Deferred[JSON]:
+        """Cancelling the request leaves `work` to finish, so that no change is left half made."""
+        holding = self._host.holding(request.share)
+
+        def finished(outcome: Any) -> Any:
+            holding.resize(0)
+            return outcome
+
+        working = Deferred.fromCoroutine(work).addBoth(finished)
+        return abandonable(working, lambda: holding.resize(request.exchange.size))
 
     def _forgetExpired(self) -> None:
         now = self._host.reactor.seconds()
@@ -202,14 +244,11 @@ class Tasks(Extension):
             or stored.task.expires <= self._host.reactor.seconds()
         ):
             raise ProtocolError(INVALID_PARAMS, "there is no such task, or it has expired")
-        if tool := self._host.entry("tools", stored.task.tool):
-            self._host.authorize(request, tool)
+        # Those that it was made under too, since its tool may have been renamed or opened since.
+        tool = self._host.entry("tools", stored.task.tool)
+        scopes = stored.task.scopes.union(tool.scopes if tool else ())
+        self._host.authorize(request, scopes, f'tool "{stored.task.tool}"')
         return stored
-
-
-def _toTheEnd(work: Coroutine[Any, Any, JSON]) -> Deferred[JSON]:
-    """Cancelling the request leaves `work` to finish, so that no change is left half made."""
-    return shielded(Deferred.fromCoroutine(work))
 
 
 def _followsTasks(request: ClientRequest) -> bool:

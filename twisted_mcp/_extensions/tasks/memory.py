@@ -6,7 +6,7 @@ from itertools import islice
 from zope.interface import implementer
 
 from ...interfaces import ITaskStore
-from .records import ROOM_TO_END
+from .records import MEMORY_IS_FULL, ROOM_TO_END
 from .task import Unstorable
 
 MAX_BYTES = 256 * 2**20
@@ -42,7 +42,7 @@ class MemoryStore:
             return False
         growth = len(data or b"") - len(self._tasks[id][1])
         if growth > ROOM_TO_END and self._bytes + growth > MAX_BYTES:
-            raise Unstorable("the memory for tasks is full; keep them in a file (--tasks)")
+            raise Unstorable(MEMORY_IS_FULL)
         self._bytes += growth
         del self._tasks[id]
         if data is not None:

@@ -1,14 +1,17 @@
 """Tasks in a store: whole changes that cannot cross, and failures that a client can read."""
 
 from collections.abc import Callable
+from traceback import clear_frames
 from typing import Any
 
 import attrs
 from twisted.internet.defer import maybeDeferred
 from twisted.logger import Logger
 
+from ..._server.limiter import Rival
 from ..._wire.errors import BUSY, INTERNAL_ERROR, ProtocolError, busy, shuttingDown
 from ...interfaces import ITaskStore
+from .quota import TaskQuota
 from .settings import TaskSettings
 from .task import NewerFormat, Task, Unstorable
 
@@ -19,6 +22,7 @@ LEASE_SECONDS = 4.0
 MAX_OPERATIONS = 20_000
 # Beyond maxTaskBytes, so that any task can be cancelled, or failed with a reason.
 ROOM_TO_END = 2048
+MEMORY_IS_FULL = "the memory for tasks is full; keep them in a file (--tasks)"
 _QUIET_SECONDS = 60.0
 
 
@@ -42,8 +46,11 @@ class Stored:
 class TaskRecords:
     """Reads and changes `Task`s in a store. Its methods raise `ProtocolError` if that fails."""
 
-    def __init__(self, store: ITaskStore, settings: TaskSettings, reactor: Any) -> None:
+    def __init__(
+        self, store: ITaskStore, quota: TaskQuota, settings: TaskSettings, reactor: Any
+    ) -> None:
         self._store = store
+        self._quota = quota
         self._settings = settings
         self._now = reactor.seconds
         self._operations = 0
@@ -61,10 +68,15 @@ class TaskRecords:
             self._isOpen = False
             await maybeDeferred(self._store.close)
 
-    async def add(self, task: Task) -> Stored:
-        limit, due = self._settings.maxTasks, self._dueOf(task)
-        if not await self._do(self._store.add, task.id, self._dump(task), due, limit):
-            raise busy("the store of tasks is full (maxTasks)")
+    async def add(self, task: Task, rival: Rival) -> Stored:
+        data, due = self._dump(task), self._dueOf(task)
+        limit = self._quota.take(task.id, rival, len(data), task.expires)
+        try:
+            if not await self._do(self._store.add, task.id, data, due, limit):
+                raise busy("the store of tasks is full (maxTasks)")
+        except ProtocolError:
+            self._quota.giveBack(task.id)
+            raise
         return Stored(task, 1, due)
 
     async def get(self, id: str) -> Stored | None:
@@ -83,16 +95,24 @@ class TaskRecords:
         """Store what `changed` makes of a task, unless that is `None`. Gives what was stored."""
         while (stored := await self.get(id)) and (task := changed(stored)):
             task = attrs.evolve(task, updated=self._now())
-            due = self._dueOf(task)
-            if await self._do(self._store.replace, id, stored.version, self._dump(task), due):
+            data, due = self._dump(task), self._dueOf(task)
+            if not self._quota.hasRoom(id, len(data), slack=ROOM_TO_END):
+                raise Unstorable(MEMORY_IS_FULL)
+            if await self._do(self._store.replace, id, stored.version, data, due):
+                self._quota.resize(id, len(data))
                 return Stored(task, stored.version + 1, due)
         return None
 
     async def remove(self, id: str, version: int) -> None:
-        await self._do(self._store.replace, id, version, None, 0)
+        if await self._do(self._store.replace, id, version, None, 0):
+            self._quota.giveBack(id)
 
     async def renew(self, versions: dict[str, int]) -> list[str]:
         return list(await self._do(self._store.renew, versions, self._now() + LEASE_SECONDS))
+
+    async def rewrite(self, stored: Stored) -> None:
+        """Write a task's due time as it was, to learn that the store takes writes."""
+        await self._do(self._store.renew, {stored.task.id: stored.version}, stored.due)
 
     async def overdue(self, limit: int) -> list[str]:
         return list(await self._do(self._store.overdue, self._now(), limit))
@@ -118,6 +138,8 @@ class TaskRecords:
             if repr(error) != self._lastFault or self._now() >= self._quietUntil:
                 self._lastFault, self._quietUntil = repr(error), self._now() + _QUIET_SECONDS
                 _log.error("The store of tasks failed: {fault}", fault=self._lastFault)
+            # The frames hold what was being stored, in a cycle that would be freed only late.
+            clear_frames(error.__traceback__)
             if isinstance(error, ProtocolError):
                 raise
             # The text of anything else may hold an address or a password.

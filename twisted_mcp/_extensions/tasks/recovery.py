@@ -5,19 +5,22 @@ from secrets import token_hex
 from typing import Any
 
 import attrs
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import CancelledError, Deferred
 
-from ..._async.timers import Timer
+from ..._async.cancellation import shielded
+from ..._async.timers import Timer, sleep
 from ..._wire.errors import ProtocolError
 from .records import LEASE_SECONDS, Damaged, Stored, TaskRecords
 from .running import RunningTasks
-from .task import Task
+from .task import UNCONFIRMED, Task
 
 SWEEP_SECONDS = 30.0
 # A task is lost only if nobody renews its lease between two looks this far apart. So neither
 # clocks that differ nor a store that was away make a live task look dead: it is longer than a
 # process takes to give up a connection, make another and renew again.
 CONFIRM_SECONDS = 5.0
+# A store that takes longer than this to begin a write may have kept a live process waiting too.
+_PROMPT_SECONDS = 1.0
 MAX_INTERRUPTIONS = 3
 _BATCH = 1000
 
@@ -30,7 +33,7 @@ class TaskRecovery:
         self._records = records
         self._running = running
         self._timer = Timer(reactor, self._tick)
-        self._suspects: dict[str, Any] = {}
+        self._suspects: dict[str, Deferred[None]] = {}
 
     def start(self) -> None:
         if not self._timer.isSet and not self._running.closing:
@@ -38,23 +41,23 @@ class TaskRecovery:
             self._timer.set(LEASE_SECONDS)
 
     def stop(self) -> None:
-        for timer in (self._timer, *self._suspects.values()):
-            timer.cancel()
-        self._suspects = {}
+        self._timer.cancel()
+        for doubting in list(self._suspects.values()):
+            doubting.cancel()
 
     def notice(self, stored: Stored) -> None:
         """Begin to doubt a working task that is due."""
-        id = stored.task.id
+        id, left = stored.task.id, stored.due - self._reactor.seconds()
         if (
             stored.task.status == "working"
-            and stored.due <= self._reactor.seconds()
+            # A lease cannot be so long, unless the clock has been set back.
+            and not 0 < left <= 2 * LEASE_SECONDS
             and id not in self._suspects
             and id not in self._running
             and not self._running.closing
         ):
-            self._suspects[id] = self._reactor.callLater(
-                CONFIRM_SECONDS, lambda: Deferred.fromCoroutine(self._confirm(stored))
-            )
+            doubting = self._suspects[id] = Deferred.fromCoroutine(self._doubt(stored))
+            doubting.addCallback(lambda _: self._suspects.pop(id, None))
 
     def _tick(self) -> None:
         self._timer.set(SWEEP_SECONDS)
@@ -82,13 +85,24 @@ class TaskRecovery:
         elif stored is not None:
             self.notice(stored)
 
+    async def _doubt(self, suspect: Stored) -> None:
+        """The time between the two looks counts only if the store took writes at both ends."""
+        with suppress(ProtocolError, CancelledError):
+            await shielded(Deferred.fromCoroutine(self._records.rewrite(suspect)))
+            await sleep(self._reactor, CONFIRM_SECONDS)
+            began = self._reactor.seconds()
+            # No task has this version, so nothing is changed.
+            await shielded(Deferred.fromCoroutine(self._records.renew({suspect.task.id: 0})))
+            if self._reactor.seconds() - began <= _PROMPT_SECONDS:
+                await shielded(Deferred.fromCoroutine(self._confirm(suspect)))
+
     async def _confirm(self, suspect: Stored) -> None:
         def recovered(stored: Stored) -> Task | None:
             task = stored.task
             unchanged = (stored.version, stored.due) == (suspect.version, suspect.due)
             if not unchanged or task.expires <= self._reactor.seconds():
                 return None
-            if not self._running.isIdempotent(task):
+            if not self._running.isIdempotent(task) or task.interruptions >= UNCONFIRMED:
                 return task.failed("the task was interrupted: the process that ran it stopped")
             if task.interruptions >= MAX_INTERRUPTIONS:
                 return task.failed(f"the task was interrupted {task.interruptions + 1} times")
@@ -99,7 +113,6 @@ class TaskRecovery:
                 interruptions=task.interruptions + 1,
             )
 
-        del self._suspects[suspect.task.id]
         with suppress(ProtocolError):
             stored = await self._records.change(suspect.task.id, recovered)
             if stored is not None and not stored.task.isOver:

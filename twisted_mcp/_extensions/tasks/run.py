@@ -6,13 +6,14 @@ import attrs
 
 from ..._server.host import ExtensionHost
 from ..._server.methods import Method
+from ..._server.shares import Share
 from ..._toolset.caller import Caller, Peer
 from ..._wire.codec import JSON, Unencodable, decode, encode
 from ..._wire.errors import BUSY, ProtocolError
 from ..._wire.messages import CLIENT_INFO
 from ..._wire.revisions import STATELESS
 from .records import Stored
-from .task import Task
+from .task import Task, withScopes
 
 Change = Callable[[Task], Task]
 _LONGEST_MESSAGE = 500
@@ -28,6 +29,7 @@ class Run:
         self,
         host: ExtensionHost,
         stored: Stored,
+        share: Share | None,
         maxRounds: int,
         onEnded: Callable[["Run"], object],
     ) -> None:
@@ -39,7 +41,10 @@ class Run:
         self.outcome: Change | None = None
         # Whether it was the server's shutdown that ended it.
         self.interrupted = False
-        self.request = host.backgroundRequest(self, Caller(*task.caller) if task.caller else None)
+        caller = Caller(*task.caller) if task.caller else None
+        self.request = host.backgroundRequest(self, caller, share)
+        # For its outcome, until that is stored.
+        self.holding = host.holding(self.request.share)
 
     def start(self, method: Method) -> None:
         task = self.task
@@ -47,7 +52,7 @@ class Run:
             "name": task.tool,
             "arguments": task.arguments,
             "inputResponses": task.answers,
-            "_meta": task.meta | {"progressToken": task.id},
+            "_meta": withScopes(task.meta, frozenset()) | {"progressToken": task.id},
         }
         peer = Peer(STATELESS, task.capabilities, task.meta.get(CLIENT_INFO))
         self.request.start(method, task.id, params, peer, len(task.dump()))
@@ -65,9 +70,10 @@ class Run:
         if message is not None:
             # Through the codec, so that what is stored is what a client would have been sent.
             try:
-                reply = decode(encode(message))
+                reply = decode(text := encode(message))
             except ProtocolError as unreadable:
                 raise Unencodable(unreadable.message) from None
+            self.holding.resize(len(text))
             if error := reply.get("error"):
                 self.interrupted = self.request.draining and error["code"] == BUSY
                 self.outcome = lambda task: task.ended("failed", error["message"], error=error)

@@ -13,6 +13,7 @@ from ..._server.host import ExtensionHost
 from ..._server.methods import Era, Method
 from ..._server.parts import GRACE_SECONDS
 from ..._server.request import ClientRequest
+from ..._server.shares import Share
 from ..._wire.errors import INVALID_PARAMS, ProtocolError
 from .records import Stored, TaskRecords
 from .run import Change, Run
@@ -44,7 +45,7 @@ class RunningTasks:
         self._settings = settings
         self._kept: dict[str, _Kept] = {}
         self._ticker = Ticker(host.reactor, TICK_SECONDS, self._tick)
-        self._renewing = False
+        self._renewing = self._retrying = False
         self._emptied: Once[None] = Once()
         self.closing = False
         # No client can send it. It names the runs in the request log.
@@ -56,12 +57,12 @@ class RunningTasks:
     def __len__(self) -> int:
         return len(self._kept)
 
-    def start(self, stored: Stored) -> None:
+    def start(self, stored: Stored, share: Share | None = None) -> None:
         if self.closing:
             # It stays due, and whoever opens the store next deals with it.
             return
         self.stop(stored.task.id)
-        run = Run(self._host, stored, self._settings.maxRounds, self._ended)
+        run = Run(self._host, stored, share, self._settings.maxRounds, self._ended)
         self._kept[stored.task.id] = _Kept(run, stored.version, stored.task.message)
         self._ticker.start()
         run.start(self.method)
@@ -105,6 +106,7 @@ class RunningTasks:
     def _ended(self, run: Run) -> None:
         kept = self._kept.get(run.task.id)
         if kept is None or kept.run is not run:
+            run.holding.resize(0)
             return
         kept.outcome = run.outcome
         if run.interrupted:
@@ -121,10 +123,25 @@ class RunningTasks:
         for id, kept in list(self._kept.items()):
             if now >= kept.run.task.expires:
                 self.stop(id)
-            elif kept.outcome is not None or kept.run.message != kept.savedMessage:
+            elif kept.fault is None and (kept.outcome or kept.run.message != kept.savedMessage):
                 Deferred.fromCoroutine(self._save(kept))
+        if not self._retrying:
+            Deferred.fromCoroutine(self._retry())
         if self._kept and not self._renewing:
             Deferred.fromCoroutine(self._renew())
+
+    async def _retry(self) -> None:
+        """Store outcomes in turn until one fails, so that a store that is full costs one try."""
+        self._retrying = True
+        for kept in [each for each in self._kept.values() if each.fault is not None]:
+            id = kept.run.task.id
+            if self._kept.get(id) is kept:
+                await self._save(kept)
+            if self._kept.get(id) is kept:
+                # To the back, since it may be this one alone that does not fit.
+                self._kept[id] = self._kept.pop(id)
+                break
+        self._retrying = False
 
     async def _renew(self) -> None:
         self._renewing = True
@@ -161,7 +178,8 @@ class RunningTasks:
                     await self._apply(kept, lambda task: task.failed(reason))
                 self._forget(kept)
         except ProtocolError as error:
-            kept.fault = error
+            # A copy, since the traceback holds on to what was being stored.
+            kept.fault = ProtocolError(error.code, error.message)
         finally:
             kept.saving = False
 
@@ -173,6 +191,7 @@ class RunningTasks:
             kept.version = stored.version
 
     def _forget(self, kept: _Kept) -> None:
+        kept.run.holding.resize(0)
         if self._kept.get(kept.run.task.id) is kept:
             del self._kept[kept.run.task.id]
         if not self._kept:

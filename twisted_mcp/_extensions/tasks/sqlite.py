@@ -4,14 +4,16 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, gatherResults
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
 from ..._async.threads import Threads
+from ..._async.timers import Timer
 from ..._wire.errors import BUSY, ProtocolError
 from ...interfaces import ITaskStore
 from .task import FORMAT, NewerFormat
@@ -19,6 +21,8 @@ from .task import FORMAT, NewerFormat
 T = TypeVar("T")
 
 _LOCK_SECONDS = 10
+_WIPE_SECONDS = 1.0
+_WIPE_LOCK_SECONDS = 0.05
 _APPLICATION = int.from_bytes(b"tMCP")
 # The lease is apart from the data, since SQLite rewrites a whole row to change any of it.
 _SCHEMA = (
@@ -32,13 +36,21 @@ _SCHEMA = (
 
 @implementer(ITaskStore)
 class SQLiteStore:
-    """Every operation is one transaction, on one thread, and is on the disk before it answers."""
+    """Every change is one transaction, and is on the disk before it answers.
+
+    Reads have a connection and a thread of their own, so a writer that waits for a lock does not
+    hold them up.
+    """
 
     _connection: sqlite3.Connection
+    _reading: sqlite3.Connection
 
     def __init__(self, path: str | os.PathLike[str], reactor: Any) -> None:
         self._path = Path(path).expanduser().absolute()
         self._thread = Threads(reactor, 1)
+        self._readingThread = Threads(reactor, 1)
+        self._wiping = Timer(reactor, self._wipe)
+        self._isOpen = False
 
     def open(self) -> Deferred[None]:
         def failed(failure: Failure) -> Any:
@@ -48,10 +60,13 @@ class SQLiteStore:
 
         return self._thread.run(self._open).addErrback(failed)
 
-    def close(self) -> Deferred[None]:
-        closed = self._thread.run(self._connection.close)
+    def close(self) -> Deferred[Any]:
+        self._isOpen = False
+        self._wiping.cancel()
+        closed = [self._readingThread.run(self._reading.close), self._thread.run(self._close)]
+        self._readingThread.stop()
         self._thread.stop()
-        return closed
+        return gatherResults(closed, consumeErrors=True)
 
     def add(self, id: str, data: bytes, due: float, limit: int) -> Deferred[bool]:
         def add(execute: Callable[..., sqlite3.Cursor]) -> bool:
@@ -65,7 +80,7 @@ class SQLiteStore:
 
     def get(self, id: str) -> Deferred[tuple[int, bytes, float] | None]:
         query = "SELECT version, data, due FROM tasks JOIN records USING (id) WHERE id = ?"
-        return self._run(lambda: next(iter(self._read(query, id)), None))
+        return self._query(query, id).addCallback(lambda rows: rows[0] if rows else None)
 
     def replace(self, id: str, version: int, data: bytes | None, due: float) -> Deferred[bool]:
         def replace(execute: Callable[..., sqlite3.Cursor]) -> bool:
@@ -79,7 +94,7 @@ class SQLiteStore:
                 execute("UPDATE records SET data = ? WHERE id = ?", (data, id))
             return True
 
-        return self._write(replace)
+        return self._write(replace).addCallback(self._wipeSoon)
 
     def renew(self, versions: Mapping[str, int], due: float) -> Deferred[list[str]]:
         update = "UPDATE tasks SET due = ? WHERE id = ? AND version = ?"
@@ -93,7 +108,7 @@ class SQLiteStore:
 
     def overdue(self, now: float, limit: int) -> Deferred[list[str]]:
         query = "SELECT id FROM tasks WHERE due <= ? ORDER BY due LIMIT ?"
-        return self._run(lambda: [id for (id,) in self._read(query, now, limit)])
+        return self._query(query, now, limit).addCallback(lambda rows: [id for (id,) in rows])
 
     def _open(self) -> None:
         # For its owner alone, since it holds arguments and results.
@@ -104,9 +119,35 @@ class SQLiteStore:
             self._transact(self._prepare)
             self._useWriteAheadLog()
             self._connection.execute("PRAGMA synchronous = FULL")
+            self._connection.execute("PRAGMA secure_delete = ON")
+            self._reading = sqlite3.connect(self._path, _LOCK_SECONDS, check_same_thread=False)
+            self._reading.execute("SELECT 1 FROM tasks LIMIT 1").fetchall()
         except BaseException:
             self._connection.close()
             raise
+        self._isOpen = True
+
+    def _close(self) -> None:
+        with suppress(sqlite3.Error):
+            self._emptyLog()
+        self._connection.close()
+
+    def _wipeSoon(self, outcome: T) -> T:
+        if self._isOpen and not self._wiping.isSet:
+            self._wiping.set(_WIPE_SECONDS)
+        return outcome
+
+    def _wipe(self) -> None:
+        """The write-ahead log has the old pages, with the arguments of tasks that have ended."""
+        emptying = self._run(self._thread, self._emptyLog).addErrback(lambda failure: False)
+        emptying.addCallback(lambda isEmpty: isEmpty or self._wipeSoon(None))
+
+    def _emptyLog(self) -> bool:
+        self._waitForLocks(_WIPE_LOCK_SECONDS)
+        return not self._read("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+
+    def _waitForLocks(self, seconds: float) -> None:
+        self._connection.execute(f"PRAGMA busy_timeout = {max(round(seconds * 1000), 0)}")
 
     def _useWriteAheadLog(self) -> None:
         # This one statement does not wait for its lock, and processes start together.
@@ -135,15 +176,32 @@ class SQLiteStore:
     def _read(self, query: str, *parameters: object) -> list[Any]:
         return self._connection.execute(query, parameters).fetchall()
 
+    def _query(self, query: str, *parameters: object) -> Deferred[list[Any]]:
+        return self._run(
+            self._readingThread, lambda: self._reading.execute(query, parameters).fetchall()
+        )
+
     def _write(self, work: Callable[[Callable[..., sqlite3.Cursor]], T]) -> Deferred[T]:
-        return self._run(lambda: self._transact(work))
+        # Counted from now, so that the waits of writes that queue do not add up.
+        deadline = time.monotonic() + _LOCK_SECONDS
 
-    def _run(self, work: Callable[[], T]) -> Deferred[T]:
-        def failed(failure: Failure) -> Any:
-            failure.trap(sqlite3.Error)
-            raise ProtocolError(BUSY, f"the file of tasks cannot be used: {failure.value}")
+        def write() -> T:
+            self._waitForLocks(deadline - time.monotonic())
+            return self._transact(work)
 
-        return self._thread.run(work).addErrback(failed)
+        return self._run(self._thread, write)
+
+    def _run(self, thread: Threads, work: Callable[[], T]) -> Deferred[T]:
+        def attempt() -> Any:
+            try:
+                return work()
+            except sqlite3.Error as error:
+                # Not raised here, where its traceback would keep what was being written.
+                return ProtocolError(BUSY, f"the file of tasks cannot be used: {error}")
+
+        return thread.run(attempt).addCallback(
+            lambda outcome: Failure(outcome) if isinstance(outcome, ProtocolError) else outcome
+        )
 
     def _transact(self, work: Callable[[Callable[..., sqlite3.Cursor]], T]) -> T:
         with self._connection:

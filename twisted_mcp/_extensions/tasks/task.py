@@ -14,6 +14,10 @@ from ..._wire.messages import errorObject, present
 
 FORMAT = 1
 POLL_MILLISECONDS = 500
+# The member of `meta` that has the scopes which its tool needed, if it needed any.
+SCOPES = "twisted_mcp/scopes"
+# As `interruptions`: its client may have been refused, so it must never be run by a recovery.
+UNCONFIRMED = 1_000_000
 
 
 class NewerFormat(CannotStart):
@@ -76,14 +80,17 @@ class Task:
     def isOver(self) -> bool:
         return self.status not in ("working", "input_required")
 
+    @property
+    def scopes(self) -> frozenset[str]:
+        return frozenset(self.meta.get(SCOPES, ()))
+
     def belongsTo(self, caller: Caller | None) -> bool:
         return (self.caller and self.caller[0]) == (caller and caller.name)
 
     def ended(self, status: str, message: str | None = None, **outcome: Any) -> Self:
         """The task with its outcome, and without what it was given."""
-        spent: JSON = {
-            name: {} for name in ("arguments", "meta", "capabilities", "answers", "questions")
-        }
+        spent: JSON = {name: {} for name in ("arguments", "capabilities", "answers", "questions")}
+        spent["meta"] = withScopes({}, self.scopes)
         caller = self.caller and [self.caller[0], [], {}]
         return attrs.evolve(
             self, status=status, message=message, owner=None, caller=caller, **spent, **outcome
@@ -107,6 +114,11 @@ class Task:
             result=self.result,
             error=self.error,
         )
+
+
+def withScopes(meta: JSON, scopes: frozenset[str]) -> JSON:
+    given = {name: value for name, value in meta.items() if name != SCOPES}
+    return given | {SCOPES: sorted(scopes)} if scopes else given
 
 
 def _timestamp(seconds: float) -> str:

@@ -5,20 +5,24 @@ from typing import Any, Protocol
 
 from twisted.internet import protocol
 from twisted.internet.defer import Deferred
+from twisted.internet.interfaces import IHalfCloseableProtocol
 from twisted.python.failure import Failure
+from zope.interface import implementer
 
 from ..._async.timers import Timer
 from ..._lines.backlog import Backlog
+from ..._server.budget import Account, Holding, noRoom
 from ..._wire.errors import busy
 from ..request import HTTPError, tooLarge, unavailable
 from ..settings import HTTPSettings
-from .body import SMALL_BYTES, Body, BodyRoom
+from .body import SMALL_BYTES, Body
 from .head import UNREADABLE, Head
 from .output import Output
 from .reader import RequestReader
 from .request import Front, ListenerRequest
 from .rounds import Rounds
 
+HEALTH_PATH = "/health"
 IDLE_SECONDS = 75.0
 # Sending a request or reading a response may take a second longer for each of these.
 BYTES_A_SECOND = 2**15
@@ -32,6 +36,7 @@ _ID_SECONDS = 0.2
 _TURN_SECONDS = 0.01
 # Reading goes on during a request, in order to see the peer leave, until so much is waiting.
 _MAX_UNREAD = 2**16
+_UNCHARGED_BYTES = SMALL_BYTES + 2**13
 
 
 class Owner(Front, Protocol):
@@ -45,10 +50,12 @@ class Owner(Front, Protocol):
     def serve(self, request: ListenerRequest) -> None: ...
 
 
+@implementer(IHalfCloseableProtocol)
 class Connection(protocol.Protocol):
     """Serves one request at a time, and begins none while the peer is behind in reading.
 
     It has a `deadline` whenever the next move is the peer's, and its owner calls `expire` then.
+    What it holds is charged to `stranger`, and once a request's caller is known, to that caller.
     """
 
     transport: Any
@@ -56,23 +63,24 @@ class Connection(protocol.Protocol):
     _body: Body
 
     def __init__(
-        self, owner: Owner, room: BodyRoom, rounds: Rounds, reactor: Any, settings: HTTPSettings
+        self, owner: Owner, stranger: Account, rounds: Rounds, reactor: Any, settings: HTTPSettings
     ) -> None:
         self._owner = owner
-        self._room = room
+        self._stranger = stranger
+        self._holding = Holding(stranger, self._giveUpRoom)
         self._rounds = rounds
         self._now = reactor.seconds
         self._settings = settings
         self._reader = RequestReader()
         self._later = Timer(reactor, self._resume)
-        self.backlog = Backlog(self.advance)
+        self.backlog = Backlog(self._caughtUp, self._fellBehind)
         self.deadline = inf
         self.client = ""
         self._request: ListenerRequest | None = None
         self._heldRefusal: HTTPError | None = None
         # What the head has left of `requestTimeout`, which does not run until the body is wanted.
         self._secondsLeft = 0.0
-        self._isUnserved = self._isAdvancing = self._isPaused = self._isClosing = False
+        self._awaitsServing = self._isAdvancing = self._isPaused = self._isClosing = False
 
     def connectionMade(self) -> None:
         self.output = Output(self.transport, self.backlog, self._rounds)
@@ -83,13 +91,23 @@ class Connection(protocol.Protocol):
     def dataReceived(self, data: bytes) -> None:
         if not self._isClosing:
             self._reader.receive(data)
+            if len(self._reader.unread) > SMALL_BYTES:
+                self._charge()
             if self.output.isPlainSocket:
                 self._rounds.join(self)
             else:
                 self.advance()
 
+    def readConnectionLost(self) -> None:
+        """It cancels a request under way, as a whole close would. An answer still goes."""
+        self.close(LINGER_SECONDS + self.backlog.bytes / BYTES_A_SECOND)
+
+    def writeConnectionLost(self) -> None:
+        """Our own doing, in `_linger`."""
+
     def connectionLost(self, reason: Failure = protocol.connectionDone) -> None:
         self._stopServing()
+        self._holding.resize(0)
         self._owner.closed(self)
 
     def readRequest(self) -> None:
@@ -97,10 +115,12 @@ class Connection(protocol.Protocol):
         settings, reader = self._settings, self._reader
         if self._request is not None or not reader.unread or self.backlog.full or self._isClosing:
             return
-        if self._isIdle:
-            self._isIdle, self.deadline = False, self._now() + settings.requestTimeout
         try:
-            if (head := reader.head()) is None:
+            head = reader.head()
+            # A stray line break is not the start of a request.
+            if self._isIdle and (head is not None or reader.isInHead):
+                self._isIdle, self.deadline = False, self._now() + settings.requestTimeout
+            if head is None:
                 return
             request = self._begin(head, reader.body(SMALL_BYTES), reader.remaining == 0)
         except HTTPError as error:
@@ -110,14 +130,15 @@ class Connection(protocol.Protocol):
             self._secondsLeft = self.deadline - self._now()
         self.deadline = inf
         if self._isSurplus:
-            reason = f"{settings.maxConnections} connections are open (maxConnections)"
             request.closeAfterResponse()
-            self.refuse(unavailable(busy(reason)))
+        # A server that is full is still healthy.
+        if self._isSurplus and head.path != HEALTH_PATH:
+            self.refuse(self._oneTooMany())
         elif (head.length or len(self._body.data)) > settings.maxLineBytes:
             request.closeAfterResponse()
             self.refuse(tooLarge(settings.maxLineBytes))
         else:
-            self._isUnserved = True
+            self._awaitsServing = True
 
     def advance(self) -> None:
         """Do what can be done with what has arrived."""
@@ -135,10 +156,21 @@ class Connection(protocol.Protocol):
         finally:
             self._isAdvancing = False
         unread = len(self._reader.unread)
+        if self._holding.size or unread + self._reader.headBytes > SMALL_BYTES // 4:
+            self._charge()
         mustPause = unread > _MAX_UNREAD or (unread > 0 and self.backlog.full and self._isIdle)
         if mustPause != self._isPaused and not self._isClosing:
             self._isPaused = mustPause
             (self.transport.pauseProducing if mustPause else self.transport.resumeProducing)()
+
+    def chargeTo(self, account: Account) -> None:
+        if account is not self._holding.account:
+            self._holding.moveTo(account)
+
+    def releaseBody(self) -> None:
+        """From here on it is charged as a request."""
+        self._body.release()
+        self._holding.resize(self._held())
 
     def receiveBody(self) -> Deferred[None]:
         """Take the rest of the body. If that fails, the request is refused and lost."""
@@ -158,19 +190,24 @@ class Connection(protocol.Protocol):
             self._heldRefusal = refusal
             self._later.set(_ID_SECONDS)
 
-    def responded(self, keepAlive: bool, unread: int) -> None:
+    def responded(self, keepAlive: bool, unsent: int) -> None:
         self._request = None
         self._body.release()
-        readingTime = unread / BYTES_A_SECOND
+        if self._holding.size:
+            self._holding.resize(self._held())
+        readingTime = unsent / BYTES_A_SECOND
         if keepAlive:
             self._isIdle = True
             self.deadline = self._now() + IDLE_SECONDS + readingTime
-            if not self._isAdvancing:
-                self.advance()
-        elif self._body.isWhole and not self._reader.unread:
-            self.close(IDLE_SECONDS + readingTime)
-        else:
+            if self._reader.unread and not self._isAdvancing:
+                # Not at once: the call that has answered still has its slot.
+                self._later.set(0)
+        elif not self._body.isWhole:
             self._linger(LINGER_SECONDS + readingTime)
+        elif self.output.isPlainSocket and (self._reader.unread or unsent > SMALL_BYTES):
+            self._linger(IDLE_SECONDS + readingTime)
+        else:
+            self.close(IDLE_SECONDS + readingTime)
 
     def expire(self) -> None:
         if self.transport.disconnecting or self.backlog.full:
@@ -178,7 +215,8 @@ class Connection(protocol.Protocol):
             return
         if not self._isClosing and (self._request is not None or self._reader.isInHead):
             seconds = self._settings.requestTimeout
-            self._fail(HTTPError(408, f"the request took over {seconds:g} s (requestTimeout)"))
+            late = HTTPError(408, f"the request took over {seconds:g} s (requestTimeout)")
+            self._fail(self._oneTooMany() if self._isSurplus else late)
         self.close(LINGER_SECONDS)
 
     def close(self, patience: float) -> None:
@@ -191,15 +229,17 @@ class Connection(protocol.Protocol):
 
     def abort(self) -> None:
         self._isClosing, self.deadline = True, inf
+        self._reader = RequestReader()
         self.backlog.forget()
+        self._holding.resize(0)
         self.transport.abortConnection()
 
     def _step(self) -> bool:
         """Whether there may be another request to begin."""
         if self._request is None:
             self.readRequest()
-        if self._isUnserved and self._request is not None:
-            self._isUnserved = False
+        if self._awaitsServing and self._request is not None:
+            self._awaitsServing = False
             self._owner.serve(self._request)
         elif self._request is None:
             return False
@@ -211,9 +251,15 @@ class Connection(protocol.Protocol):
                 self._body.announce()
         return self._request is None and bool(self._reader.unread)
 
+    def _oneTooMany(self) -> HTTPError:
+        limit = self._settings.maxConnections
+        return unavailable(busy(f"{limit} connections are open (maxConnections)"))
+
     def _begin(self, head: Head, start: bytes, isWhole: bool) -> ListenerRequest:
+        if self._holding.size or not isWhole:
+            self.chargeTo(self._stranger)
         self._expectsContinue = head.expectsContinue
-        self._body = Body(self._room, self._settings.maxLineBytes, start, isWhole)
+        self._body = Body(self._settings.maxLineBytes, start, isWhole)
         # Not when the connection is made: under `haproxy:` it is known only with the first bytes.
         self.client = self.client or str(getattr(self.transport.getPeer(), "host", ""))
         self._request = ListenerRequest(head, self._body, self, self._owner, self._settings.trace)
@@ -223,6 +269,36 @@ class Connection(protocol.Protocol):
         piece, isLast = self._reader.body(self._body.space()), self._reader.remaining == 0
         self._body.add(piece, isLast)
         self.deadline = inf if isLast else self.deadline + len(piece) / BYTES_A_SECOND
+        if not self._holding.tryResize(self._held()):
+            raise unavailable(noRoom("this request's body"))
+
+    def _held(self) -> int:
+        """A small request counts as nothing, so that large ones cannot shut it out."""
+        held, reader = len(self._reader.unread), self._reader
+        if self._request is not None:
+            # A head is kept as lines and as values too.
+            held += 2 * reader.headBytes + len(self._body.data)
+        elif reader.isInHead:
+            held += reader.headBytes
+        return (held if held > _UNCHARGED_BYTES else 0) + self.backlog.bytes
+
+    def _charge(self) -> None:
+        if not self._isClosing and not self._holding.tryResize(self._held()):
+            self._giveUpRoom()
+
+    def _fellBehind(self) -> None:
+        self._holding.resize(self._held())
+
+    def _caughtUp(self) -> None:
+        self._holding.resize(self._held())
+        self.advance()
+
+    def _giveUpRoom(self) -> None:
+        isReceiving = self._request is None or not self._body.isWhole
+        if isReceiving and not self.backlog.full and not self._isClosing:
+            self._fail(unavailable(noRoom("this request")))
+        else:
+            self.abort()
 
     def _resume(self) -> None:
         self._sendHeldRefusal()
@@ -258,3 +334,4 @@ class Connection(protocol.Protocol):
         if request is not None:
             request.lose()
             self._body.release()
+        self._holding.resize(self._held())

@@ -13,15 +13,14 @@ from twisted.web.server import Site
 
 from ..._async.once import Once
 from ..._async.timers import Ticker
+from ..._server.budget import Account
 from ..authentication import Authenticator
 from ..request import HTTPRequest
 from ..settings import HTTPSettings
-from .body import BodyRoom
-from .connection import Connection
+from .connection import BYTES_A_SECOND, HEALTH_PATH, Connection
 from .request import ListenerRequest
 from .rounds import Rounds
 
-_HEALTH_PATH = "/health"
 # What a client leaves as it is in a path, besides ASCII letters and digits.
 _PATH_MARKS = "/%!$&'()*+,;=:@"
 _SWEEP_SECONDS = 1.0
@@ -30,8 +29,8 @@ _SWEEP_SECONDS = 1.0
 class ListenerFactory(ServerFactory):
     """Hands each request to `admit`, but for those that ask whether the server `isServing`.
 
-    The endpoint is at each of `paths`. There is no access log: it would be a large share of a
-    request's cost, and a URL can hold a token.
+    The endpoint is at each of `paths`, and `stranger` gives a new connection its account. There is
+    no access log: it would be a large share of a request's cost, and a URL can hold a token.
     """
 
     noisy = False
@@ -41,6 +40,7 @@ class ListenerFactory(ServerFactory):
         self,
         admit: Callable[[HTTPRequest], object],
         isServing: Callable[[], bool],
+        stranger: Callable[[], Account],
         paths: list[str],
         authenticator: Authenticator,
         reactor: Any,
@@ -54,7 +54,7 @@ class ListenerFactory(ServerFactory):
         self.authenticator = authenticator
         self._reactor = reactor
         self._settings = settings
-        self._room = BodyRoom(settings)
+        self._stranger = stranger
         self._rounds = Rounds(reactor)
         self._site = cache(lambda: Site(Resource(), reactor=reactor))
         self._connections: set[Connection] = set()
@@ -64,7 +64,7 @@ class ListenerFactory(ServerFactory):
         self._emptied: Once[None] = Once()
 
     def buildProtocol(self, address: Any) -> Connection:
-        return Connection(self, self._room, self._rounds, self._reactor, self._settings)
+        return Connection(self, self._stranger(), self._rounds, self._reactor, self._settings)
 
     def site(self) -> Site:
         return self._site()
@@ -88,18 +88,20 @@ class ListenerFactory(ServerFactory):
             emptied.fire(None)
 
     def serve(self, request: ListenerRequest) -> None:
-        if request.path == _HEALTH_PATH and request.below and request.method in ("GET", "HEAD"):
+        if request.path == HEALTH_PATH and request.below and request.method in ("GET", "HEAD"):
             status, text = (200, b"ok\n") if self._isServing() else (503, b"not serving\n")
             request.setHeaders({b"Cache-Control": b"no-store"})
             request.respondWith(status, b"text/plain", text)
         else:
             self._admit(request)
 
-    def hangUp(self, patience: float) -> Deferred[None]:
-        """Flush and close every connection."""
+    def hangUp(self, least: float, most: float) -> Deferred[None]:
+        """Flush and close every connection, within a time that depends on what it has to send."""
+        for session in list(self._site().sessions.values()):
+            session.expire()
         emptied = self._emptied.wait() if self._connections else succeed(None)
         for connection in list(self._connections):
-            connection.close(patience)
+            connection.close(max(least, min(most, connection.backlog.bytes / BYTES_A_SECOND)))
         return emptied
 
     def _sweep(self) -> None:

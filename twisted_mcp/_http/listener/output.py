@@ -44,7 +44,6 @@ class Output:
         if self._isOpen:
             self._isOpen = False
             self._flush()
-            self._backlog.forget()
             # A transport does not close while it has a producer.
             self._transport.unregisterProducer()
 

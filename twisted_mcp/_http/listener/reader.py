@@ -20,11 +20,13 @@ class RequestReader:
     up to the next blank line, or than the body's length. A body in chunks has a parser of its own.
     """
 
-    __slots__ = ("_chunks", "_head", "_parser", "remaining", "unread")
+    __slots__ = ("_chunks", "_head", "_parser", "headBytes", "remaining", "unread")
     _chunks: "_Chunks"
 
     def __init__(self) -> None:
         self.unread = bytearray()
+        # The size of the last head, or of as much as has come of the next.
+        self.headBytes = 0
         # What is left of the body, or `None` until its last chunk.
         self.remaining: int | None = 0
         # What has come of a head that is not whole yet.
@@ -56,6 +58,7 @@ class RequestReader:
         if self._head:
             self._head += head
             head = self._head
+        self.headBytes = len(head)
         if len(head) > MAX_HEAD_BYTES:
             raise _tooLong("the request's line and headers are")
         if head[-4:] != _BLANK_LINE:

@@ -9,10 +9,11 @@ from twisted.internet.interfaces import ISSLTransport
 
 from ..._lines.backlog import Backlog
 from ..._lines.protocol import Observer
+from ..._server.shares import Share
 from ..._wire.codec import JSON
 from ..authentication import Authenticator
 from ..request import Headers, HTTPError, traceEvents
-from .body import Body
+from .body import SMALL_BYTES, Body
 from .head import Head
 from .output import Output
 from .webview import WebView
@@ -30,12 +31,16 @@ class Carrier(Protocol):
     output: Output
     client: str
 
+    def chargeTo(self, share: Share) -> None: ...
+
+    def releaseBody(self) -> None: ...
+
     def receiveBody(self) -> Deferred[None]: ...
 
     def refuse(self, refusal: HTTPError) -> None: ...
 
-    def responded(self, keepAlive: bool, unread: int) -> None:
-        """`unread` is how many bytes of the response the peer may have yet to read."""
+    def responded(self, keepAlive: bool, unsent: int) -> None:
+        """`unsent` is how many bytes of the response the peer may have yet to read."""
 
     def abort(self) -> None: ...
 
@@ -56,6 +61,7 @@ class ListenerRequest:
     """An `HTTPRequest` that writes its own response. Once that is over, its methods do nothing."""
 
     ownsSite = True
+    share: Share
 
     def __init__(
         self, head: Head, body: Body, carrier: Carrier, front: Front, trace: Observer | None
@@ -90,12 +96,21 @@ class ListenerRequest:
             self._view = WebView(self._head, bytes(self._body.data), transport, self._front.site())
         return self._view.request
 
+    def chargeTo(self, share: Share) -> None:
+        self.share = share
+        if not self.over:
+            self._carrier.chargeTo(share)
+
     def receiveBody(self) -> Deferred[None]:
         return fail(CancelledError()) if self.over else self._carrier.receiveBody()
 
     def body(self, limit: int) -> bytes | None:
         data = self._body.data
-        return None if self.over or len(data) > limit else bytes(data)
+        if self.over or len(data) > limit:
+            return None
+        if len(data) > SMALL_BYTES:
+            self._carrier.releaseBody()
+        return bytes(data)
 
     def isSecure(self) -> bool:
         return bool(ISSLTransport.providedBy(self._carrier.transport))
@@ -188,8 +203,8 @@ class ListenerRequest:
                 framing += b"%b: %b\r\n" % (name, b" ".join(value.splitlines()))
         return b"%b%b%b\r\n" % (_STATUS_LINES[status], self._front.date, framing)
 
-    def _end(self, unread: int) -> None:
+    def _end(self, unsent: int) -> None:
         self.over = True
         if self._view is not None:
             self._view.finish()
-        self._carrier.responded(self._keepAlive, unread)
+        self._carrier.responded(self._keepAlive, unsent)

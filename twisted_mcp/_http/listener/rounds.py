@@ -20,12 +20,14 @@ class Member(Protocol):
 
     def advance(self) -> None: ...
 
+    def abort(self) -> None: ...
+
 
 class Rounds:
     """Reads the requests of many connections, then serves them all, and then writes the answers.
 
     The kernel's code, the listener's and the server's do not fit in a processor's caches together.
-    Under load, taking each in its turn answers half as many requests again.
+    Under load, taking each in its turn answers about 50% more requests.
     """
 
     def __init__(self, reactor: Any) -> None:
@@ -52,12 +54,14 @@ class Rounds:
     def _run(self) -> None:
         members, self._members = self._members, []
         flushed, self.isRunning = self._now(), True
-        for step in [each.readRequest for each in members] + [each.advance for each in members]:
+        steps = [(it, it.readRequest) for it in members] + [(it, it.advance) for it in members]
+        for member, step in steps:
             try:
                 step()
             except Exception:
                 # It must not cost the other connections their turn.
                 _log.failure("Serving a connection failed")
+                member.abort()
             if self._flushes and self._now() - flushed > _HOLD_SECONDS:
                 self._flush()
                 flushed = self._now()

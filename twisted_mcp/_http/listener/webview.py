@@ -19,7 +19,7 @@ class _Unrouted(Request):
     """A request that no resource renders."""
 
     def process(self) -> None:
-        self.prepath, self.postpath = [], []
+        self.prepath, self.postpath = self.path.split(b"/")[1:], []
         self.sitepath: list[bytes] = []
 
 
@@ -51,6 +51,11 @@ class WebView:
         self.request.site = site
         for name, value in head.fields():
             self.request.requestHeaders.addRawHeader(name, value.encode("latin-1"))
+        if "host" in head.values:
+            # That which was checked, as a whole URL's host stands for the header.
+            self.request.requestHeaders.setRawHeaders(
+                "Host", [head.values["host"].encode("latin-1")]
+            )
         self.request.parseCookies()
         # At its start, Twisted takes it for empty, and parses no form for a stranger.
         self.request.content = BytesIO(body)

@@ -1,0 +1,65 @@
+"""Sharing out the store of tasks among clients."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+
+import attrs
+
+from ..._server.limiter import Allowance, Rival, crowdedAt, isLittle
+from ..._wire.errors import busy
+
+
+@attrs.define
+class _Counted:
+    """Whose a task is, and what it is counted for."""
+
+    rival: Rival
+    size: int
+    expires: float
+
+
+class TaskQuota:
+    """Counts the tasks that this process has made for each client, until they expire.
+
+    `maxBytes` is for a store that has a limit on those too.
+    """
+
+    def __init__(self, maxTasks: int, maxBytes: int | None, now: Callable[[], float]) -> None:
+        self._tasks = Allowance(maxTasks)
+        self._bytes = None if maxBytes is None else Allowance(maxBytes)
+        self._now = now
+        self._counted: OrderedDict[str, _Counted] = OrderedDict()
+
+    def take(self, id: str, rival: Rival, size: int, expires: float) -> int:
+        """Gives how many tasks the store may then have in all. Raises `ProtocolError`."""
+        while self._counted and next(iter(self._counted.values())).expires <= self._now():
+            self.giveBack(next(iter(self._counted)))
+        if rival is not None and not self._tasks.hasRoom(rival):
+            raise busy(f"this client has {self._tasks.of(rival)} tasks stored (maxTasks)")
+        if self._bytes is not None and not self._bytes.hasRoom(rival, size):
+            raise busy("this client's part of the memory for tasks is full")
+        self._counted[id] = _Counted(rival, 0, expires)
+        self._tasks.add(rival)
+        self.resize(id, size)
+        # Only the store knows what other processes have made, so it keeps the last part free.
+        limit = self._tasks.limit
+        return (
+            limit if rival is None or isLittle(self._tasks.of(rival), limit) else crowdedAt(limit)
+        )
+
+    def hasRoom(self, id: str, size: int, slack: int) -> bool:
+        """Whether a task may grow to `size`. It may always grow by `slack`."""
+        counted = self._counted.get(id)
+        if self._bytes is None or counted is None or size - counted.size <= slack:
+            return True
+        return self._bytes.hasRoom(counted.rival, size - counted.size)
+
+    def resize(self, id: str, size: int) -> None:
+        if self._bytes is not None and (counted := self._counted.get(id)):
+            self._bytes.add(counted.rival, size - counted.size)
+            counted.size = size
+
+    def giveBack(self, id: str) -> None:
+        self.resize(id, 0)
+        if counted := self._counted.pop(id, None):
+            self._tasks.add(counted.rival, -1)

@@ -1,0 +1,49 @@
+"""Matching a client's text against an author's pattern, in bounded time.
+
+Ordinary patterns, such as the usual one for an email address, backtrack for hours on the right
+text. The standard `re` cannot be stopped, so matching is done by `regex`, which can.
+"""
+
+import re
+from time import perf_counter
+
+# Each match earns this much time, and so much for each character, which is ample for a sane one.
+_MATCH_SECONDS = 20e-6
+_CHARACTER_SECONDS = 0.2e-6
+# What is not used is saved, up to this much. Savings also grow by a tenth of the time that passes.
+_MAX_SAVED_SECONDS = 0.1
+
+
+class TooSlow(Exception):
+    """A match was stopped before its end."""
+
+
+class Pattern:
+    """Has one allowance for all its matches, so that many slow ones cannot add up either."""
+
+    def __init__(self, given: re.Pattern[str]) -> None:
+        # Imported late: it costs a tenth of a launch, and most toolsets have no pattern.
+        import regex
+
+        # Python's `$` also matches before a final newline, and that of JSON Schema does not.
+        end = "$" if given.flags & re.MULTILINE else r"\Z"
+        strict = re.sub(
+            r"(\\.|\[\^?\]?(?:\\.|[^\]\\])*\])|\$", lambda m: m[1] or end, given.pattern
+        )
+        flags = sum(getattr(regex, flag.name or "") for flag in re.RegexFlag(given.flags))
+        self._search = regex.compile(strict, flags | regex.VERSION0).search
+        self._saved = _MAX_SAVED_SECONDS
+        self._last = perf_counter()
+
+    def matches(self, text: str) -> bool:
+        """Raises `TooSlow`."""
+        began = perf_counter()
+        saved = min(self._saved + (began - self._last) / 10, _MAX_SAVED_SECONDS)
+        allowed = saved + _MATCH_SECONDS + _CHARACTER_SECONDS * len(text)
+        try:
+            return self._search(text, timeout=allowed, concurrent=False) is not None
+        except TimeoutError:
+            raise TooSlow from None
+        finally:
+            self._last = perf_counter()
+            self._saved = max(allowed - (self._last - began), 0)

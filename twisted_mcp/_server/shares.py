@@ -1,0 +1,108 @@
+"""Each client's share of a server's limits."""
+
+from collections.abc import Hashable
+from weakref import WeakValueDictionary
+
+from .._toolset.caller import Caller
+from .._wire.errors import busy
+from .budget import Account, Budget
+from .limiter import Allowance, Limiter, Rival, fits
+from .settings import CoreSettings
+
+# A limiter, and who a share counts as there.
+Place = tuple[Limiter, Rival]
+
+
+class Share(Account):
+    """All that one client's work counts against: bytes, open requests, slots and threads.
+
+    `client` is who it is, as far as the transport can tell: a caller, an address or a connection.
+    """
+
+    def __init__(
+        self,
+        client: Hashable,
+        hasRivals: bool,
+        budget: Budget,
+        allOpen: Allowance,
+        maxOpen: int,
+        limiters: tuple[Limiter, Limiter, Limiter],
+    ) -> None:
+        """`limiters` are its own slots, the server's slots, and the server's threads."""
+        super().__init__(budget, hasRivals)
+        self.client = client
+        self.rival: Rival = client if hasRivals else None
+        self._allOpen = allOpen
+        self._maxOpen = maxOpen
+        self._open = 0
+        self._own, slots, threads = limiters
+        # What a handler takes a slot in, in order.
+        self.places: tuple[Place, ...] = (self._own, None), (slots, self.rival)
+        self.placesWithThread = (*self.places, (threads, self.rival))
+
+    def checkOpen(self) -> None:
+        """Raises `ProtocolError` if it may have no other request open."""
+        everyone = self._allOpen
+        if self._open >= self._maxOpen or (
+            everyone.total and not fits(everyone.limit, everyone.total + 1, self.rival, self._open)
+        ):
+            raise busy(f"{self._open} of this client's requests are open (maxQueued)")
+
+    def countOpen(self, change: int) -> None:
+        self._open += change
+        self._allOpen.add(None, change)
+
+    def stall(self) -> None:
+        """Its client is far behind in reading, so start none of its calls until `resume`."""
+        self._own.pause()
+
+    def resume(self) -> None:
+        self._own.resume()
+
+
+def clientOf(caller: Caller) -> Hashable:
+    """The client that a caller counts as, from whatever connection or address."""
+    return "caller", caller.name
+
+
+class Shares:
+    """Divides a server's limits among its clients. A share lasts while something holds it."""
+
+    def __init__(self, settings: CoreSettings) -> None:
+        self._settings = settings
+        running, queued = settings.maxConcurrent, settings.maxQueued
+        self.budget = Budget(settings.maxPendingBytes)
+        # Apart, so that peers who have not said who they are can take nothing from callers.
+        self.strangers = Budget(settings.maxPendingBytes // 4)
+        self._open = Allowance(running + queued + settings.maxSubscriptions)
+        self._slots = Limiter(running, queued)
+        # Whoever waits for a thread has a slot, so that bounds this queue.
+        self._threads = Limiter(settings.maxThreads, 2 * running)
+        self._byClient: WeakValueDictionary[Hashable, Share] = WeakValueDictionary()
+
+    def whole(self) -> Share:
+        """For a client that may take everything, as the host on stdio may."""
+        most = self._open.limit
+        limiters = Limiter(most, self._settings.maxQueued), self._slots, self._threads
+        return Share(object(), False, self.budget, self._open, most, limiters)
+
+    def of(self, client: Hashable) -> Share:
+        """For one client among several."""
+        share = self._byClient.get(client)
+        if share is None:
+            running, queued = self._settings.maxPerClient, self._settings.maxQueued // 2
+            limiters = Limiter(running, queued), self._slots, self._threads
+            share = Share(client, True, self.budget, self._open, running + queued + 1, limiters)
+            self._byClient[client] = share
+        return share
+
+    def stranger(self) -> Account:
+        """For a connection whose caller is not known yet."""
+        return Account(self.strangers, hasRivals=True)
+
+    def openRequests(self) -> int:
+        """How many requests are open, of all clients."""
+        return self._open.total
+
+    def runningHandlers(self) -> int:
+        return self._slots.running

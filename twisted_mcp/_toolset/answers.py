@@ -1,0 +1,63 @@
+"""Reading a client's answer to each kind of question. A bad one raises `Mismatch`."""
+
+from contextlib import suppress
+
+from .._schema.answers import checkFilledIn
+from .._schema.shape import Mismatch, Unsupported
+from .._wire.codec import JSON
+from .._wire.errors import INVALID_PARAMS, ProtocolError
+from .errors import Unanswered
+
+# The one member of an answer that stands in for none, holding the reason.
+NO_ANSWER = "unanswered"
+
+
+def accepted(answer: JSON) -> JSON:
+    action, content = answer.get("action"), answer.get("content") or {}
+    if action == "decline":
+        raise Unanswered("decline", "the user declined")
+    if action == "cancel":
+        raise Unanswered("cancel", "the user dismissed the question")
+    if action != "accept" or not isinstance(content, dict):
+        raise Mismatch.of("must have an action, and an object as its content")
+    return content
+
+
+def agreed(answer: JSON) -> bool:
+    accepted(answer)
+    return True
+
+
+def sampled(answer: JSON) -> JSON:
+    if not isinstance(answer.get("content"), dict | list):
+        raise Mismatch.of("must have content")
+    return answer
+
+
+def rootsOf(answer: JSON) -> list[JSON]:
+    roots = answer.get("roots")
+    if isinstance(roots, list) and all(
+        isinstance(root, dict) and isinstance(root.get("uri"), str) for root in roots
+    ):
+        return roots
+    raise Mismatch.of("must have a list of roots, each with a uri")
+
+
+def badAnswer(method: str, mismatch: Mismatch) -> ProtocolError:
+    problem = mismatch.explain("field", "it")
+    return ProtocolError(INVALID_PARAMS, f"bad answer to {method}: {problem}")
+
+
+def checkAnswer(question: JSON, answer: JSON) -> None:
+    """Raise `ProtocolError` if the question alone shows that its handler would refuse `answer`."""
+    method, schema = question["method"], question["params"].get("requestedSchema", {})
+    try:
+        with suppress(Unanswered, Unsupported):
+            if NO_ANSWER in answer:
+                return
+            if method == "elicitation/create":
+                checkFilledIn(schema, accepted(answer))
+            else:
+                (rootsOf if method == "roots/list" else sampled)(answer)
+    except Mismatch as mismatch:
+        raise badAnswer(method, mismatch) from None

@@ -4,10 +4,10 @@ import argparse
 import resource
 import signal
 
-from . import fairness, fuzz, scaling, soak
+from . import fairness, fuzz, greed, scaling, soak
 
 MEMORY_BYTES = 8 * 2**30
-TRIALS = {"fuzz": fuzz, "soak": soak, "scaling": scaling, "fairness": fairness}
+TRIALS = {"fuzz": fuzz, "soak": soak, "scaling": scaling, "fairness": fairness, "greed": greed}
 
 parser = argparse.ArgumentParser(prog="python -m tests.abuse", description=__doc__)
 parser.add_argument("trial", choices=TRIALS)

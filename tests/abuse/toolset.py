@@ -66,6 +66,27 @@ def large() -> str:
 
 
 @tools.tool
+async def late() -> str:
+    await deferLater(reactor, 0.1)
+    return large()
+
+
+@tools.tool(task="optional")
+async def keep(data: object) -> None:
+    await Deferred()
+
+
+@tools.tool(task="optional")
+def brief() -> None:
+    pass
+
+
+@tools.tool(blocking=True)
+def linger(data: str) -> None:
+    time.sleep(1)
+
+
+@tools.tool
 def grow(count: int) -> None:
     for number in range(count):
         tools.tool(add, name=f"add{number}")

@@ -87,6 +87,16 @@ def test_writeAtOnce():
         assert received == b"a" * 2**20 + b"bc"
 
 
+def test_enlargeTransfers():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        transport = Server(ours, Protocol(), ("127.0.0.1", 1), None, 0, MemoryReactor())
+        internals.enlargeTransfers(transport, 3)
+        transport.write(b"abcdef")
+        transport.doWrite()
+        assert theirs.recv(100) == b"abc"
+
+
 def test_failureSoFar():
     failed = fail(KeyError())
     assert internals.failureSoFar(failed).check(KeyError)

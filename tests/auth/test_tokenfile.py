@@ -1,9 +1,11 @@
 """Token files, as people save them."""
 
+import resource
+
 import pytest
 from twisted.logger import capturedLogs, formatEvent
 
-from twisted_mcp import Caller
+from twisted_mcp import Caller, ProtocolError
 from twisted_mcp.auth import TokenFile
 
 ANN, BOB = "secret-of-ann-0123456789", "secret/of+bob_0123456789=="
@@ -78,3 +80,16 @@ def test_a_spoilt_file_lets_nobody_in_and_is_logged_once_until_it_is_mended(path
     assert len(events) == 1 and ANN not in formatEvent(events[0])
     path.write_text(f"{ANN} ann")
     assert tokens.verify(ANN) == Caller("ann")
+
+
+def test_a_want_of_descriptors_is_told_truly_and_passes(path):
+    path.write_text(f"{ANN} ann")
+    tokens, limits = TokenFile(path), resource.getrlimit(resource.RLIMIT_NOFILE)
+    path.write_text(f"{ANN} ann\n{BOB} bob")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    try:
+        with pytest.raises(ProtocolError, match="Too many open files"):
+            tokens.verify(ANN)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert tokens.verify(BOB).name == "bob"

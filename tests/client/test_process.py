@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -165,3 +166,20 @@ react(main)
     ran = subprocess.run(command, capture_output=True, env=environment(), cwd=ROOT, timeout=60)
     assert ran.returncode == 0, ran.stderr
     assert waitFor(lambda: not isRunning(int(ran.stdout.split()[0])))
+
+
+@ensureDeferred
+async def test_withNoThreadToSpareNothingIsLeftAndTheReasonIsTrue(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    started, popen = [], subprocess.Popen
+    monkeypatch.setattr(
+        subprocess, "Popen", lambda *a, **k: started.append(popen(*a, **k)) or started[-1]
+    )
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    with pytest.raises(Disconnected, match="no thread can be started"):
+        await spawn(["sleep", "600"])
+    [process] = started
+    assert process.returncode == -9
+    assert process.stdin.closed and process.stdout.closed and process.stderr.closed

@@ -111,3 +111,13 @@ def test_aReaderThatStallsStopsTheWriterEitherWay(tmp_path):
             while select.select([], [descriptor], [], 0.5)[1] and written < 2**25:
                 written += os.write(descriptor, chunk)
             assert written < 2**22
+
+
+def test_itEndsWithItsHostThoughTheDaemonReadsNothing(tmp_path):
+    with byHand(tmp_path) as (process, _):
+        os.set_blocking(process.stdin.fileno(), False)
+        while select.select([], [process.stdin], [], 0.5)[1]:
+            os.write(process.stdin.fileno(), b" " * 4096)
+        process.stdin.close()
+        process.stdout.close()
+        assert process.wait(30) == 0

@@ -115,6 +115,7 @@ class Requests(HTTPCase):
         data = b"".join(client.formatRequest("tools/call", each) for each in calls)
         connection = client.connect().write(data)
         self.desk.waiting[0].callback("first")
+        self.clock.advance(0)
         self.assertEqual(connection.text, "first")
         self.assertEqual(connection.raw.count(b"HTTP/1.1 200"), len(calls))
 

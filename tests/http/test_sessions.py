@@ -3,6 +3,7 @@
 import json
 
 from twisted_mcp import Call, Toolset
+from twisted_mcp._http import resumable
 from twisted_mcp._http import resumable as streams
 
 from ..support.leftovers import heldBy
@@ -95,6 +96,17 @@ class Questions(HTTPCase):
         response = client.call("confirm")
         self.assertEqual(client.post(accepting(response.messages[0])).status, 202)
         self.assertEqual(response.text, "confirmed")
+
+    def test_a_question_is_given_up_once_its_stream_can_no_longer_be_resumed(self):
+        client = self.serve().initialize(NOVEMBER, ELICITATION)
+        kept, left = client.call("confirm"), client.call("confirm")
+        left.disconnect()
+        self.wait(240, step=60)
+        self.assertEqual(heldBy(self.server)["requests"], 2)
+        self.wait(180, step=60)
+        self.assertEqual(heldBy(self.server)["requests"], 1)
+        client.post(accepting(kept.messages[0]))
+        self.assertEqual(kept.text, "confirmed")
 
     def test_a_client_that_posts_for_json_is_asked_on_its_get_stream(self):
         client = self.serve().initialize(NOVEMBER, ELICITATION)
@@ -244,3 +256,27 @@ class Batches(HTTPCase):
         self.serve()
         for client in self.eras():
             self.assertEqual(client.post([self.PING]).status, 400)
+
+
+@onBothFronts
+class Neighbours(HTTPCase):
+    def test_a_client_with_many_sessions_pushes_out_only_its_own(self):
+        polite = self.serve(maxSessions=5).initialize()
+        polite.request("resources/subscribe", {"uri": "note://a"})
+        for _ in range(20):
+            self.client(host="127.0.0.2").initialize()
+        stream = polite.send("GET")
+        self.server.notifyResourceUpdated("note://a")
+        self.assertEqual(stream.notices, ["notifications/resources/updated"])
+
+    def test_a_client_with_many_events_pushes_out_only_its_own(self):
+        self.patch(resumable, "KEPT_BYTES", 100_000)
+        polite, greedy = self.serve().initialize(), self.client(host="127.0.0.2").initialize()
+        broken = polite.call("wait")
+        self.desk.calls[0].progress(1)
+        broken.disconnect()
+        self.desk.waiting[0].callback("kept")
+        for _ in range(5):
+            greedy.call("wait")
+            self.desk.calls[-1].progress(1, message="x" * 50_000)
+        self.assertEqual(polite.resume(broken.lastId).text, "kept")

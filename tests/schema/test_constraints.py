@@ -10,10 +10,12 @@ from typing import Annotated
 import msgspec
 import pydantic
 from annotated_types import Ge, Gt, Interval, Le, Len, MaxLen, MultipleOf, Predicate, Timezone
+from twisted.trial.unittest import SynchronousTestCase
 
 from twisted_mcp import Header
 
-from .case import Case, loaded, schemaOf
+from ..support.wire import textOf
+from .case import Case, loaded, schemaOf, taking
 
 
 class ConstraintTests(Case):
@@ -99,3 +101,12 @@ class ConstraintTests(Case):
             schemaOf(Annotated[str, "Where.", Header("Region"), object()]),
             {"type": "string", "description": "Where.", "x-mcp-header": "Region"},
         )
+
+
+class SlowPatterns(SynchronousTestCase):
+    def test_a_match_that_would_take_hours_is_stopped_and_others_go_on(self):
+        wire, taken = taking(list[Annotated[str, re.compile("^(a|aa)+$", re.IGNORECASE)]])
+        result = wire.call("take", x=["a" * 100 + "?"] * 1000)
+        self.assertIn("takes too long to check", textOf(result))
+        wire.call("take", x=["aA"] * 10_000)
+        self.assertEqual(len(taken[0]), 10_000)

@@ -195,6 +195,13 @@ class RateLimits(MiddlewareCase):
         self.allowed(wire, 1)
         self.assertEqual(len(limit._refilled), 1)
 
+    def test_a_clock_that_is_set_back_locks_nobody_out(self):
+        wire = self.connect(middleware=[RateLimit(1, per=10)])
+        wire.call("echo")
+        wire.clock.rightNow -= 3600
+        wire.call("echo")
+        self.assertEqual(wire.error("tools/call", name="echo")["data"], {"retryAfter": 10})
+
 
 class RateLimitsAfterHandshake(RateLimits):
     revision = HANDSHAKE

@@ -1,14 +1,16 @@
 """Real threads and asyncio tasks, in a real process."""
 
 import json
+import socket
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 
 import pytest
 
-from ..support.programs import TWISTD, running, waitFor
+from ..streams.host import SERVE, TWIST, clientOn
+from ..support.programs import TWISTD, freePort, running, waitFor
 from ..support.wire import CAPABILITIES, initializeParams, requestLine, textOf
 from .case import ASKABLE, HANDSHAKE, accept
 
@@ -182,3 +184,23 @@ def test_a_question_does_not_hold_up_the_end_of_input():
         child.process.stdin.close()
         assert "no answer came" in textOf(child.result(2))
         assert child.process.wait() == 0
+
+
+def test_one_client_cannot_take_every_thread():
+    command = [
+        TWIST,
+        *SERVE,
+        "--max-threads",
+        "8",
+        "--drain-timeout=0",
+        "--listen",
+        str(port := freePort()),
+    ]
+    with running(command, port, stdin=subprocess.DEVNULL), ExitStack() as stack:
+        greedy, polite = (
+            clientOn(stack.enter_context(socket.create_connection(("127.0.0.1", port))))
+            for _ in range(2)
+        )
+        for id in range(20):
+            greedy.start(id, "stickOurThread")
+        assert polite.call("cat").startswith("b")

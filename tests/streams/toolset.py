@@ -1,6 +1,7 @@
 """Tools that misbehave in the ways that real ones do."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -66,6 +67,24 @@ def stickReactorThread() -> str:
 def stickReactor() -> str:
     note("sticking")
     time.sleep(600)
+
+
+@tools.tool
+def backtrack() -> str:
+    note("sticking")
+    return str(re.match("(a+)+b", "a" * 100))
+
+
+@tools.tool(timeout=1)
+def overdue() -> Deferred[str]:
+    return Deferred()
+
+
+@tools.tool
+def setClockBack() -> None:
+    """For this process alone."""
+    real = time.time
+    time.time = reactor.seconds = lambda: real() - 3600
 
 
 @tools.tool

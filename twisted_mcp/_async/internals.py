@@ -56,6 +56,11 @@ def writeAtOnce(transport: Any, data: bytes) -> None:
         transport.write(data)
 
 
+def enlargeTransfers(transport: Any, size: int) -> None:
+    """Have a socket, perhaps under TLS, write up to `size` bytes in a turn, and not 128 KiB."""
+    getattr(transport, "transport", transport).SEND_LIMIT = size
+
+
 def silencePool(pool: Any) -> None:
     """Keep an `HTTPConnectionPool` from logging two lines for every connection."""
     pool._factory = type(pool._factory.__name__, (pool._factory,), {"noisy": False})

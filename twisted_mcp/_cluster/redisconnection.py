@@ -10,6 +10,7 @@ from twisted.internet.error import ConnectingCancelledError
 from twisted.internet.protocol import Factory
 from twisted.logger import Logger
 
+from .._async.cancellation import abandonable
 from .._async.timers import Timer
 from .._async.tls import isUntrusted
 from .._server.parts import CannotStart
@@ -175,8 +176,25 @@ class RedisConnection:
         return connection
 
     def _ask(self, connection: Any, *words: Any) -> Deferred[Any]:
-        asked: Deferred[Any] = connection.execute_command(*words)
-        return asked.addTimeout(TIMEOUT_SECONDS, self._reactor)
+        """Times out only on silence. Replies come in order, so any of them brings ours nearer."""
+        arrivals = connection.arrivals
+
+        def look() -> None:
+            nonlocal arrivals
+            if connection.arrivals == arrivals:
+                reply.errback(TimeoutError())
+            else:
+                arrivals = connection.arrivals
+                timer.set(TIMEOUT_SECONDS)
+
+        def ended(outcome: Any) -> Any:
+            timer.cancel()
+            return outcome
+
+        timer = Timer(self._reactor, look)
+        reply = abandonable(connection.execute_command(*words))
+        timer.set(TIMEOUT_SECONDS)
+        return reply.addBoth(ended)
 
     def _disconnected(self, connection: Any) -> None:
         if connection in self._connections and self._fault is None:

@@ -5,6 +5,11 @@ from typing import Any
 import txredisapi  # type: ignore[import-untyped]
 from twisted.python.failure import Failure
 
+from .._async.internals import enlargeTransfers
+
+# All clients share this connection, so it must move more in a turn than any one of them does.
+_TRANSFER_BYTES = 2**22
+
 
 class Commands(txredisapi.RedisProtocol):  # type: ignore[misc]
     """Reads all that has arrived at once.
@@ -14,13 +19,17 @@ class Commands(txredisapi.RedisProtocol):  # type: ignore[misc]
 
     # Why the connection ended.
     cause: BaseException | None = None
+    # How many times something has arrived.
+    arrivals = 0
     _rest = b""
 
     def makeConnection(self, transport: Any) -> None:
         transport.setTcpNoDelay(True)
+        enlargeTransfers(transport, _TRANSFER_BYTES)
         super().makeConnection(transport)
 
     def dataReceived(self, data: bytes) -> None:
+        self.arrivals += 1
         while data:
             super().dataReceived(data)
             data, self._rest = self._rest, b""

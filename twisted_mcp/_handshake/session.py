@@ -71,6 +71,7 @@ class HandshakeSession(Session):
         self.questions.close()
         super().close()
         self.watch.end()
+        self.peer = None
         self._holding.resize(0)
 
     def apply(self, change: JSON, channel: Channel, caller: Caller | None) -> None:

@@ -164,6 +164,8 @@ class Exchange:
         if work is not None:
             self._work = None
             self._holding.resize(0)
+            # It refers back to us, and a cycle would keep the arguments until it is collected.
+            del self._holding
             self._owner.release(self)
         try:
             self.channel.reply(reply)

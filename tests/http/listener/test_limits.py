@@ -89,6 +89,27 @@ class Bodies(HTTPCase):
         self.assertRefused(client.add(size=60_000), 503, "maxPendingBytes")
 
 
+class Budget(HTTPCase):
+    def unread(self, client, size):
+        connection = client.connect()
+        connection.socket.stalled = True
+        fill = {"name": "fill", "arguments": {"size": size}}
+        return connection.write(client.formatRequest("tools/call", fill))
+
+    def test_responses_that_are_not_read_cost_only_their_own_client(self):
+        greedy, polite = self.serve(maxPendingBytes=10**6), self.client(host="127.0.0.2")
+        unread = [self.unread(greedy, size) for size in (400_000, 800_000, 1)]
+        self.assertEqual([each.status for each in unread], [200, 200, 503])
+        self.assertEqual(len(polite.call("fill", {"size": 400_000}).text), 400_000)
+        self.assertEqual([each.socket.aborted for each in unread], [False, True, False])
+
+    def test_the_heads_of_strangers_share_a_budget_of_their_own(self):
+        client = self.serve(maxPendingBytes=10**6)
+        heads = [client.connect().write(b"GET /" + b"x" * 90_000) for _ in range(10)]
+        self.assertEqual([each.status for each in heads], [None] * 2 + [503] * 8)
+        self.assertEqual(client.add(size=400_000).text, "3")
+
+
 class Connections(HTTPCase):
     def test_one_connection_too_many_is_refused_until_another_closes(self):
         client = self.serve(maxConnections=2)

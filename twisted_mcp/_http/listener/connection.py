@@ -35,7 +35,7 @@ _ID_SECONDS = 0.2
 # Pipelined requests give way to other connections after this long.
 _TURN_SECONDS = 0.01
 # Reading goes on during a request, in order to see the peer leave, until so much is waiting.
-_MAX_UNREAD = 2**16
+_MAX_UNREAD = 2**14
 _UNCHARGED_BYTES = SMALL_BYTES + 2**13
 
 
@@ -91,8 +91,6 @@ class Connection(protocol.Protocol):
     def dataReceived(self, data: bytes) -> None:
         if not self._isClosing:
             self._reader.receive(data)
-            if len(self._reader.unread) > SMALL_BYTES:
-                self._charge()
             if self.output.isPlainSocket:
                 self._rounds.join(self)
             else:
@@ -274,7 +272,9 @@ class Connection(protocol.Protocol):
 
     def _held(self) -> int:
         """A small request counts as nothing, so that large ones cannot shut it out."""
-        held, reader = len(self._reader.unread), self._reader
+        reader = self._reader
+        # The start of a body is one read at most, and others must not shut out a caller by it.
+        held = len(reader.unread) if self._request is None or self._body.isWhole else 0
         if self._request is not None:
             # A head is kept as lines and as values too.
             held += 2 * reader.headBytes + len(self._body.data)

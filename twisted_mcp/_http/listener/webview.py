@@ -19,7 +19,7 @@ class _Unrouted(Request):
     """A request that no resource renders."""
 
     def process(self) -> None:
-        self.prepath, self.postpath = self.path.split(b"/")[1:], []
+        self.prepath, self.postpath = [], []
         self.sitepath: list[bytes] = []
 
 
@@ -61,6 +61,7 @@ class WebView:
         self.request.content = BytesIO(body)
         version = b"HTTP/1.0" if head.isHTTP10 else b"HTTP/1.1"
         self.request.requestReceived(head.method.encode(), head.target.encode("latin-1"), version)
+        self.request.prepath = head.path.encode("latin-1").split(b"/")[1:]
 
     def responseHeaders(self, besides: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
         taken = _FRAMING.union(name.lower() for name in besides)

@@ -1,0 +1,190 @@
+"""Tasks under greedy clients, bad answers, and a store that fails half way."""
+
+import attrs
+from twisted.internet.defer import fail
+
+from twisted_mcp import Call, Caller
+from twisted_mcp._extensions.tasks import extension
+
+from ...support.leftovers import heldBy
+from .case import BUSY, CAPABLE, RECOVERY, TaskCase, TaskClient
+
+
+class Greed(TaskCase):
+    def another(self, client):
+        return TaskClient(client.server, capabilities=CAPABLE)
+
+    def test_a_client_leaves_a_quarter_of_the_store_and_greedy_ones_an_eighth(self):
+        first, made = self.serve(maxTasks=32), []
+        for client in (first, self.another(first), self.another(first)):
+            ids = [client.startCall("greet") for _ in range(32)]
+            made.append(sum("result" in client.reply(id) for id in ids))
+        self.assertEqual(made, [24, 4, 2])
+
+    def test_results_that_fill_a_clients_part_of_the_memory_fail_only_its_own_tasks(self):
+        self.patch(extension, "MAX_BYTES", 100_000)
+        greedy = self.serve()
+        polite, statuses = self.another(greedy), []
+        for client, size in ((greedy, 40_000), (greedy, 40_000), (polite, 40_000)):
+            id = client.begin()
+            self.jobs[-1].done.callback("x" * size)
+            statuses.append(client.status(id))
+        self.assertEqual(statuses, ["completed", "failed", "completed"])
+
+    def test_runs_count_against_the_client_that_made_them_even_once_it_has_left(self):
+        greedy = self.serve(maxPerClient=2)
+        for _ in range(5):
+            greedy.begin()
+        greedy.disconnect()
+        self.another(greedy).begin()
+        self.assertEqual(len(self.jobs), 3)
+        self.jobs[0].done.callback("")
+        self.assertEqual(len(self.jobs), 4)
+
+    def test_a_cancelled_call_is_charged_while_the_store_still_has_it(self):
+        client, store = self.serveShared()
+        store.slow.add("add")
+        client.cancel(client.startCall("work", text="x" * 100_000))
+        self.assertGreater(heldBy(client.server)["bytes"], 100_000)
+        store.release()
+        self.assertEqual(heldBy(client.server)["bytes"], 0)
+
+
+class FailingStores(TaskCase):
+    def failAfterDoing(self, store, operation):
+        def failing(*arguments):
+            delattr(store, operation)
+            getattr(self.data, operation)(*arguments)
+            return fail(TimeoutError())
+
+        setattr(store, operation, failing)
+
+    def test_a_call_that_was_refused_never_runs_though_it_was_stored(self):
+        client, store = self.serveShared()
+        self.failAfterDoing(store, "add")
+        self.assertEqual(client.error("tools/call", name="repeatable")["code"], BUSY)
+        self.wait(RECOVERY)
+        self.assertEqual((len(store), self.jobs), (1, []))
+
+    def test_nor_does_one_whose_answers_were_refused(self):
+        @self.tools.tool(task="required", idempotent=True)
+        async def erase(call: Call) -> None:
+            await call.ask("Sure?", key="sure")
+            self.jobs.append(None)
+
+        client, store = self.serveShared()
+        id = client.begin("erase")
+        self.failAfterDoing(store, "replace")
+        client.error("tasks/update", taskId=id, inputResponses={"sure": {"action": "accept"}})
+        self.wait(RECOVERY)
+        self.assertEqual((client.status(id), self.jobs), ("failed", []))
+
+    def test_a_call_is_accepted_though_its_confirmation_fails(self):
+        client, store = self.serveShared()
+        self.failAfterDoing(store, "replace")
+        id = client.begin("repeatable")
+        self.wait(RECOVERY)
+        self.jobs[0].done.callback("built")
+        self.assertEqual((client.text(id), len(self.jobs)), ("built", 1))
+
+    def test_a_live_task_is_not_taken_for_lost_while_nobody_can_write(self):
+        (owner, ownStore), (other, otherStore) = self.serveShared(), self.serveShared()
+        id = owner.begin()
+        for store in (ownStore, otherStore):
+            store.slow |= {"renew", "replace"}
+        for _ in range(15):
+            self.wait(1)
+            other.get(id)
+        otherStore.release()
+        self.wait(0.5)
+        ownStore.release()
+        self.wait(RECOVERY)
+        self.assertEqual(other.status(id), "working")
+
+    def test_a_store_that_is_full_costs_one_try_a_second_however_many_results_wait(self):
+        client, store = self.serveShared()
+        ids, tries = [client.begin() for _ in range(20)], []
+        store.replace = lambda *arguments: tries.append(1) or fail(OSError("full"))
+        for job in self.jobs:
+            job.done.callback("x" * 10_000)
+        self.wait(10)
+        self.assertEqual(len(tries), 20 + 10)
+        self.assertGreater(heldBy(client.server)["bytes"], 200_000)
+        del store.replace
+        self.wait(1)
+        self.assertEqual({client.status(id) for id in ids}, {"completed"})
+        self.assertEqual(heldBy(client.server)["bytes"], 0)
+
+    def test_arguments_leave_the_sqlite_file_and_its_log_soon_after_the_end(self):
+        client = self.serve(tasks=(path := self.file()))
+
+        def isOnDisk():
+            return any(b"hunter2" in each.read_bytes() for each in path.parent.iterdir())
+
+        client.begin(text="hunter2" * 5000)
+        self.wait(2)
+        self.assertTrue(isOnDisk())
+        self.jobs[0].done.callback("")
+        self.wait(1)
+        self.assertFalse(isOnDisk())
+
+
+class Scopes(TaskCase):
+    def test_a_result_keeps_its_scopes_when_its_tool_is_gone_and_none_can_be_forged(self):
+        scopes, seen = ["hr"], []
+
+        def identify(request, proceed):
+            request.caller = Caller("ann", scopes)
+            return proceed(request)
+
+        @self.tools.tool(task="required", scopes=["hr"])
+        def salary(call: Call) -> str:
+            seen.extend(call.meta)
+            return "figure"
+
+        client = self.serve(middleware=[identify])
+        id = client.result("tools/call", name="salary", _meta={"twisted_mcp/scopes": []})["taskId"]
+        self.tools.remove(tool="salary")
+        self.assertEqual(client.text(id), "figure")
+        scopes.clear()
+        self.assertEqual(client.error("tasks/get", taskId=id)["data"], {"scopes": ["hr"]})
+        self.assertNotIn("twisted_mcp/scopes", seen)
+
+
+@attrs.define
+class Order:
+    count: int = attrs.field(validator=attrs.validators.not_(attrs.validators.in_([13])))
+    note: str = ""
+
+
+class Answers(TaskCase):
+    def setUp(self):
+        super().setUp()
+
+        @self.tools.tool(task="required")
+        async def order(call: Call) -> str:
+            return str((await call.ask("What?", Order, key="order")).count)
+
+        self.client = self.serve()
+        self.id = self.client.begin("order")
+
+    def test_one_that_is_incomplete_or_mistyped_is_refused_and_the_question_stays_open(self):
+        for answer, words in (
+            ({}, "action"),
+            ({"action": "accept"}, '"count" is missing'),
+            ({"action": "accept", "content": {"count": "many"}}, "must be an integer"),
+        ):
+            error = self.client.error(
+                "tasks/update", taskId=self.id, inputResponses={"order": answer}
+            )
+            self.assertIn(words, error["message"])
+            self.assertEqual(list(self.client.get(self.id)["inputRequests"]), ["order"])
+        self.client.update(self.id, {"order": {"action": "accept", "content": {"count": "2"}}})
+        self.assertEqual(self.client.text(self.id), "2")
+
+    def test_one_that_only_the_class_refuses_is_asked_again_under_a_new_key(self):
+        self.client.update(self.id, {"order": {"action": "accept", "content": {"count": 13}}})
+        [key] = self.client.get(self.id)["inputRequests"]
+        self.assertNotEqual(key, "order")
+        self.client.update(self.id, {key: {"action": "accept", "content": {"count": 12}}})
+        self.assertEqual(self.client.text(self.id), "12")

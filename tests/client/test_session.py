@@ -30,6 +30,29 @@ def structured(value):
     return {"content": [], "structuredContent": value}
 
 
+class Floods(ScriptedCase):
+    def test_unfinishedCallbacksAreBoundedAndEndWithTheClient(self):
+        begun, cancelled = [], []
+
+        def log(entry):
+            begun.append(entry)
+            return Deferred(cancelled.append)
+
+        client = self.connected(log=log)
+        with capturedLogs() as events:
+            for _ in range(10_050):
+                self.server.send(method="notifications/message", params={"level": "info"})
+        self.assertEqual((len(begun), len(events)), (10_000, 1))
+        client.close()
+        self.assertEqual(len(cancelled), 10_000)
+
+    def test_junkDoesNotFillTheLog(self):
+        self.connected()
+        with capturedLogs() as events:
+            self.server.write(b"junk\n" * 5000)
+        self.assertEqual(len(events), 106)
+
+
 class Calls(ScriptedCase):
     def test_concurrentCallsShareOneListingAndMayFinishInAnyOrder(self):
         client = self.connected()

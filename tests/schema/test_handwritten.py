@@ -25,6 +25,12 @@ def echo(arguments: dict, call: Call):
 
 
 class HandwrittenTests(Case):
+    def test_aPatternThatLooksAheadTakesALongText(self):
+        text = {"type": "string", "pattern": r"^(?:(?!<script)[\s\S])*$"}
+        wire = serve(echo, inputSchema={"type": "object", "properties": {"text": text}})
+        self.assertNotIn("isError", wire.call("echo", text="a" * 150_000))
+        self.assertIn("isError", wire.call("echo", text="a <script>"))
+
     def test_itIsPublishedUnchangedAndAsItWasWhenDeclared(self):
         schema = deepcopy(SCHEMA)
         wire = serve(echo, inputSchema=schema, outputSchema=schema)

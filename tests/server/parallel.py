@@ -45,6 +45,12 @@ def spin(name: str, call: Call) -> None:
 
 
 @tools.tool(blocking=True)
+def fetch(size: int) -> str:
+    time.sleep(0.01)
+    return "x" * size
+
+
+@tools.tool(blocking=True)
 def generate() -> Iterator[bool]:
     yield onMainThread()
 

@@ -118,6 +118,30 @@ class Requests(BudgetCase):
         [error] = self.errorsOf(largest)
         self.assertEqual((error["code"], "maxPendingBytes" in error["message"]), (BUSY, True))
 
+    def test_one_message_that_outweighs_the_budget_harms_nothing_and_a_second_is_refused(self):
+        heavy, other = self.clients(2)
+        id = heavy.startCall("wait", data=[[]] * 30_000)
+        for wire in (heavy, other):
+            self.assertEqual(len(textOf(wire.call("fill", size=100 * KB, data="x" * KB))), 100 * KB)
+        other.startCall("wait", data=[[]] * 30_000)
+        self.assertEqual(self.errorsOf(other)[0]["code"], BUSY)
+        self.waiting[0][1].callback("done")
+        self.assertEqual((textOf(heavy.reply(id)["result"]), self.held()), ("done", 0))
+
+    def test_no_more_calls_are_stopped_than_the_room_needs_though_they_are_slow_to_end(self):
+        @self.tools.tool
+        async def slow(data: str, tag: str) -> None:
+            await self.pending(tag).addErrback(lambda _: self.pending(f"{tag} again"))
+
+        largest, large, polite = self.clients(3)
+        for tag in "abcd":
+            largest.startCall("slow", data="x" * 120 * KB, tag=tag)
+        large.startCall("wait", data="x" * 450 * KB)
+        self.assertEqual(textOf(polite.call("fill", size=1, data="x" * 100 * KB)), "x")
+        self.assertEqual(len(self.errorsOf(largest)), 1)
+        for tag in ("a", "b", "c", "d again"):
+            self.pending.finish(tag, None)
+
     def test_equals_do_not_take_from_each_other(self):
         *holders, late = self.clients(5)
         for wire in (*holders, late):
@@ -142,6 +166,16 @@ class Lines(BudgetCase):
             wire.write(callLine(7, "fill", data="")[-5:])
             self.assertEqual(textOf(wire.call("fill", size=1)), "x")
         self.assertEqual([len(wire.read()) for wire in wires], [1, 1, 0])
+
+    def test_a_refused_line_is_answered_by_an_id_at_its_end(self):
+        [wire] = self.clients(1)
+        wire.startCall("wait", data="x" * 400 * KB)
+        wire.write(b'{"method":"ping","params":{"id":1,"a":"' + b"x" * 200 * KB)
+        wire.write(b"x" * 200 * KB + b'","id":2},"jsonrpc":"2.0","i')
+        wire.write(b'd":"last"}\r\n' + callLine(8, "fill", size=1))
+        replies = wire.read()
+        self.assertEqual([each["id"] for each in replies], ["last", 8])
+        self.assertEqual(replies[0]["error"]["code"], BUSY)
 
     def test_a_long_line_that_stops_coming_is_skipped_and_a_short_one_may_be_typed(self):
         silent, typing = self.clients(2, requestTimeout=10)
@@ -182,6 +216,18 @@ class Replies(BudgetCase):
         greedy.startCall("fill", size=2 * MB)
         self.assertEqual(len(textOf(polite.call("fill", size=100 * KB))), 100 * KB)
         self.assertEqual((greedy.transport.disconnected, self.held()), (True, 0))
+
+    def test_one_that_was_stalled_in_a_crowd_is_read_again_when_the_crowd_has_gone(self):
+        behind, *crowd = self.clients(3)
+        stopReading(behind)
+        for wire in crowd:
+            wire.startCall("wait", data="x" * 300 * KB)
+        behind.startCall("fill", size=70 * KB)
+        self.assertEqual(behind.transport.producerState, "paused")
+        for _, waiting in self.waiting:
+            waiting.callback("")
+        behind.clock.advance(1)
+        self.assertEqual(behind.transport.producerState, "producing")
 
     def test_silence_is_borne_while_there_is_room(self):
         small, large = self.clients(2)

@@ -4,14 +4,15 @@ import json
 import socket
 import subprocess
 import threading
+import time
 from contextlib import ExitStack, contextmanager
 from itertools import count
 
 import pytest
 
 from ..streams.host import SERVE, TWIST, clientOn
-from ..support.programs import TWISTD, freePort, running, waitFor
-from ..support.wire import CAPABILITIES, initializeParams, requestLine, textOf
+from ..support.programs import TWISTD, freePort, isListening, running, waitFor
+from ..support.wire import CAPABILITIES, callLine, initializeParams, requestLine, textOf
 from .case import ASKABLE, HANDSHAKE, accept
 
 META = {CAPABILITIES: ASKABLE, "io.modelcontextprotocol/logLevel": "info"}
@@ -204,3 +205,16 @@ def test_one_client_cannot_take_every_thread():
         for id in range(20):
             greedy.start(id, "stickOurThread")
         assert polite.call("cat").startswith("b")
+
+
+def test_blocking_calls_wait_for_a_client_that_is_behind_and_lose_no_result():
+    port = freePort()
+    flags = "--max-threads", "2", "--max-pending-bytes", str(2**24), "--listen", str(port)
+    with running([TWIST, "mcp", "--toolset", "tests.server.parallel", *flags]):
+        waitFor(lambda: isListening(port))
+        with socket.create_connection(("127.0.0.1", port), timeout=60) as connection:
+            connection.sendall(b"".join(callLine(id, "fetch", size=2**20) for id in range(60)))
+            # Long enough for all to have run, if nothing held them back.
+            time.sleep(1.5)
+            with connection.makefile("rb") as replies:
+                assert all(len(replies.readline()) > 2**20 for _ in range(60))

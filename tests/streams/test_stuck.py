@@ -27,6 +27,7 @@ def test_the_end_of_input_ends_a_server_whose_reactor_is_stuck(tmp_path, channel
         waitFor(lambda: "<sticking>" in host.log())
         host.input.close()
         assert host.wait() == 1
+        assert "exiting without its answer" in host.log()
 
 
 def test_sigterm_ends_a_listener_whose_reactor_is_stuck(tmp_path):

@@ -13,7 +13,7 @@ from twisted.python.failure import Failure
 from .._async.cancellation import atMost
 from .child import Child
 from .errors import Disconnected
-from .session import Session, inform
+from .session import Session
 from .stream import StreamTransport
 
 _log = Logger("twisted_mcp")
@@ -101,7 +101,7 @@ class ProcessTransport(StreamTransport):
     def _stderrReceived(self, data: bytes) -> None:
         if text := self._decode(data):
             self._tail = (self._tail + text)[-_TAIL_CHARACTERS:]
-            inform(self._stderr, text)
+            self.session.callbacks.inform(self._stderr, text)
 
     def _outputClosed(self, _: None) -> None:
         waited = atMost(self.session.reactor, _STATUS_SECONDS, self.child.exited.wait())

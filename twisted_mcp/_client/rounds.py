@@ -12,7 +12,7 @@ from .._wire.errors import BUSY, INTERNAL_ERROR, RATE_LIMITED, ProtocolError
 from .answers import MAX_QUESTIONS, answer
 from .errors import BadReply, Disconnected, errorFrom
 from .members import lenient, member
-from .session import Reporter, Session, inform
+from .session import Reporter, Session
 from .values import Progress
 from .waiting import Operation, together
 
@@ -108,7 +108,7 @@ class Conversation:
                 return task
             if message and message != said:
                 reports, said = reports + 1, message
-                inform(self.progress, Progress(reports, None, message))
+                self.session.callbacks.inform(self.progress, Progress(reports, None, message))
             asked = lenient(task, "inputRequests", dict)
             fresh = {key: asked[key] for key in asked if key not in answered}
             if fresh:

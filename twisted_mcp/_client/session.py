@@ -6,7 +6,7 @@ from functools import partial
 from itertools import count
 from typing import Any, Literal, Protocol
 
-from twisted.internet.defer import CancelledError, Deferred, fail, maybeDeferred, succeed
+from twisted.internet.defer import CancelledError, Deferred, fail, succeed
 from twisted.internet.task import deferLater
 from twisted.logger import Logger
 from twisted.python.failure import Failure
@@ -33,6 +33,7 @@ from .._wire.messages import (
 )
 from .._wire.revisions import STATELESS, Revision
 from .answers import MAX_QUESTIONS, answer, capabilitiesOf
+from .callbacks import Callbacks
 from .errors import BadReply, Disconnected, errorFrom
 from .members import lenient
 from .settings import Settings
@@ -50,6 +51,8 @@ Reporter = Callable[[Progress], object]
 # is old, and expects `initialize` before any notification.
 _UNCANCELLABLE = ("initialize", "server/discover")
 _REMEMBERED_CANCELLATIONS = 1024
+# After so many, what is skipped is logged only when its count has doubled.
+_REPORTED_SKIPS = 100
 
 
 class Transport(Protocol):
@@ -103,6 +106,9 @@ class Session:
         self.ended: Disconnected | None = None
         self.closedByUser = False
         self.closed: Once[None] = Once()
+        self.callbacks = Callbacks()
+        self.closed.wait().addBoth(lambda _: self.callbacks.cancel())
+        self._skipped = 0
         self.pending: dict[int, Deferred[JSON]] = {}
         self._ids = count(1)
         self._reporters: dict[int, Reporter] = {}
@@ -227,7 +233,11 @@ class Session:
                 self.settings.trace(direction, data)
 
     def skipped(self, what: str) -> None:
-        _log.warn("Skipped {what} from the server", what=what)
+        self._skipped = count = self._skipped + 1
+        if count <= _REPORTED_SKIPS:
+            _log.warn("Skipped {what} from the server", what=what)
+        elif count.bit_count() == 1:
+            _log.warn("Skipped {what} from the server ({count} so far)", what=what, count=count)
 
     def fail(self, id: Any, error: BaseException | Failure) -> None:
         if (reply := self._take(id)) is not None:
@@ -345,7 +355,7 @@ class Session:
         elif method == "notifications/message":
             logger = lenient(params, "logger", str) or None
             entry = Log(lenient(params, "level", str), params.get("data"), logger)
-            inform(self.settings.log, entry)
+            self.callbacks.inform(self.settings.log, entry)
         elif method == CANCELLED:
             self._cancelled(params.get("requestId"))
         else:
@@ -359,7 +369,7 @@ class Session:
         if type(token) is int and isinstance(done, int | float):
             total = total if isinstance(total, int | float) else None
             report = Progress(done, total, lenient(params, "message", str) or None)
-            inform(self._reporters.get(token), report)
+            self.callbacks.inform(self._reporters.get(token), report)
 
     def _cancelled(self, id: Any) -> None:
         if isId(id) and id in self._questions:
@@ -367,10 +377,3 @@ class Session:
         elif isId(id) and id in self._listeners:
             self.transport.abandon(id)
             self._replied(resultReply(id, {}))
-
-
-def inform(callback: Callable[[Any], object] | None, value: object) -> None:
-    """Call a user's observer, which may be a coroutine function. Its failure is only logged."""
-    if callback is not None:
-        told: Deferred[Any] = maybeDeferred(callback, value)
-        told.addErrback(lambda failure: _log.failure("A client's callback failed", failure))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from typing import Any
 
 from twisted.internet.defer import Deferred
@@ -12,7 +13,7 @@ from .._wire.codec import JSON
 from .._wire.messages import PROMPTS_CHANGED, RESOURCE_UPDATED, RESOURCES_CHANGED, TOOLS_CHANGED
 from .errors import BadReply, Disconnected
 from .members import lenient
-from .session import Session, inform
+from .session import Session
 from .values import Change, Notice
 from .waiting import together
 
@@ -53,9 +54,9 @@ class _Interest:
         if self.ended.happened:
             return
         if _CHANGES.get(method) in self.lists:
-            inform(self._callback, Notice(_CHANGES[method]))
+            self._callback(Notice(_CHANGES[method]))
         elif method == RESOURCE_UPDATED and self._covers(uri := lenient(params, "uri", str)):
-            inform(self._callback, Notice("updated", uri))
+            self._callback(Notice("updated", uri))
 
     def _covers(self, uri: str) -> bool:
         # A server may report a part of what was subscribed to, such as a file in a folder.
@@ -102,6 +103,7 @@ class Subscriptions:
             interest.end(None)
             return failure
 
+        callback = partial(self._session.callbacks.inform, callback)
         if self._session.revision.stateless:
             interest = _Interest(callback, lists, uris, self._stopListening)
             opened = self._listen(interest)

@@ -76,7 +76,7 @@ class Definition:
     def _validator(self) -> tuple[Handwritten, SchemaCost] | None:
         try:
             cost = SchemaCost(self.schema or {})
-            return Handwritten(self.schema or {}), cost
+            return Handwritten(self.schema or {}, isFromPeer=True), cost
         except (Unsupported, RecursionError) as error:
             self._warn(error)
             return None

@@ -145,6 +145,6 @@ def _checked(value: Any, field: JSON) -> Any:
     if kind := _FORMATS.get(lenient(field, "format", str)):
         value = SCALARS[kind].dump(SCALARS[kind].load(value))
     try:
-        return Handwritten(field).load(value)
+        return Handwritten(field, isFromPeer=True).load(value)
     except Unsupported:
         return value

@@ -33,4 +33,4 @@ def _typeOf(field: JSON) -> Any:
     choices = field.get("enum") or [each.get("const") for each in titled]
     if choices and all(type(each) is str for each in choices):
         return Literal[tuple(choices)]
-    return _TYPES.get(field.get("type", ""), Any)
+    return _TYPES.get(str(field.get("type")), Any)

@@ -1,9 +1,9 @@
 """Shapes of arrays and mappings."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any
 
 from .._wire.codec import JSON, encode
@@ -13,16 +13,24 @@ from .shape import MAX_PROBLEMS, Convert, Document, Mismatch, Problem, Shape, Un
 _MAX_COLLISIONS = 64
 
 
-def _each(converters: Iterable[Convert], items: Iterable[Any]) -> list[Any]:
+def _each(
+    converters: Iterable[Convert],
+    items: Sequence[Any],
+    leading: Callable[[Any, list[Any]], None] | None = None,
+) -> list[Any]:
     converted: list[Any] = []
     problems: list[Problem] = []
-    for convert, item in zip(converters, items, strict=False):
+    while len(converted) < len(items) and len(problems) <= MAX_PROBLEMS:
+        done = len(converted)
         try:
-            converted.append(convert(item))
+            if leading is not None and not done:
+                leading(items, converted)
+                done = len(converted)
+            rest = zip(islice(converters, done, None), items[done:], strict=False)
+            for convert, item in rest:
+                converted.append(convert(item))
         except Mismatch as mismatch:
             problems += mismatch.under(len(converted))
-            if len(problems) > MAX_PROBLEMS:
-                break
             # So that the length of `converted` is still the index of the next item.
             converted.append(None)
     if problems:
@@ -64,7 +72,7 @@ class Array(Shape):
     def load(self, value: Any) -> Any:
         items = value if type(value) is list else coerce(self, value, list)
         if not self._areExact(items):
-            items = _each(repeat(self._item.load), items)
+            items = _each(repeat(self._item.load), items, self._item.loadLeading)
         try:
             if self._build in (set, frozenset):
                 _refuseCollisions(items)

@@ -13,7 +13,9 @@ from .shape import Document, Mismatch, Shape, Unsupported, invalid
 _MODEST_DEPTH = 8
 _MODEST_COUNT = 2000
 # Only a pattern that looks around, or refers back, backtracks at all.
-_MAX_BACKTRACKS = 100_000
+_MAX_BACKTRACKS = 1_000_000
+# To list errors, or under a peer's schema, many matches can each use up their allowance.
+_FEW_BACKTRACKS = 100_000
 
 
 class Handwritten(Shape):
@@ -21,22 +23,12 @@ class Handwritten(Shape):
 
     kinds = frozenset({dict})
 
-    def __init__(self, schema: JSON) -> None:
-        # Imported late: a large library, which schemas made from annotations never need.
-        import jsonschema_rs
-
+    def __init__(self, schema: JSON, isFromPeer: bool = False) -> None:
         self._schema = deepcopy(schema)
-        patterns = jsonschema_rs.FancyRegexOptions(_MAX_BACKTRACKS)
-        try:
-            # Left to itself it follows `$ref` to files and to the network.
-            self._validator = jsonschema_rs.validator_for(
-                self._schema, offline=True, pattern_options=patterns
-            )
-        except Exception as error:
-            reason = getattr(error, "message", error)
-            raise Unsupported(f"it is not a usable JSON Schema: {reason}") from None
+        self._explainer = self._validator = _compiled(self._schema, _FEW_BACKTRACKS)
+        if not isFromPeer and b'"pattern' in encode(self._schema):
+            self._validator = _compiled(self._schema, _MAX_BACKTRACKS)
         self._branches = bool(re.search(rb'"(anyOf|oneOf)":', encode(self._schema)))
-        self._errorClass = jsonschema_rs.ValidationError
 
     def schema(self, document: Document) -> JSON:
         return deepcopy(self._schema)
@@ -69,13 +61,28 @@ class Handwritten(Shape):
 
     def _errors(self, value: Any) -> list[Any]:
         if _isModest(value):
-            return list(self._validator.iter_errors(value))
+            return list(self._explainer.iter_errors(value))
         if not self._branches:
+            from jsonschema_rs import ValidationError
+
             try:
                 self._validator.validate(value)
-            except self._errorClass as first:
+            except ValidationError as first:
                 return [first]
         return []
+
+
+def _compiled(schema: JSON, backtracks: int) -> Any:
+    # Imported late: a large library, which schemas made from annotations never need.
+    import jsonschema_rs
+
+    patterns = jsonschema_rs.FancyRegexOptions(backtracks)
+    try:
+        # Left to itself it follows `$ref` to files and to the network.
+        return jsonschema_rs.validator_for(schema, offline=True, pattern_options=patterns)
+    except Exception as error:
+        reason = getattr(error, "message", error)
+        raise Unsupported(f"it is not a usable JSON Schema: {reason}") from None
 
 
 def _isModest(value: Any) -> bool:

@@ -9,9 +9,14 @@ from time import perf_counter
 
 # Each match earns this much time, and so much for each character, which is ample for a sane one.
 _MATCH_SECONDS = 20e-6
-_CHARACTER_SECONDS = 0.2e-6
+_CHARACTER_SECONDS = 1e-6
+_MAX_MATCH_SECONDS = 3.0
 # What is not used is saved, up to this much. Savings also grow by a tenth of the time that passes.
 _MAX_SAVED_SECONDS = 0.1
+
+# An escape, a set, a count of repeats, or a single character that `regex` reads in its own way.
+_TOKEN = re.compile(r"\\N\{.*?\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{\d*,\d*\}|\{\d+\}|[${]")
+_WORD = r"\p{L}\p{N}_"
 
 
 class TooSlow(Exception):
@@ -25,13 +30,8 @@ class Pattern:
         # Imported late: it costs a tenth of a launch, and most toolsets have no pattern.
         import regex
 
-        # Python's `$` also matches before a final newline, and that of JSON Schema does not.
-        end = "$" if given.flags & re.MULTILINE else r"\Z"
-        strict = re.sub(
-            r"(\\.|\[\^?\]?(?:\\.|[^\]\\])*\])|\$", lambda m: m[1] or end, given.pattern
-        )
         flags = sum(getattr(regex, flag.name or "") for flag in re.RegexFlag(given.flags))
-        self._search = regex.compile(strict, flags | regex.VERSION0).search
+        self._search = regex.compile(_translated(given), flags | regex.VERSION0).search
         self._saved = _MAX_SAVED_SECONDS
         self._last = perf_counter()
 
@@ -39,7 +39,7 @@ class Pattern:
         """Raises `TooSlow`."""
         began = perf_counter()
         saved = min(self._saved + (began - self._last) / 10, _MAX_SAVED_SECONDS)
-        allowed = saved + _MATCH_SECONDS + _CHARACTER_SECONDS * len(text)
+        allowed = saved + _MATCH_SECONDS + min(_CHARACTER_SECONDS * len(text), _MAX_MATCH_SECONDS)
         try:
             return self._search(text, timeout=allowed, concurrent=False) is not None
         except TimeoutError:
@@ -47,3 +47,23 @@ class Pattern:
         finally:
             self._last = perf_counter()
             self._saved = max(allowed - (self._last - began), 0)
+
+
+def _translated(given: re.Pattern[str]) -> str:
+    """What means to `regex` what `given` does to `re`."""
+    word = r"\w" if given.flags & re.ASCII else _WORD
+    tokens = {
+        # Python's `$` also matches before a final newline, and that of JSON Schema does not.
+        "$": "$" if given.flags & re.MULTILINE else r"\Z",
+        # It could begin a request for an approximate match.
+        "{": r"\{",
+        r"\w": f"[{word}]",
+        r"\W": f"[^{word}]",
+    }
+
+    def translate(token: re.Match[str]) -> str:
+        if token[0].startswith("["):
+            return re.sub(r"\\.", lambda each: word if each[0] == r"\w" else each[0], token[0])
+        return tokens.get(token[0], token[0])
+
+    return _TOKEN.sub(translate, given.pattern)

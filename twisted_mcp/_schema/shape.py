@@ -182,6 +182,12 @@ class Shape:
         """What `load` gives for an object whose members are all `direct`, or else `DECLINED`."""
         return DECLINED
 
+    def loadLeading(self, items: list[Any], loaded: list[Any]) -> None:
+        """A shortcut for an array: add to `loaded` what `load` gives for its first items, if any.
+
+        If it raises `Mismatch`, that is about the item after those that it has added.
+        """
+
     def tags(self) -> Iterable[tuple[str, Any]]:
         """Each field name and value that could mark an object as this shape's in a union."""
         return ()

@@ -79,16 +79,30 @@ class Union(Shape):
             return value
         else:
             member = routes.byKind.get(kind)
-        if member is not None:
-            try:
-                return member.load(value)
-            except Mismatch as mismatch:
-                failures = {member: _problems(mismatch)}
-        else:
-            failures = {}
+        if member is None:
+            return self._search(value, {})
+        try:
+            return member.load(value)
+        except Mismatch as mismatch:
+            failures = {member: _problems(mismatch)}
+        return self._search(value, failures)
 
+    def loadLeading(self, items: list[Any], loaded: list[Any]) -> None:
+        routes = self._routes()
+        name, loads = routes.tagName, routes.loadByTag
+        for item in items:
+            if type(item) is not dict or type(tag := item.get(name)) is not str or tag not in loads:
+                return
+            try:
+                loaded.append(loads[tag](item))
+            except Mismatch as mismatch:
+                loaded.append(self._search(item, {routes.byTag[tag]: _problems(mismatch)}))
+
+    def _search(self, value: Any, failures: Failures) -> Any:
+        """Load a value that has no obvious member, or that its obvious member has refused."""
+        kind = type(value)
         likely: list[Shape] = []
-        for member in routes.takers.get(kind, ()):
+        for member in self._routes().takers.get(kind, ()):
             if kind is dict and not likely and not failures:
                 # The first member that takes an object as it was sent wins, whatever comes after.
                 try:
@@ -190,6 +204,10 @@ class _Routes:
         }
         # The field that tells objects apart, if there is one, and the member for each tag.
         self.tagName, self.byTag = _tagTable(self.takers[dict])
+
+    @cached_property
+    def loadByTag(self) -> dict[Any, Convert]:
+        return {tag: member.load for tag, member in self.byTag.items()}
 
 
 def _tagTable(members: Sequence[Shape]) -> tuple[str | None, dict[Any, Shape]]:

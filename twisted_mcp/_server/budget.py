@@ -30,10 +30,27 @@ class Budget:
         # Each client may hold this much however full the budget is.
         self.floor = limit // 2**13
         self._large: dict[Account, None] = {}
+        self._outsized: Holding | None = None
 
     @property
     def isCrowded(self) -> bool:
         return self.bytes > self.limit // 2
+
+    @property
+    def hasOutsized(self) -> bool:
+        return self._outsized is not None and self._outsized.size > 0
+
+    def chargeFor(self, holding: Holding, size: int, weight: int) -> int:
+        """What to charge a request whose `size` bytes of text have a `weight` once decoded.
+
+        One message within `maxLineBytes` can outweigh the whole budget. So one at a time is
+        outsized: it is charged for a quarter of the budget, and leaves room for everything else.
+        """
+        most = max(size, self.limit // 4)
+        if weight <= most or self.hasOutsized:
+            return weight
+        self._outsized = holding
+        return most
 
     def record(self, account: Account, change: int) -> None:
         self.bytes += change
@@ -44,14 +61,14 @@ class Budget:
 
     def makeRoom(self, size: int, asker: Account, fromOver: int) -> bool:
         """Free `size` bytes if need be, from other accounts that hold more than `fromOver`."""
-        passed = {asker}
-        while self.bytes + size > self.limit:
+        passed, missing = {asker}, self.bytes + size - self.limit
+        while missing > 0:
             others = (each for each in self._large if each not in passed)
             largest = max(others, key=attrgetter("bytes"), default=None)
             if largest is None or largest.bytes <= fromOver:
                 return False
-            if not largest.giveUp(self.bytes + size - self.limit, keeping=fromOver):
-                passed.add(largest)
+            passed.add(largest)
+            missing -= largest.giveUp(min(missing, largest.bytes - fromOver))
         return True
 
 
@@ -92,14 +109,20 @@ class Account:
             self._holdings[holding] = None
         self.budget.record(self, change)
 
-    def giveUp(self, size: int, keeping: int) -> bool:
-        """Take back its newest holdings, for `size` bytes. False if there were none."""
-        goal, hadAny = max(self.bytes - size, keeping), bool(self._holdings)
-        while self._holdings and self.bytes > goal:
-            takeBack = self._holdings.popitem()[0].takeBack
-            assert takeBack is not None
-            takeBack()
-        return hadAny
+    def giveUp(self, size: int) -> int:
+        """Take back its newest holdings, for `size` bytes. Gives how many that was.
+
+        A handler that is stopped may take a while to end. Its bytes count as given up all the
+        same, or the rest of the client's calls would be stopped too.
+        """
+        before, taken = self.bytes, 0
+        while self._holdings and taken < size:
+            holding = self._holdings.popitem()[0]
+            taken += holding.size
+            assert holding.takeBack is not None
+            holding.takeBack()
+            taken = max(taken, before - self.bytes)
+        return taken
 
 
 class Holding:
@@ -125,6 +148,11 @@ class Holding:
         self.resize(size)
         return True
 
+    def pin(self) -> None:
+        """Ending the thing would no longer free its bytes, so it is not to be ended for room."""
+        self.takeBack = None
+        self.account.record(self, 0)
+
     def moveTo(self, account: Account) -> None:
         size = self.size
         self.resize(0)
@@ -135,7 +163,7 @@ class Holding:
 def weightOf(value: Any, size: int = 0) -> int:
     """What to charge for a decoded value, whose text had `size` bytes if that is known.
 
-    A list of small numbers or of empty objects takes up to 25 times the memory of its text.
+    A list of small numbers or of empty objects takes up to 35 times the memory of its text.
     """
     if 0 < size <= _FREE_DECODED_BYTES // 8:
         return size

@@ -59,7 +59,7 @@ class Exchange:
     only then, since it could otherwise catch the cancellation and answer in its place.
 
     `params` and `caller` are for the record, and are as they came or as middleware left them.
-    `size` is the bytes of the message, and once it is open, all that it is charged for.
+    `size` is the bytes of the message, and once it is open, all that it keeps.
     """
 
     # Class defaults, since most requests never change them.
@@ -68,7 +68,7 @@ class Exchange:
     _work: Deferred[JSON] | None = None
     _updates: Updates | None = None
     _observer: Callable[[JSON | None], object] | None = None
-    _concluding = False
+    _concluding = _isPinned = False
     _conclude: Callable[[], object] | None = None
 
     def __init__(
@@ -110,17 +110,25 @@ class Exchange:
     def wait(self, work: Deferred[JSON]) -> None:
         """Stay open until `work` gives the answer."""
         self._work = work
-        self._holding = self._owner.hold(self)
-        self.size = weightOf(self.params, self.size)
-        self._holding.resize(self.size)
+        self._holding = holding = self._owner.hold(self)
+        size, self.size = self.size, weightOf(self.params, self.size)
+        holding.resize(holding.account.budget.chargeFor(holding, size, self.size))
+        if self._isPinned:
+            holding.pin()
         work.addCallbacks(self.answer, self.fail)
 
     def grow(self, size: int) -> None:
         """Charge an open request for more that it keeps, or end it if there is no room."""
         if self._work is not None:
             self.size += size
-            if not self._holding.tryResize(self.size):
+            if not self._holding.tryResize(self._holding.size + size):
                 self.takeBack()
+
+    def pin(self) -> None:
+        """A thread has its arguments, so to stop it would make no room."""
+        self._isPinned = True
+        if self._work is not None:
+            self._holding.pin()
 
     def takeBack(self) -> None:
         self.cancel(noRoom("this request any longer, and it was stopped"))

@@ -143,6 +143,8 @@ class Execution:
         try:
             if handler.blocking:
                 work = self._threads.run(self._inThread)
+                if self._request is not None:
+                    self._request.exchange.pin()
             elif handler.asyncio:
                 work, self._interrupt = asTask(
                     lambda: handler(keywords), handler.label, self._reactor

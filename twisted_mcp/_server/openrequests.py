@@ -59,7 +59,8 @@ class OpenRequests:
             raise shuttingDown()
         share = self.share
         share.checkOpen()
-        if share.budget.bytes + exchange.size > share.budget.limit // 2:
+        budget = share.budget
+        if budget.bytes + exchange.size > budget.limit // 2 or budget.hasOutsized:
             self._checkRoom(exchange)
 
     def serve(self, exchange: Exchange, work: Callable[[Exchange], Outcome]) -> None:
@@ -134,5 +135,7 @@ class OpenRequests:
         # A client whose share is full must still be able to list, or to cancel what fills it.
         if size <= min(_TINY_BYTES, budget.floor):
             return
-        if not self.share.hasRoom(weightOf(exchange.params, size) if budget.isCrowded else size):
+        if budget.isCrowded or budget.hasOutsized:
+            size = weightOf(exchange.params, size)
+        if not self.share.hasRoom(size):
             raise noRoom(f"this request, as its client has {self.share.bytes} bytes held")

@@ -26,19 +26,20 @@ class Share(Account):
         budget: Budget,
         allOpen: Allowance,
         maxOpen: int,
-        limiters: tuple[Limiter, Limiter, Limiter],
+        limiters: tuple[Limiter, Limiter, Limiter, Limiter],
     ) -> None:
-        """`limiters` are its own slots, the server's slots, and the server's threads."""
+        """`limiters` are its own slots and the server's, then its own threads and the server's."""
         super().__init__(budget, hasRivals)
         self.client = client
         self.rival: Rival = client if hasRivals else None
         self._allOpen = allOpen
         self._maxOpen = maxOpen
         self._open = 0
-        self._own, slots, threads = limiters
+        self._own, slots, self._ownThreads, threads = limiters
         # What a handler takes a slot in, in order.
         self.places: tuple[Place, ...] = (self._own, None), (slots, self.rival)
-        self.placesWithThread = (*self.places, (threads, self.rival))
+        # Few of its calls wait for the server's threads, where a stall could not hold them back.
+        self.placesWithThread = (*self.places, (self._ownThreads, None), (threads, self.rival))
 
     def checkOpen(self) -> None:
         """Raises `ProtocolError` if it may have no other request open."""
@@ -55,8 +56,10 @@ class Share(Account):
     def stall(self) -> None:
         """Its client is far behind in reading, so start none of its calls until `resume`."""
         self._own.pause()
+        self._ownThreads.pause()
 
     def resume(self) -> None:
+        self._ownThreads.resume()
         self._own.resume()
 
 
@@ -83,7 +86,7 @@ class Shares:
     def whole(self) -> Share:
         """For a client that may take everything, as the host on stdio may."""
         most = self._open.limit
-        limiters = Limiter(most, self._settings.maxQueued), self._slots, self._threads
+        limiters = self._limiters(most, self._settings.maxQueued)
         return Share(object(), False, self.budget, self._open, most, limiters)
 
     def of(self, client: Hashable) -> Share:
@@ -91,7 +94,7 @@ class Shares:
         share = self._byClient.get(client)
         if share is None:
             running, queued = self._settings.maxPerClient, self._settings.maxQueued // 2
-            limiters = Limiter(running, queued), self._slots, self._threads
+            limiters = self._limiters(running, queued)
             share = Share(client, True, self.budget, self._open, running + queued + 1, limiters)
             self._byClient[client] = share
         return share
@@ -106,3 +109,7 @@ class Shares:
 
     def runningHandlers(self) -> int:
         return self._slots.running
+
+    def _limiters(self, running: int, queued: int) -> tuple[Limiter, Limiter, Limiter, Limiter]:
+        ownThreads = Limiter(self._settings.maxThreads, 2 * self._settings.maxConcurrent)
+        return Limiter(running, queued), self._slots, ownThreads, self._threads

@@ -40,6 +40,7 @@ class Output:
         self._outbox = Outbox(transport, self._read)
         self._holding = Holding(share, self.drop)
         self._silence = Timer(reactor, self._silent)
+        self._lookAgain = Timer(reactor, self._charge)
         self._lines: list[bytes] = []
         self._bytes = 0
         self._isOpen = True
@@ -52,7 +53,8 @@ class Output:
     def hasRoom(self, size: int) -> bool:
         if size <= (_SMALL_LINE_BYTES if self._outbox.full else _WRITE_BYTES):
             return True
-        return self._share.hasRoomToSend(size)
+        # It is asked in any case, as that takes room from clients that hold more.
+        return self._share.hasRoomToSend(size) or not self._outbox.bytes
 
     def add(self, line: bytes, mayWait: bool) -> None:
         self._lines += (line, b"\n")
@@ -81,6 +83,7 @@ class Output:
         self._outbox.forget()
         self._holding.resize(0)
         self._silence.cancel()
+        self._lookAgain.cancel()
 
     def _charge(self) -> None:
         unread, share = self._outbox.bytes, self._share
@@ -88,6 +91,9 @@ class Output:
         if unread and share.hasRivals and not self._silence.isSet:
             self._silence.set(SILENT_SECONDS + unread / 2**15)
         isTight = unread > 0 and share.hasRivals and share.budget.isCrowded
+        if isTight and not self._lookAgain.isSet:
+            # Nothing tells it when other clients have made room.
+            self._lookAgain.set(1)
         if (isStalled := unread > STALLED_BYTES or isTight) != self.isStalled:
             self.isStalled = isStalled
             (share.stall if isStalled else share.resume)()

@@ -21,8 +21,8 @@ from .._server.shares import Share
 from .._toolset.caller import Caller
 from .._wire.codec import JSON, encode
 from .._wire.errors import INVALID_REQUEST, ProtocolError
-from .._wire.leadingid import leadingId
-from .._wire.messages import errorReply
+from .._wire.leadingid import HEAD_BYTES, leadingId, trailingId
+from .._wire.messages import RequestId, errorReply
 from .connections import Connection, Connections
 from .output import Output
 
@@ -53,6 +53,9 @@ class ServerProtocol(MessageProtocol):
 
     address: Any = None
     _output: Output
+    # The refusal of a line that is being skipped, which waits for the id at the end of that line.
+    _refusal: ProtocolError | None = None
+    _tail = b""
 
     def __init__(
         self,
@@ -98,6 +101,8 @@ class ServerProtocol(MessageProtocol):
         self._connections.add(self.connection)
 
     def dataReceived(self, data: bytes) -> None:
+        if self._refusal is not None:
+            self._skip(data)
         if self._line.size and b"\n" in data:
             # From here on it is charged as a request.
             self._releaseLine()
@@ -214,15 +219,33 @@ class ServerProtocol(MessageProtocol):
 
     def _refuseLine(self, error: ProtocolError) -> None:
         self._releaseLine()
-        self.send(errorReply(leadingId(self._skipLine()), error))
+        self._refusal, self._tail = error, bytes(self._unfinished[-HEAD_BYTES:])
+        if (id := leadingId(self._skipLine())) is None:
+            self._lineDeadline.set(self._settings.requestTimeout)
+        else:
+            self._sendRefusal(id)
+
+    def _skip(self, data: bytes) -> None:
+        rest, isEnded, _ = data.partition(b"\n")
+        self._tail = (self._tail + rest)[-HEAD_BYTES:]
+        if isEnded:
+            self._sendRefusal(trailingId(self._tail))
+
+    def _sendRefusal(self, id: RequestId | None) -> None:
+        refusal, self._refusal = self._refusal, None
+        self._lineDeadline.cancel()
+        if refusal is not None:
+            self.send(errorReply(id, refusal))
 
     def _lineIsLate(self) -> None:
         seconds = self._settings.requestTimeout
         if self.paused:
             self._lineDeadline.set(seconds)
-        else:
+            return
+        if self._refusal is None:
             reason = f"no more of a line came for {seconds:g} s (requestTimeout), and it is skipped"
             self._refuseLine(ProtocolError(INVALID_REQUEST, reason))
+        self._sendRefusal(None)
 
     def _turnAway(self, error: ProtocolError) -> None:
         self.send(errorReply(None, error))
@@ -233,6 +256,7 @@ class ServerProtocol(MessageProtocol):
         self._lines.clear()
         self._unfinished.clear()
         self._releaseLine()
+        self._lineDeadline.cancel()
         self.dataReceived = lambda data: None  # type: ignore[method-assign]
 
     def _hangUp(self, patience: float) -> None:

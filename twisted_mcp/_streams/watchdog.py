@@ -7,10 +7,16 @@ import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from math import inf
+from time import monotonic
 from typing import Any
+
+from twisted.logger import Logger
 
 from .._async.threads import NoThread, startDaemon
 from .._async.timers import Ticker
+
+_log = Logger("twisted_mcp")
 
 # Enough for a flush or a shut-down hook to use up its two seconds twice, and for the rest to run.
 EXIT_SECONDS = 4.5
@@ -25,6 +31,7 @@ class Watchdog:
         self._reactor = reactor
         self._disarmed = threading.Event()
         self._isArmed = False
+        self._deadline = inf
         self._heartbeat: Ticker | None = None
         # `faulthandler` says where each thread is before it exits, and stderr may be full.
         self._nowhere = os.open(os.devnull, os.O_WRONLY)
@@ -53,7 +60,7 @@ class Watchdog:
             while not self._disarmed.is_set():
                 if poller.poll(_LOOK_SECONDS * 1000):
                     self.armIfStuck(seconds)
-                    return
+                    self._warnIfStuck(seconds)
 
         with suppress(NoThread):
             startDaemon("twisted_mcp watchdog", watch)
@@ -66,9 +73,21 @@ class Watchdog:
             faulthandler.cancel_dump_traceback_later()
         os.close(self._nowhere)
 
+    def _warnIfStuck(self, seconds: float) -> None:
+        """Say why the process is about to exit, since the exit itself can say nothing."""
+        while not self._disarmed.wait(_LOOK_SECONDS / 4):
+            if not self._isArmed and self._deadline - monotonic() < _LOOK_SECONDS:
+                _log.error(
+                    "The input has ended, and a handler has held the reactor for {seconds:g} s "
+                    "since (drainTimeout); exiting without its answer",
+                    seconds=seconds,
+                )
+                self._disarmed.wait(_LOOK_SECONDS)
+
     def _exitAfter(self, seconds: float) -> None:
         """By a thread that runs no Python, and so works while a handler holds the interpreter."""
         if not self._isArmed and not self._disarmed.is_set():
+            self._deadline = monotonic() + seconds
             with suppress(RuntimeError):
                 faulthandler.dump_traceback_later(seconds, file=self._nowhere, exit=True)
 

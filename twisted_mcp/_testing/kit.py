@@ -12,7 +12,7 @@ from .._app.server import Server, assemblerOf
 from .._async.once import Once
 from .._client.client import Client
 from .._client.opening import negotiate
-from .._client.session import Reporter, Session, inform
+from .._client.session import Reporter, Session
 from .._client.settings import Roots, Settings
 from .._client.stream import StreamTransport
 from .._client.values import Log, Notice, Progress, Question
@@ -100,7 +100,7 @@ class MemoryClient(Client):
     def _reporter(self, progress: Reporter | None) -> Reporter:
         def record(report: Progress) -> None:
             self.progress.append(report)
-            inform(progress, report)
+            self._session.callbacks.inform(progress, report)
 
         return record
 

@@ -57,7 +57,10 @@ class TaskRecovery:
             and not self._running.closing
         ):
             doubting = self._suspects[id] = Deferred.fromCoroutine(self._doubt(stored))
-            doubting.addCallback(lambda _: self._suspects.pop(id, None))
+            doubting.addCallback(lambda _: self._forget(id))
+
+    def _forget(self, id: str) -> None:
+        self._suspects.pop(id, None)
 
     def _tick(self) -> None:
         self._timer.set(SWEEP_SECONDS)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ._streams.connections import Connection
     from ._toolset.call import Call
     from ._toolset.caller import Caller
+    from ._toolset.depends import Depends
     from ._toolset.errors import Unanswered
     from ._toolset.tools import ToolOptions
     from ._toolset.toolset import Toolset
@@ -31,6 +32,7 @@ __all__ = [
     "Caller",
     "Connection",
     "Content",
+    "Depends",
     "Embedded",
     "Header",
     "Image",
@@ -67,6 +69,7 @@ _HOMES = {
     "_streams.connections": ("Connection",),
     "_toolset.call": ("Call",),
     "_toolset.caller": ("Caller",),
+    "_toolset.depends": ("Depends",),
     "_toolset.errors": ("Unanswered",),
     "_toolset.tools": ("ToolOptions",),
     "_toolset.toolset": ("Toolset",),

@@ -11,6 +11,7 @@ from .._server.bus import Bus
 from .._server.catalog import Catalog
 from .._server.clockwatch import ClockWatch
 from .._server.completion import Completion
+from .._server.coroutines import Coroutines
 from .._server.dispatcher import Dispatcher
 from .._server.entrymethods import EntryMethods
 from .._server.exchange import Exchange
@@ -66,9 +67,12 @@ class Assembly:
         # Until an extension takes this over, there is nobody to ask.
         self.requestIdleExit: Callable[[], bool] = lambda: False
 
-        runner = Runner(reactor, self._threads)
-        hooks = HookRunner(reactor, runner, settings.drainTimeout)
-        toolsets = Toolsets(catalog, hooks, runner, reactor, settings)
+        self.coroutines = coroutines = Coroutines(reactor)
+        self.runner = runner = Runner(reactor, self._threads, coroutines)
+        self.hooks = hooks = HookRunner(
+            reactor, runner, self._threads, coroutines, settings.drainTimeout
+        )
+        toolsets = Toolsets(catalog, hooks, runner, coroutines, reactor, settings)
         catalog.reportTo(self.notices.publish, toolsets)
         self.lifecycle = lifecycle = Lifecycle(toolsets, hooks)
         lifecycle.add(self.connections)
@@ -86,7 +90,7 @@ class Assembly:
         self.methods.add(Completion(catalog, toolsets, invocations).methods())
         self.methods.add(Listening(reactor, self.subscriptions, extensions).methods())
 
-        middleware = MiddlewareChain(self.methods, catalog, reactor)
+        middleware = MiddlewareChain(self.methods, catalog, coroutines, reactor)
         self.dispatcher = Dispatcher(self.methods, middleware, lifecycle, identity, settings)
         self.sessions = SessionFactory(
             self._requestsFor,

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from contextvars import copy_context
 from errno import EAGAIN
+from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
@@ -49,20 +50,7 @@ class Threads:
         """The result of `function`. Under a `Clock` it runs at once, so tests are deterministic."""
         if not hasattr(self._reactor, "callFromThread"):
             return execute(function)
-        ended: Deferred[Any] = Deferred()
-        context = copy_context()
-
-        def finish(outcome: Any) -> None:
-            self._unfinished -= 1
-            ended.callback(outcome)
-
-        def job() -> None:
-            try:
-                outcome = context.run(function)
-            except BaseException:
-                outcome = Failure()
-            self._reactor.callFromThread(finish, outcome)
-
+        job, ended = _job(self._reactor, partial(copy_context().run, function))
         if self._threads <= self._unfinished and self._threads < self._limit:
             try:
                 startDaemon("twisted_mcp", _work, self._jobs)
@@ -73,13 +61,60 @@ class Threads:
                     return fail()
         self._unfinished += 1
         self._jobs.put(job)
-        return ended
+        return ended.addBoth(self._finished)
+
+    def lane(self) -> "Lane":
+        return Lane(self._reactor, self.run)
 
     def stop(self) -> None:
         """Have each thread end once it is free, without waiting for that."""
         for _ in range(self._threads):
             self._jobs.put(None)
         self._jobs, self._threads = SimpleQueue(), 0
+
+    def _finished(self, outcome: Any) -> Any:
+        self._unfinished -= 1
+        return outcome
+
+
+class Lane:
+    """Jobs that all run in one thread of a pool, which is kept from the first until `close`."""
+
+    def __init__(self, reactor: Any, inPool: Callable[[Callable[[], Any]], Deferred[Any]]) -> None:
+        self._reactor = reactor
+        self._inPool = inPool
+        self._jobs: SimpleQueue[Callable[[], None] | None] | None = None
+
+    def run(self, function: Callable[[], Any]) -> Deferred[Any]:
+        if not hasattr(self._reactor, "callFromThread"):
+            return execute(function)
+        if self._jobs is None:
+            jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+            if (working := self._inPool(partial(_work, jobs))).called:
+                # There is no thread to be had.
+                return working
+            self._jobs = jobs
+        job, ended = _job(self._reactor, function)
+        self._jobs.put(job)
+        return ended
+
+    def close(self) -> None:
+        if self._jobs is not None:
+            self._jobs.put(None)
+
+
+def _job(reactor: Any, function: Callable[[], Any]) -> tuple[Callable[[], None], Deferred[Any]]:
+    """What a thread is to call, and the Deferred of its outcome."""
+    ended: Deferred[Any] = Deferred()
+
+    def job() -> None:
+        try:
+            outcome = function()
+        except BaseException:
+            outcome = Failure()
+        reactor.callFromThread(ended.callback, outcome)
+
+    return job, ended
 
 
 def _work(jobs: SimpleQueue[Callable[[], None] | None]) -> None:

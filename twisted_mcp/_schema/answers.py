@@ -1,9 +1,11 @@
 """Checking what a person has filled in, when only the form's schema is at hand."""
 
+from functools import partial
 from typing import Any, Literal
 
 from .._wire.codec import JSON
 from .compiler import shapeOf
+from .forms import Form
 from .handwritten import Handwritten
 from .records import Field, Record
 
@@ -13,6 +15,10 @@ _LIMITS = ("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems
 
 def checkFilledIn(schema: JSON, content: JSON) -> None:
     """Raises `Mismatch` for what no form with this schema would take, even by coercion."""
+    Form(schema, partial(_check, schema)).load(content)
+
+
+def _check(schema: JSON, content: JSON) -> None:
     described, required = schema.get("properties", {}), schema.get("required", ())
     fields = [
         Field(name, shapeOf(_typeOf(each), output=False), name, optional=name not in required)

@@ -1,5 +1,7 @@
 """The one walk from an annotation to its shape."""
 
+import sys
+from contextlib import suppress
 import collections
 import dataclasses
 import types
@@ -17,7 +19,9 @@ from .containers import Array, Dictionary, Tuple
 from .docstrings import attributeDescriptions
 from .hints import aliased, isAlias, resolve
 from .memo import isRemembering, once
-from .models import Model, isModel
+from .models import Pydantic
+from .numpyvalues import isNumpy, plain
+from .fieldinfo import isModel, isPydanticType, needsPydantic, readsItself, shapesFields
 from .records import Field, Record
 from .recursion import Recursion
 from .scalars import NULL, SCALARS, Choice, FilePath
@@ -68,11 +72,24 @@ class Anything(Shape):
 ANYTHING = Anything()
 
 
+class _Numpy(Anything):
+    """A numpy scalar or array."""
+
+    def dump(self, value: Any) -> Any:
+        if isNumpy(type(converted := plain(value))):
+            raise Mismatch.of(f"is a {type(value).__name__}, which has no JSON form")
+        return ANYTHING.dump(converted)
+
+
 @lru_cache(maxsize=1024)
 def _shapeOfClass(kind: type) -> Shape:
     """The shape by which to dump an instance of `kind` where no annotation says how."""
-    if issubclass(kind, Enum) or isModel(kind):
+    if issubclass(kind, Enum):
         return shapeOf(kind, output=True)
+    if isModel(kind):
+        return Pydantic(kind, output=True, isPublished=False)
+    if isNumpy(kind):
+        return _Numpy()
     if hasFields(kind):
         # No schema was published for this class, so its annotations are ignored: they may name
         # types that we do not support.
@@ -87,12 +104,25 @@ def _shapeOfClass(kind: type) -> Shape:
         return Dictionary(ANYTHING, ANYTHING)
     if issubclass(kind, abc.Sequence | abc.Set | abc.Iterator | abc.MappingView):
         return Array(ANYTHING, list)
+    if isPydanticType(kind):
+        return Pydantic(kind, output=True, isPublished=False)
     raise Mismatch.of(f"is a {kind.__name__}, which has no JSON form")
 
 
 def shapeOf(annotation: Any, output: bool) -> Shape:
     """The shape of an evaluated annotation, for results (`output`) or for arguments."""
     return Compiler(output).compile(annotation, {})
+
+
+def _hasFieldInfo(kind: type) -> bool:
+    """Whether a class that is not pydantic's has a `Field` give a field its name or its default."""
+    if "pydantic" not in sys.modules:
+        return False
+    for field in declaredFields(kind, output=False):
+        with suppress(Unsupported):
+            if shapesFields(resolve(field.annotation, field.owner), field.default):
+                return True
+    return False
 
 
 def _checkHashable(kind: Any) -> None:
@@ -122,7 +152,11 @@ class Compiler:
         if annotation is Any or annotation is object:
             return ANYTHING
         if origin is typing.Annotated:
-            return constrain(inner(0), arguments[1:])
+            marks = arguments[1:]
+            if any(map(needsPydantic, marks)) or isPydanticType(arguments[0]):
+                ours = [mark for mark in marks if not readsItself(mark)]
+                return constrain(Pydantic(annotation, self._output), ours)
+            return constrain(inner(0), marks)
         if origin is typing.Literal:
             chosen = [option for option in arguments if option is not None]
             members: list[Shape] = [Choice(chosen)] if chosen else []
@@ -143,8 +177,8 @@ class Compiler:
             return self.compile(annotation.__supertype__, bindings)
         if isinstance(annotation, dataclasses.InitVar):
             return self.compile(annotation.type, bindings)
-        if isModel(origin):
-            return Model(annotation, self._output, ANYTHING)
+        if isModel(origin) or (hasFields(origin) and not self._output and _hasFieldInfo(origin)):
+            return Pydantic(annotation, self._output)
         if hasFields(origin) or isAlias(origin):
             return self._named(annotation, bindings)
         if origin is tuple:
@@ -162,13 +196,17 @@ class Compiler:
                 return Array(inner(0), _ARRAYS[origin])
             if origin in _MAPPINGS:
                 return Dictionary(inner(0), inner(1), _MAPPINGS[origin])
-        return self._class(annotation)
+        if isPydanticType(origin) and not issubclass(origin, Enum):
+            return Pydantic(annotation, self._output)
+        return self._class(origin if isinstance(origin, type) and isNumpy(origin) else annotation)
 
     def _class(self, kind: Any) -> Shape:
         if isinstance(kind, type) and issubclass(kind, Enum):
             return Choice(kind)
         if isinstance(kind, type) and issubclass(kind, PurePath):
             return FilePath(kind)
+        if isinstance(kind, type) and self._output and isNumpy(kind):
+            return ANYTHING
         raise Unsupported(
             f"{kind.__name__ if isinstance(kind, type) else repr(kind)} has no JSON form; use a "
             "plain type, a container, an Enum, a TypedDict, a dataclass or an attrs class"

@@ -1,5 +1,7 @@
 """What `Annotated` adds to a type: limits, a description, a header."""
 
+from .validator import Validator
+from contextlib import suppress
 import decimal
 import operator
 import re
@@ -11,7 +13,7 @@ from typing import Any
 
 import attrs
 
-from .._wire.codec import JSON, quoted
+from .._wire.codec import JSON, Unencodable, decode, encode, quoted
 from .._wire.headers import MARK
 from .patterns import Pattern, TooSlow
 from .shape import Convert, Document, Mismatch, Shape, Unsupported
@@ -58,11 +60,9 @@ _BOUNDS = {
 }
 _LENGTHS = {"min_length": ("least", operator.ge, "min"), "max_length": ("most", operator.le, "max")}
 _TEXTS = {"documentation": "description", "description": "description", "title": "title"}
-# Marks that only pydantic can enforce. They are refused, since ignoring one would let in the values
-# that its author meant to keep out.
-_PYDANTIC_ONLY = (
-    "__get_pydantic_core_schema__",
-    *("max_digits", "decimal_places", "strip_whitespace", "to_lower", "to_upper"),
+_DEMANDS = frozenset(
+    {"enum", "const", "pattern", "uniqueItems", "multipleOf", "minimum", "maximum"}
+    | {"exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "minItems", "maxItems"}
 )
 
 
@@ -122,10 +122,6 @@ def _rules(mark: Any) -> Iterator[Rule]:
             yield _length(name, getattr(mark, name))
     if getattr(mark, "pattern", None) is not None:
         yield _pattern(mark if isinstance(mark, re.Pattern) else mark.pattern)
-    for name in _PYDANTIC_ONLY:
-        if (setting := getattr(mark, name, None)) is not None and setting is not False:
-            what = type(mark).__name__ if callable(setting) else name
-            raise Unsupported(f"{what} works only inside a pydantic model; take a model instead")
 
 
 def _libraryRules(mark: Any) -> Iterator[Rule]:
@@ -244,6 +240,12 @@ def constrain(shape: Shape, marks: Iterable[Any]) -> Shape:
             keywords[MARK] = mark.name
         elif isinstance(mark, str):
             keywords["description"] = mark
+        elif type(mark).__name__ in ("Depends", "_Depends"):
+            # Or the client would be asked for what it must not choose, such as the current user.
+            raise Unsupported(
+                "Depends must be that of twisted_mcp, and stand around a handler's whole "
+                "annotation, as in Annotated[User | None, Depends(provider)]"
+            )
         else:
             # A pydantic Field keeps its limits in `metadata`.
             for member in (mark, *getattr(mark, "metadata", ())):
@@ -251,8 +253,36 @@ def constrain(shape: Shape, marks: Iterable[Any]) -> Shape:
             for attribute, keyword in _TEXTS.items():
                 if isinstance(getattr(mark, attribute, None), str):
                     keywords[keyword] = getattr(mark, attribute)
+            keywords |= _extras(mark)
     for rule in rules:
         ordersText = rule.kinds and not rule.textual and shape.withoutNull().exact is str
         if ordersText or (rule.kinds and not rule.kinds & shape.kinds):
             raise Unsupported(f'"must {rule.demand}" cannot apply to {shape.expected}')
+    if demands := {name: keywords[name] for name in keywords.keys() & _DEMANDS}:
+        rules.append(_demanding(demands, shape))
     return Constrained(shape, rules, keywords) if rules or keywords else shape
+
+
+def _extras(mark: Any) -> JSON:
+    """What a pydantic `Field` or a `msgspec.Meta` adds to the schema word for word."""
+    added = getattr(mark, "json_schema_extra", None) or getattr(mark, "extra_json_schema", None)
+    extras = dict(added) if isinstance(added, dict) else {}
+    if isinstance(examples := getattr(mark, "examples", None), list):
+        extras["examples"] = examples
+    if getattr(mark, "deprecated", None):
+        extras["deprecated"] = True
+    # An example may be of a class that JSON cannot say.
+    with suppress(Unencodable):
+        return dict(decode(encode(extras)))
+    return {}
+
+
+def _demanding(keywords: JSON, shape: Shape) -> Rule:
+    """What is published is enforced, though pydantic itself only publishes these."""
+    schema = Validator(keywords)
+
+    def holds(value: Any) -> bool:
+        schema.check(shape.dump(value))
+        return True
+
+    return Rule(f"fit {encode(keywords).decode()}", holds)

@@ -1,5 +1,6 @@
 """Shapes of arrays and mappings."""
 
+from .numpyvalues import plain
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -82,7 +83,7 @@ class Array(Shape):
 
     def dump(self, value: Any) -> list[Any]:
         if type(value) is not list and (
-            isinstance(value, str | bytes | bytearray | Mapping) or not isinstance(value, Iterable)
+            isinstance(value := plain(value), str | bytes | bytearray | Mapping) or not isinstance(value, Iterable)
         ):
             raise self.refuse(value)
         items = list(value)
@@ -118,7 +119,7 @@ class Tuple(Shape):
         return tuple(_each([item.load for item in self._items], items))
 
     def dump(self, value: Any) -> list[Any]:
-        if not isinstance(value, tuple | list):
+        if not isinstance(value := plain(value), tuple | list):
             raise self.refuse(value)
         return _each([item.dump for item in self._items], self._sized(value))
 

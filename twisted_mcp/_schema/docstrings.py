@@ -33,6 +33,21 @@ class Documentation:
     parameters: dict[str, str] = attrs.Factory(dict)
 
 
+def docstringOf(function: Any, source: Any = None) -> str | None:
+    """Its own, which a decorator may have set; that of `source`, which it wraps; or a base's."""
+    isOwn = inspect.isroutine(function) or isinstance(function, type)
+    texts = [function.__doc__ if isOwn else getattr(function, "__dict__", {}).get("__doc__")]
+    texts.append(source and source.__doc__)
+    if inspect.ismethod(function):
+        owner, name = function.__self__, function.__name__
+        bases = (owner if isinstance(owner, type) else type(owner)).__mro__
+        overridden = [vars(base).get(name) for base in bases if base.__module__ != "builtins"]
+        texts += [each.__doc__ for each in overridden if each is not None]
+    elif getattr(source, "__name__", "") == "__call__":
+        texts.append(type(function).__doc__)
+    return next((inspect.cleandoc(text) for text in texts if isinstance(text, str) and text), None)
+
+
 def document(text: str | None) -> Documentation:
     """Split a docstring into what it says of each parameter, and all the rest."""
     text = inspect.cleandoc(text or "").strip()

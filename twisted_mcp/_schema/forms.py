@@ -10,7 +10,7 @@ from .._wire.codec import JSON, decode, encode
 from .compiler import shapeOf
 from .handwritten import Handwritten
 from .records import Field, Record
-from .shape import Unsupported, publish
+from .shape import Mismatch, Unsupported, publish
 
 _FORMATS = ("email", "uri", "date", "date-time")
 
@@ -20,7 +20,22 @@ class Form:
     """The schema to show a person, and the function that converts what they filled in."""
 
     schema: JSON
-    load: Callable[[JSON], Any]
+    _convert: Callable[[JSON], Any]
+
+    def load(self, content: JSON) -> Any:
+        """Hosts send a field that was left empty, and if that is optional it counts as absent."""
+        try:
+            return self._convert(content)
+        except Mismatch:
+            required = self.schema.get("required", ())
+            filled = {
+                name: value
+                for name, value in content.items()
+                if name in required or not (value is None or str(value).strip() in ("", "[]"))
+            }
+            if len(filled) == len(content):
+                raise
+        return self._convert(filled)
 
 
 def formOf(wanted: Any) -> Form:

@@ -1,15 +1,20 @@
-"""Pydantic models, which convert themselves."""
+"""What pydantic converts: its models, its own types, and whatever has one of its validators."""
 
+from contextlib import suppress
+from copy import copy
+from .fieldinfo import isModel
+from .validator import Validator
 import sys
 from collections import deque
-from functools import partial
+from functools import cached_property, partial
 from math import isfinite
-from typing import Any, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 from .._wire.codec import JSON, encode, quoted
 from .coercion import coerce
 from .memo import isRemembering, once
 from .shape import (
+    JSON_KINDS,
     MAX_PROBLEMS,
     Document,
     Mismatch,
@@ -18,42 +23,72 @@ from .shape import (
     coercing,
     invalid,
     notInstance,
+    publish,
 )
 
 _LITERAL_KEYWORDS = frozenset({"const", "default", "enum", "examples"})
-_KINDS = {"object": dict, "array": list}
+_KINDS: dict[str, frozenset[type]] = {
+    "object": frozenset({dict}),
+    "array": frozenset({list}),
+    "string": frozenset({str}),
+    "integer": frozenset({int}),
+    "number": frozenset({int, float}),
+    "boolean": frozenset({bool}),
+    "null": frozenset({type(None)}),
+}
 # Pydantic cannot list only its first few errors, and listing a million takes seconds. Above this
 # many, only the count is reported.
 _MOST_ERRORS = 10_000
 
 
-def isModel(kind: Any) -> bool:
-    """True of pydantic's dataclasses too."""
-    return isinstance(kind, type) and hasattr(kind, "__pydantic_validator__")
+class Pydantic(Shape):
+    """An annotation that pydantic converts, and whose schema and errors we adapt.
 
+    If the schema `isPublished`, results are held to it, since a serializer can write anything.
+    """
 
-class Model(Shape):
-    """A pydantic model or dataclass. Pydantic converts it, and we adapt its schema and errors."""
-
-    native: type
-
-    def __init__(self, annotation: Any, output: bool, anything: Shape) -> None:
-        self.native = get_origin(annotation) or annotation
+    def __init__(self, annotation: Any, output: bool, isPublished: bool = True) -> None:
+        bare = get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
+        kind = get_origin(bare) or bare
+        self.native = kind if isModel(kind) else None
+        self._name = getattr(kind, "__name__", "value")
+        self._isPublished = isPublished
         self._pydantic = sys.modules["pydantic"]
         try:
             self._adapter = self._pydantic.TypeAdapter(annotation)
             mode = "serialization" if output else "validation"
-            self._schema = self._adapter.json_schema(mode=mode)
+            self._describe(self._adapter.json_schema(mode=mode))
         except Exception as error:
-            name = self.native.__name__
-            raise Unsupported(f"pydantic has no schema for {name}: {error}") from None
-        top = self._definition(self._schema["$ref"]) if "$ref" in self._schema else self._schema
-        self._names = top.get("properties", {}).keys()
+            raise Unsupported(f"pydantic has no schema for {self._name}: {error}") from None
         self._keysRead = _keysRead(self._adapter.core_schema)
-        # A root model may be of any type.
-        kind = _KINDS.get(str(top.get("type")))
-        self.kinds = frozenset({kind}) if kind else anything.kinds
-        self.expected = f"an {top['type']}" if kind else f"a {self.native.__name__}"
+
+    @property
+    def description(self) -> str | None:  # type: ignore[override]
+        return None if self.native else self._schema.get("description")
+
+    def withoutNull(self) -> Shape:
+        if self.native or {"type": "null"} not in self._schema.get("anyOf", ()):
+            return self
+        narrowed = copy(self)
+        narrowed._describe(_plain(self._schema))
+        return narrowed
+
+    def _describe(self, schema: JSON) -> None:
+        self._schema = schema
+        top = self._definition(schema["$ref"]) if "$ref" in schema else schema
+        self._names = top.get("properties", {}).keys()
+        self.kinds = self._kindsOf(top)
+        name = str(top.get("type"))
+        isKnown = name in _KINDS and (not self.native or name in ("object", "array"))
+        self.expected = f"a{'n' * (name[0] in 'aio')} {name}" if isKnown else f"a {self._name}"
+
+    def _kindsOf(self, node: JSON) -> frozenset[type]:
+        if "$ref" in node:
+            # A definition that is a union may hold itself.
+            node = {"type": self._definition(node["$ref"]).get("type")}
+        if options := node.get("anyOf") or node.get("oneOf"):
+            return frozenset().union(*map(self._kindsOf, options))
+        return _KINDS.get(str(node.get("type")), JSON_KINDS)
 
     def schema(self, document: Document) -> JSON:
         schema: JSON = self._rewrite(self._schema, document, ())
@@ -67,7 +102,12 @@ class Model(Shape):
         return type(value) in self.kinds
 
     def load(self, value: Any) -> Any:
-        value = coerce(self, value, *self.kinds)
+        try:
+            value = coerce(self, value, *self.kinds)
+        except Mismatch:
+            # A validator may take what its schema does not show, as text for a list.
+            if self.native and self.kinds <= {dict, list}:
+                raise
         # 1e999 is read as infinity, which would be encoded as null. In a recursive union a model
         # is offered every level of a value, so the parts that have been checked are remembered.
         _refuseNaN(value, isRemembering())
@@ -79,28 +119,46 @@ class Model(Shape):
             strict = None if coercing.get() else True
             loaded = self._adapter.validate_json(encode(value), strict=strict)
         except self._pydantic.ValidationError as error:
-            if error.error_count() > _MOST_ERRORS:
-                raise Mismatch.of(f"is not valid, in {error.error_count()} places") from None
-            problems = error.errors(include_url=False, include_context=False, include_input=False)
-            raise Mismatch(
-                (problem["loc"], invalid(problem["msg"]))
-                for problem in problems[: MAX_PROBLEMS + 1]
-            ) from None
+            raise _mismatch(error) from None
         # Pydantic reads "nan" as a float.
         _refuseNaN(self._adapter.dump_python(loaded, exclude_unset=True, warnings=False))
         return loaded
 
     def dump(self, value: Any) -> Any:
-        if not isinstance(value, self.native):
-            raise notInstance(self.native, value)
         try:
+            if self.native and not isinstance(value, self.native):
+                value = self._asModel(value, self.native)
+            elif not self.native and type(value) in (str, dict):
+                value = self._adapter.validate_python(value)
             plain = self._adapter.dump_python(value, by_alias=True, warnings="error")
             dumped = self._adapter.dump_python(value, by_alias=True, mode="json")
+        except Mismatch:
+            raise
+        except self._pydantic.ValidationError as error:
+            raise _mismatch(error) from None
         except ValueError as error:
-            raise Mismatch.of(f"is not a valid {self.native.__name__}") from error
+            raise Mismatch.of(f"is not a valid {self._name}") from error
         # In JSON mode pydantic writes some NaNs as null.
         _refuseNaN(plain)
+        if self._validator is not None:
+            self._validator.check(dumped)
         return dumped
+
+    def _asModel(self, value: Any, model: type) -> Any:
+        """Type checkers take `Page(...)` for a `Page[int]`, and the official SDK takes a dict."""
+        generic = getattr(model, "__pydantic_generic_metadata__", {}).get("origin")
+        if generic is not None and isinstance(value, generic):
+            return self._adapter.validate_python(dict(value), by_name=True)
+        if type(value) is dict:
+            return self._adapter.validate_python(value)
+        raise notInstance(model, value)
+
+    @cached_property
+    def _validator(self) -> Validator | None:
+        if self._isPublished:
+            with suppress(Unsupported):
+                return Validator(publish(self, output=True))
+        return None
 
     def _rewrite(self, node: Any, document: Document, within: tuple[str, ...]) -> Any:
         """Pydantic's schema in the forms that hosts accept."""
@@ -113,13 +171,16 @@ class Model(Shape):
             if keyword == "properties":
                 schema[keyword] = {
                     name: self._rewrite(
-                        member if document.output else _plain(member), document, within
+                        _truthful(member) if document.output else _plain(member), document, within
                     )
                     for name, member in value.items()
                 }
             elif keyword in _LITERAL_KEYWORDS:
                 if not isinstance(value, float) or isfinite(value):
                     schema[keyword] = value
+            elif keyword == "oneOf" and "discriminator" in node:
+                # The members exclude each other anyway, and some hosts take only `anyOf`.
+                schema["anyOf"] = self._rewrite(value, document, within)
             elif keyword not in ("$ref", "$defs", "discriminator"):
                 schema[keyword] = self._rewrite(value, document, within)
         if document.output and schema.get("format") in ("date-time", "time", "duration"):
@@ -139,6 +200,13 @@ class Model(Shape):
 
     def _definition(self, reference: str) -> Any:
         return self._schema["$defs"][reference.removeprefix("#/$defs/")]
+
+
+def _mismatch(error: Any) -> Mismatch:
+    if error.error_count() > _MOST_ERRORS:
+        return Mismatch.of(f"is not valid, in {error.error_count()} places")
+    problems = error.errors(include_url=False, include_context=False, include_input=False)
+    return Mismatch((each["loc"], invalid(each["msg"])) for each in problems[: MAX_PROBLEMS + 1])
 
 
 def _keysRead(core: Any) -> set[str] | None:
@@ -166,6 +234,16 @@ def _plain(member: JSON) -> JSON:
         return member
     rest = {key: value for key, value in member.items() if key != "anyOf" and value is not None}
     return (options[0] if len(options) == 1 else {"anyOf": options}) | rest
+
+
+def _truthful(member: JSON) -> JSON:
+    """A result's property, with "or null" if that is its default, as in `note: str = None`."""
+    isNullable = {"type": "null"} in member.get("anyOf", ()) or member.get("type") == "null"
+    if member.get("default", True) is not None or isNullable:
+        return member
+    notes = {key: member[key] for key in ("title", "description", "default") if key in member}
+    rest = {key: value for key, value in member.items() if key not in notes}
+    return {"anyOf": [rest, {"type": "null"}], **notes} if rest else member
 
 
 def _refuseNaN(value: Any, remember: bool = False) -> None:

@@ -93,7 +93,7 @@ class Record(Shape):
         return schema | {"required": required} if required else schema
 
     def mayLoad(self, value: Any) -> bool:
-        if type(value) is not dict or not value.keys() >= self._required:
+        if type(value) is not dict or not value.keys() >= self.required:
             return False
         if not self.ignoresExtras and not value.keys() <= self.fields.keys():
             return False
@@ -124,7 +124,7 @@ class Record(Shape):
     def _shortcut(self, otherwise: Convert) -> Convert:
         if self.native is None:
             return otherwise
-        return instanceLoader(self.native, self._shapes, self._required, otherwise)
+        return instanceLoader(self.native, self._shapes, self.required, otherwise)
 
     def _loadInFull(self, value: Any) -> Any:
         given = value if type(value) is dict else coerce(self, value, dict)
@@ -154,7 +154,7 @@ class Record(Shape):
                 problems.append(((name,), f"is unknown; expected {self._names()}"))
         if len(members) < len(loaders):
             for name, field in self._withoutDefaults.items():
-                if name not in given and name in self._required:
+                if name not in given and name in self.required:
                     problems.append(((name,), f"is missing; expected {field.shape.expected}"))
                 elif name not in given:
                     members[name] = None
@@ -194,7 +194,7 @@ class Record(Shape):
         return {name: (shape.exact, shape.load) for name, shape in self._shapes.items()}
 
     @cached_property
-    def _required(self) -> frozenset[str]:
+    def required(self) -> frozenset[str]:
         return frozenset(name for name, field in self.fields.items() if field.required)
 
     @cached_property

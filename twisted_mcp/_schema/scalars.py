@@ -1,5 +1,6 @@
 """Shapes of single values."""
 
+from .numpyvalues import plain
 import datetime
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -54,7 +55,7 @@ class Boolean(Shape):
         return coerce(self, value.lower() if type(value) is str else value, bool)
 
     def dump(self, value: Any) -> bool:
-        if isinstance(value, bool):
+        if isinstance(value, bool) or isinstance(value := plain(value), bool):
             return value
         raise self.refuse(value)
 
@@ -79,7 +80,9 @@ class Integer(Shape):
         return int(number)
 
     def dump(self, value: Any) -> int:
-        if isinstance(value, bool) or not hasattr(type(value), "__index__"):
+        if type(value) is int:
+            return value
+        if isinstance(value := plain(value), bool) or not hasattr(type(value), "__index__"):
             raise self.refuse(value)
         return int(value)
 
@@ -109,7 +112,7 @@ class Number(Shape):
     def dump(self, value: Any) -> float:
         if type(value) is float and isfinite(value):
             return value
-        if isinstance(value, float) and isfinite(value):
+        if isinstance(value := plain(value), float) and isfinite(value):
             return float(value)
         if isinstance(value, int) and not isinstance(value, bool):
             return int(value)
@@ -180,6 +183,8 @@ class Formatted(Shape):
     def dump(self, value: Any) -> Any:
         if isinstance(value, bytearray | memoryview):
             value = bytes(value)
+        elif type(value) is not self.native:
+            value = plain(value)
         if isinstance(value, self.native) and self._isValid(value):
             return msgspec.to_builtins(value, enc_hook=_asBase)
         raise self.refuse(value)
@@ -299,10 +304,11 @@ class Choice(Shape):
         raise self.refuse(value)
 
     def dump(self, value: Any) -> Any:
-        plain = _valueOf(value)
-        if type(plain) in _JSON_TYPES and (type(plain), plain) in self._options:
-            return plain
-        raise self.refuse(plain)
+        if type(bare := _valueOf(value)) not in _JSON_TYPES:
+            bare = plain(bare)
+        if type(bare) in _JSON_TYPES and (type(bare), bare) in self._options:
+            return bare
+        raise self.refuse(bare)
 
     def suggestions(self) -> list[str]:
         return [_spelling(value) for value in self.values if value is not None]

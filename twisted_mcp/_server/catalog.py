@@ -59,6 +59,9 @@ class Catalog(Registry):
         if self._observer is not None:
             self._observer.unmounted(child)
 
+    def needsAsyncio(self) -> bool:
+        return any(member.asyncioHandlers() for member in self.family())
+
     def templates(self) -> list[ResourceTemplate]:
         return cast(list[ResourceTemplate], list(self.entries["resourceTemplates"].values()))
 
@@ -106,7 +109,7 @@ class Catalog(Registry):
 
 
 def refuseUnbound(handler: Handler) -> None:
-    if handler.unbound:
+    if handler.needsInstance:
         raise TypeError(
             f"{handler.label} is a method, and its toolset is not bound; serve the toolset of an "
             "instance, as in Inventory(pool).tools"

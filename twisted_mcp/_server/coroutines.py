@@ -1,20 +1,26 @@
 """Running a handler's coroutine: on the reactor, in a thread, or as an asyncio task."""
 
 import re
-from collections.abc import Awaitable, Callable, Coroutine, Generator
-from inspect import isawaitable
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator
+from inspect import isawaitable, iscoroutine
+from itertools import takewhile
 from time import perf_counter
 from typing import Any
 
-from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
 
+from .._async.bridge import BridgedTask, Loop
+from .._async.cancellation import abandonable
 from .._async.internals import asyncioLoopOf
+from .._toolset.handler import Handler
 from .._wire.errors import ToolError
 
 ASYNCIO_REMEDY = (
     "it awaits asyncio code; declare it with asyncio=True, and run under the asyncio reactor "
     "(twistd --reactor=asyncio)"
 )
+NEEDS_REACTOR = "asyncio=True needs the asyncio reactor (twistd --reactor=asyncio)"
 # How asyncio, and the libraries on it, complain of being run outside a task.
 _OUTSIDE_TASK = re.compile(
     "event loop|inside a task|the parent task|async library|await wasn't used with future"
@@ -52,57 +58,73 @@ def stepped(
     return (yield from stepped(outcome, label, timed)) if isawaitable(outcome) else outcome
 
 
-def finishInThread(outcome: Any, label: str) -> Any:
+def callInThread(handler: Handler, keywords: dict[str, Any], isStopped: Callable[[], bool]) -> Any:
     """The result of a blocking handler, which may await questions, since they never wait."""
-    if not isawaitable(outcome):
-        return outcome
-    steps = outcome.__await__()
-    try:
-        steps.send(None)
-    except StopIteration as finished:
-        return finishInThread(finished.value, label)
-    steps.close()
-    raise ToolError(f"{label}: with blocking=True it may await only the questions of its Call")
-
-
-def asTask(
-    start: Callable[[], Any], label: str, reactor: Any
-) -> tuple[Deferred[Any], Callable[[], object]]:
-    """Run a handler as an asyncio task. Gives its real end, and the way to cancel it."""
-    loop = asyncioLoopOf(reactor)
-    if loop is None:
-        raise ToolError(
-            f"{label}: asyncio=True needs the asyncio reactor (twistd --reactor=asyncio)"
-        )
-
-    async def guarded() -> Any:
+    if isStopped():
+        return None
+    outcome = handler(keywords)
+    while isawaitable(outcome):
+        steps = outcome.__await__()
         try:
-            outcome = start()
-            while isawaitable(outcome):
-                outcome = await (
-                    outcome.asFuture(loop) if isinstance(outcome, Deferred) else outcome
-                )
-            return outcome
-        except RuntimeError as error:
-            if re.search(r"bad yield: <\w*Deferred", str(error)):
-                raise ToolError(
-                    f"{label}: it awaits a Deferred in an asyncio task; "
-                    "await deferred.asFuture(asyncio.get_running_loop()) instead"
-                ) from error
-            raise
-        except (SystemExit, KeyboardInterrupt) as error:
-            # A task would raise these out of the event loop.
-            raise RuntimeError("the handler tried to exit") from error
-
-    def finish(task: Any) -> None:
-        if task.cancelled():
-            ended.errback(CancelledError())
-        elif task.exception() is not None:
-            ended.errback(task.exception())
+            steps.send(None)
+        except StopIteration as finished:
+            outcome = finished.value
         else:
-            ended.callback(task.result())
+            steps.close()
+            remedy = "with blocking=True it may await only the questions of its Call"
+            raise ToolError(f"{handler.label}: {remedy}")
+    if isinstance(outcome, Iterator):
+        # A generator or a cursor does its work as it is read, so that is done here too.
+        return list(takewhile(lambda _: not isStopped(), outcome))
+    return outcome
 
-    ended: Deferred[Any] = Deferred()
-    task = loop.create_task(guarded())
-    task.add_done_callback(finish)
-    return ended, task.cancel
+
+class Coroutines:
+    """Runs users' coroutines, as asyncio tasks wherever there is an event loop."""
+
+    def __init__(self, reactor: Any) -> None:
+        eventLoop = asyncioLoopOf(reactor)
+        loop = eventLoop and Loop(eventLoop)
+        self.loop: Callable[[], Loop | None] = lambda: loop
+
+    def useLoop(self, find: Callable[[], Loop | None]) -> None:
+        """For a test, whose reactor has none."""
+        self.loop = find
+
+    def start(
+        self,
+        coroutine: Coroutine[Any, Any, Any],
+        handler: Handler,
+        timed: Callable[[float], None] = lambda seconds: None,
+    ) -> tuple[Deferred[Any], Callable[[], object]]:
+        """Run code of `handler`. Gives its real end, and the way to cancel it."""
+        if (loop := self.loop()) is not None:
+            task = BridgedTask(loop, coroutine)
+            return task.ended.addErrback(_explained, handler.label), task.cancel
+        if handler.asyncio:
+            coroutine.close()
+            raise ToolError(f"{handler.label}: {NEEDS_REACTOR}")
+        work: Deferred[Any] = Deferred.fromCoroutine(stepped(coroutine, handler.label, timed))
+        return work, work.cancel
+
+    def follow(self, outcome: Any) -> Any:
+        """A Deferred if middleware or the like has given what needs the loop, or else `outcome`."""
+        if not isawaitable(outcome) or isinstance(outcome, Deferred):
+            return outcome
+        if (loop := self.loop()) is None:
+            return outcome
+        task = BridgedTask(loop, outcome if iscoroutine(outcome) else called(lambda: outcome))
+        return abandonable(task.ended, task.cancel)
+
+
+async def called(function: Callable[[], Any]) -> Any:
+    return function()
+
+
+def _explained(failure: Failure, label: str) -> Failure:
+    if failure.check(RuntimeError) and re.search(r"bad yield: <\w*Deferred", str(failure.value)):
+        raise ToolError(
+            f"{label}: it awaits a Deferred in a task of its own; "
+            "await deferred.asFuture(asyncio.get_running_loop()) there"
+        ) from failure.value
+    return failure

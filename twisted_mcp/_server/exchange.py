@@ -125,7 +125,7 @@ class Exchange:
                 self.takeBack()
 
     def pin(self) -> None:
-        """A thread has its arguments, so to stop it would make no room."""
+        """Its work can no longer be stopped, so it is not to be ended for room."""
         self._isPinned = True
         if self._work is not None:
             self._holding.pin()

@@ -1,9 +1,8 @@
 """One run of a handler that has to be waited for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import copy_context
 from inspect import isawaitable
-from itertools import takewhile
 from time import perf_counter
 from typing import Any
 
@@ -18,7 +17,8 @@ from .._toolset.errors import Suspended
 from .._toolset.handler import Handler
 from .._wire.errors import ProtocolError, ToolError
 from .budget import Holding
-from .coroutines import asTask, finishInThread, stepped
+from .coroutines import Coroutines, called, callInThread, stepped
+from .providing import ProvidedRun
 from .request import ClientRequest
 
 _log = Logger("twisted_mcp")
@@ -64,21 +64,27 @@ class Execution:
     """
 
     _settled: Once[None] | None = None
+    _over: Once[None] | None = None
     _leftover: Holding | None = None
+    _isCommitting = False
 
     def __init__(
         self,
         reactor: Any,
         threads: Threads,
+        coroutines: Coroutines,
         stalls: StallWarnings,
         handler: Handler,
+        provided: ProvidedRun | None,
         request: ClientRequest | None,
         onStop: Callable[[], object] | None,
         onSettled: Callable[["Execution"], object],
     ) -> None:
         self._reactor = reactor
         self._threads = threads
+        self._coroutines = coroutines
         self._stalls = stalls
+        self._provided = provided
         self._handler = handler
         self._request = request
         share = request and request.share
@@ -114,8 +120,13 @@ class Execution:
         self._settled = self._settled or Once()
         return self._settled.wait()
 
+    def whenEnded(self) -> Deferred[None]:
+        """For a run that has not ended: fires once its handler really has."""
+        self._over = self._over or Once()
+        return self._over.wait()
+
     def timeOut(self, how: str) -> None:
-        if not self._result.called:
+        if not self._result.called and not self._isCommitting:
             self._stop(TimedOut(f"{self._handler.label} {how}"))
 
     def _advance(self) -> None:
@@ -140,15 +151,17 @@ class Execution:
     def _start(self) -> None:
         handler, keywords = self._handler, self._keywords
         self._interrupt = _nothing
+        if handler.blocking:
+            self._pin()
         try:
-            if handler.blocking:
+            if self._provided is not None:
+                run = self._provided.run(keywords, self._commit)
+                work, self._interrupt = self._coroutines.start(run, handler, self._timed)
+            elif handler.blocking:
                 work = self._threads.run(self._inThread)
-                if self._request is not None:
-                    self._request.exchange.pin()
             elif handler.asyncio:
-                work, self._interrupt = asTask(
-                    lambda: handler(keywords), handler.label, self._reactor
-                )
+                run = called(lambda: handler(keywords))
+                work, self._interrupt = self._coroutines.start(run, handler)
             else:
                 work = self._asDeferred(self._stalls.call(handler, keywords))
         except BaseException:
@@ -159,13 +172,16 @@ class Execution:
             self._cancelHandler()
 
     def _inThread(self) -> Any:
-        if self._stopped:
-            return None
-        outcome = finishInThread(self._handler(self._keywords), self._handler.label)
-        if isinstance(outcome, Iterator):
-            # A generator or a cursor does its work as it is read, so that is done here too.
-            return list(takewhile(lambda _: not self._stopped, outcome))
-        return outcome
+        return callInThread(self._handler, self._keywords, lambda: self._stopped)
+
+    def _commit(self) -> None:
+        """The handler has succeeded, so the client must hear what its providers make of that."""
+        self._isCommitting = True
+        self._pin()
+
+    def _pin(self) -> None:
+        if self._request is not None:
+            self._request.exchange.pin()
 
     def _asDeferred(self, outcome: Any) -> Deferred[Any]:
         if isinstance(outcome, Deferred):
@@ -191,6 +207,8 @@ class Execution:
 
     def _stop(self, error: Exception) -> None:
         self._stopped = True
+        if self._provided is not None:
+            self._provided.stop(error)
         if self._onStop is not None:
             self._onStop()
         self._settle(Failure(error))
@@ -201,7 +219,8 @@ class Execution:
 
     def _cancelHandler(self) -> None:
         try:
-            self._interrupt()
+            if self._provided is None or not self._provided.isLeaving:
+                self._interrupt()
         except Exception:
             _log.failure("Cancelling {handler} failed", handler=self._handler.label)
 
@@ -227,7 +246,9 @@ class Execution:
         held, self._held, self._keywords = self._places[: self._held], 0, {}
         for limiter, rival in reversed(held):
             limiter.leave(rival)
-        self._request = None
+        self._request = self._provided = None
+        if self._over is not None:
+            self._over.fire(None)
 
 
 def _nothing() -> None:

@@ -1,16 +1,22 @@
 """Running one start-up or shut-down hook."""
 
+from collections.abc import Callable
 from typing import Any
 
 from twisted.internet.defer import Deferred, TimeoutError, maybeDeferred
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
+from .._async.threads import Threads
 from .._async.timers import Timer
+from .._toolset.depends import Lifespan
 from .._toolset.handler import Handler
 from .._wire.errors import ToolError
+from .coroutines import Coroutines
+from .lifespans import OpenLifespan
 from .parts import GRACE_SECONDS
 from .runner import Runner
+from .scope import Scope
 
 _log = Logger("twisted_mcp")
 
@@ -21,14 +27,24 @@ SLOW_SECONDS = 5.0
 class HookRunner:
     """Gives a start-up hook all the time that it takes, and each shut-down hook `seconds`."""
 
-    def __init__(self, reactor: Any, runner: Runner, seconds: float) -> None:
+    def __init__(
+        self, reactor: Any, runner: Runner, threads: Threads, coroutines: Coroutines, seconds: float
+    ) -> None:
+        self._threads = threads
+        self._coroutines = coroutines
+        self._observer: Callable[[Failure, bool], object] = lambda failure, atStart: None
         self._reactor = reactor
         self._runner = runner
         self._seconds = max(seconds, GRACE_SECONDS)
         self._isClosing = False
         self._deadlines: set[Timer] = set()
 
-    def startUp(self, hook: Handler) -> Deferred[Any]:
+    def observe(self, observer: Callable[[Failure, bool], object]) -> None:
+        """For a test: be shown each failure of a hook, and whether that was a start-up hook."""
+        self._observer = observer
+
+    def startUp(self, hook: Handler) -> Deferred[Handler | None]:
+        """For a lifespan, it gives the second half, as a shut-down hook."""
         waited = SLOW_SECONDS
 
         def remind() -> None:
@@ -41,10 +57,12 @@ class HookRunner:
 
         def ended(outcome: Any) -> Any:
             reminder.cancel()
+            if isinstance(outcome, Failure):
+                self._observer(outcome, True)
             return outcome
 
         reminder = Timer(self._reactor, remind)
-        running = self._run(hook)
+        running = self._run(hook).addCallback(self._enter, hook)
         reminder.set(waited)
         return running.addBoth(ended)
 
@@ -56,6 +74,7 @@ class HookRunner:
                 late = TimeoutError(f"it was cancelled after {self._seconds:g} s")
                 cause = outcome if deadline.isSet else Failure(late)
                 _log.failure("{hook} failed", cause, hook=hook.label)
+                self._observer(cause, False)
             deadline.cancel()
             self._deadlines.discard(deadline)
 
@@ -72,6 +91,13 @@ class HookRunner:
         self._isClosing = True
         for deadline in self._deadlines:
             deadline.within(self._seconds)
+
+    def _enter(self, given: object, hook: Handler) -> Deferred[Handler] | None:
+        if not isinstance(given, Lifespan):
+            return None
+        lifespan = OpenLifespan(hook, given.manager, Scope(self._threads.run), self._coroutines)
+        secondHalf = Handler(lifespan.leave, f"the end of {hook.label}")
+        return lifespan.whenEntered().addCallback(lambda _: secondHalf)
 
     def _run(self, hook: Handler) -> Deferred[Any]:
         keywords = {"reactor": self._reactor} if hook.takesReactor else {}

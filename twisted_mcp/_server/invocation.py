@@ -1,6 +1,7 @@
 """Running a tool, a prompt or a resource for a request."""
 
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import attrs
 from twisted.internet.defer import Deferred, maybeDeferred
@@ -9,8 +10,10 @@ from twisted.python.failure import Failure
 from .._schema.shape import Mismatch
 from .._toolset.call import Call
 from .._toolset.entry import Entry
+from .._toolset.errors import ErrorResult, Suspended
 from .._toolset.handler import Handler
 from .._toolset.questions import QuestionLog
+from .._toolset.resources import cacheHints
 from .._wire.codec import JSON, copied
 from .._wire.errors import INVALID_PARAMS, ProtocolError, ToolError
 from .callcontext import CallContext
@@ -77,6 +80,10 @@ class Invocations:
             questions = talk.questions if entry.invoker.asksByReplay else None
             keywords[handler.callParameter] = Call(talk.context, questions)
             onStop = talk.context.cancel
+        if handler.dependencies:
+            judge = partial(self._judged, entry, target, talk)
+            provided = self._runner.run(handler, keywords, request, entry.toolset, onStop, judge)
+            return cast(Outcome, provided.addErrback(self._failed, entry, talk))
         try:
             value = self._runner.run(handler, keywords, request, entry.toolset, onStop)
         except BaseException:
@@ -125,7 +132,21 @@ class Invocations:
                 return self._results.ofIgnoredQuestion(entry)
             if (suspended := self._suspended(entry, talk)) is not None:
                 return suspended
-        return self._results.ofValue(value, entry, target)
+        result = self._results.ofValue(value, entry, target)
+        if talk is not None and talk.questions.taken and "cacheScope" in result:
+            # A cache would give it to a request that has other answers.
+            return result | cacheHints(0, "private")
+        return result
+
+    def _judged(self, entry: Entry, target: str, talk: _Conversation | None, value: Any) -> Outcome:
+        """The result of a run that has succeeded. For any other it raises, for providers to see."""
+        assert talk is not None
+        if (talk.questions.open or talk.context.continuer) and not talk.questions.wasIgnored():
+            raise Suspended()
+        result = self._returned(value, entry, target, talk)
+        if isinstance(result, dict) and result.get("isError"):
+            raise ErrorResult(result)
+        return result
 
     def _failed(self, failure: Failure, entry: Entry, talk: _Conversation | None) -> Outcome:
         failure = _firstCause(failure)

@@ -6,12 +6,16 @@ from typing import Any
 
 import attrs
 from twisted.internet.defer import CancelledError, Deferred, fail, maybeDeferred
+from twisted.python.failure import Failure
 from zope.interface import Interface
 
 from .._toolset.caller import Caller
+from .._toolset.tools import toolError
 from .._wire.codec import JSON, copied, decode, encode
+from .._wire.errors import INVALID_PARAMS, ProtocolError, ToolError
 from .._wire.messages import optional
 from .catalog import Catalog
+from .coroutines import Coroutines
 from .exchange import eventually
 from .methods import MethodTable
 from .request import ClientRequest, Handle
@@ -72,16 +76,20 @@ class IMiddleware(Interface):
     def __call__(request: Request, proceed: Proceed) -> Any:
         """Give the request's result, usually that of `proceed(request)`.
 
-        Change the request first, change the result after, or raise `ProtocolError` to refuse.
+        Change the request first, change the result after, or refuse with `ProtocolError` or
+        `ToolError`.
         """
 
 
 class MiddlewareChain:
     """Runs a request through middleware, and guards the server against what that may do."""
 
-    def __init__(self, methods: MethodTable, catalog: Catalog, reactor: Any) -> None:
+    def __init__(
+        self, methods: MethodTable, catalog: Catalog, coroutines: Coroutines, reactor: Any
+    ) -> None:
         self._methods = methods
         self._catalog = catalog
+        self._follow = coroutines.follow
         self._seconds = reactor.seconds
 
     def run(
@@ -92,7 +100,8 @@ class MiddlewareChain:
 
         def proceed(depth: int, request: Request) -> Deferred[JSON]:
             if depth < len(layers):
-                result = maybeDeferred(layers[depth], request, partial(proceed, depth + 1))
+                layer = partial(layers[depth], request, partial(proceed, depth + 1))
+                result: Deferred[Any] = maybeDeferred(lambda: self._follow(layer()))
                 return result.addCallback(_checked)
             if exchange.settled:
                 # A layer swallowed the cancellation; the work must not start all the same.
@@ -116,6 +125,10 @@ class MiddlewareChain:
         def stopAbandoned(outcome: Any) -> Any:
             for work in list(unfinished):
                 work.addErrback(lambda failure: None).cancel()
+            if isinstance(outcome, Failure) and outcome.check(ToolError):
+                if received.method != "tools/call":
+                    raise ProtocolError(INVALID_PARAMS, str(outcome.value))
+                return toolError(str(outcome.value))
             return outcome
 
         # In the handshake era we run the request again for each question, from what was sent.

@@ -8,7 +8,8 @@ from twisted.python.failure import Failure
 from .._async.threads import NoThread
 from .._schema.shape import Mismatch
 from .._toolset.entry import Entry
-from .._toolset.errors import CannotAsk
+from .._toolset.errors import CannotAsk, ErrorResult
+from .._toolset.leftovers import errorOf
 from .._wire.codec import JSON
 from .._wire.errors import (
     INTERNAL_ERROR,
@@ -43,7 +44,9 @@ class Results:
             return self.ofFailure(Failure(), entry)
 
     def ofFailure(self, failure: Failure, entry: Entry) -> JSON:
-        error, label = failure.value, entry.handler.label
+        error, label = errorOf(failure.value), entry.handler.label
+        if isinstance(error, ErrorResult):
+            return error.result
         if isinstance(error, ProtocolError):
             raise error
         if isinstance(error, NoThread):

@@ -3,16 +3,21 @@
 from collections.abc import Callable, Collection, Hashable
 from inspect import isawaitable
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from twisted.internet.defer import DeferredList
+from twisted.internet.defer import Deferred, DeferredList
 from twisted.python.failure import Failure
 
 from .._async.cancellation import atMost
 from .._async.threads import Threads
 from .._async.timers import sleep
+from .._schema.shape import unchanged
 from .._toolset.handler import Handler
+from .coroutines import Coroutines
 from .execution import Execution, StallWarnings
+from .providing import ProvidedRun, Replacements
 from .request import ClientRequest
+from .shares import Share
 
 _PLAIN = frozenset({str, int, float, bool, dict, list, type(None)})
 
@@ -20,14 +25,22 @@ _PLAIN = frozenset({str, int, float, bool, dict, list, type(None)})
 class Runner:
     """Runs handlers, each where it has asked to be run: on the reactor, a thread or a task."""
 
-    def __init__(self, reactor: Any, threads: Threads) -> None:
+    def __init__(self, reactor: Any, threads: Threads, coroutines: Coroutines) -> None:
         self._reactor = reactor
         self._threads = threads
+        self._coroutines = coroutines
         self._stalls = StallWarnings()
+        self._replacements: WeakKeyDictionary[Share, Replacements] = WeakKeyDictionary()
+        # Those whose providers have yet to clean up, with their toolsets.
+        self._providing: dict[Execution, Hashable] = {}
         # Those that have no result yet, each with the toolset that its handler is of.
         self._unsettled: dict[Execution, Hashable] = {}
         # The toolsets of the handlers that are on the stack, and so have no `Execution` yet.
         self._calling: list[Hashable] = []
+
+    def replaceProviders(self, share: Share, replacements: Replacements) -> None:
+        """For a test: in the calls of one client."""
+        self._replacements[share] = replacements
 
     def run(
         self,
@@ -36,13 +49,14 @@ class Runner:
         request: ClientRequest | None,
         toolset: Hashable = None,
         onStop: Callable[[], object] | None = None,
+        judge: Callable[[Any], Any] = unchanged,
     ) -> Any:
         """The handler's result if it is there at once, and otherwise a Deferred. It may raise.
 
         A hook has no `request`, and so no limits. `onStop` is called if the run is cancelled or
-        times out.
+        times out. `judge` is for a handler with dependencies: see `ProvidedRun`.
         """
-        mustQueue = handler.blocking or handler.asyncio
+        mustQueue = handler.blocking or handler.asyncio or handler.dependencies
         for limiter, _ in request.share.places if request else ():
             if limiter.running >= limiter.freeBelow:
                 mustQueue = True
@@ -55,16 +69,25 @@ class Runner:
                 self._calling.pop()
             if type(outcome) in _PLAIN or not (isawaitable(outcome) or type(outcome) is Failure):
                 return outcome
+        provided = None
+        if handler.dependencies and request is not None:
+            replacements = self._replacements.get(request.share, {})
+            provided = ProvidedRun(handler, replacements, judge, self._threads.lane())
         execution = Execution(
             self._reactor,
             self._threads,
+            self._coroutines,
             self._stalls,
             handler,
+            provided,
             request,
             onStop,
             self._unsettled.pop,
         )
         self._unsettled[execution] = toolset
+        if provided is not None:
+            self._providing[execution] = toolset
+            execution.whenEnded().addCallback(lambda _: self._providing.pop(execution))
         return execution.queue(keywords) if mustQueue else execution.adopt(outcome)
 
     async def finish(self, toolsets: Collection[Hashable], seconds: float) -> None:
@@ -81,3 +104,8 @@ class Runner:
         for execution in reversed(theirs):
             if self._unsettled.get(execution) in toolsets:
                 execution.timeOut(f"was stopped {seconds:g} s after its toolset was unmounted")
+
+    def whenCleanedUp(self, toolset: Hashable, seconds: float) -> Deferred[None]:
+        """Fires when the providers of a toolset's runs have finished, or after `seconds`."""
+        ends = [each.whenEnded() for each, its in self._providing.items() if its is toolset]
+        return atMost(self._reactor, seconds, DeferredList(ends, consumeErrors=True))

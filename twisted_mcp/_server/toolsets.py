@@ -13,11 +13,14 @@ from twisted.python.failure import Failure
 from .._async.cancellation import atMost
 from .._async.once import Once
 from .._toolset.entry import Entry
+from .._toolset.handler import Handler
 from .._toolset.notices import Notice
 from .._toolset.registry import Registry
 from .._wire.messages import RESOURCES_CHANGED
 from .catalog import Catalog, refuseUnbound
+from .coroutines import NEEDS_REACTOR, Coroutines
 from .hooks import SLOW_SECONDS, HookRunner, logFailedStart
+from .parts import GRACE_SECONDS
 from .runner import Runner
 from .settings import CoreSettings
 
@@ -55,17 +58,21 @@ class Toolsets:
         catalog: Catalog,
         hooks: HookRunner,
         runner: Runner,
+        coroutines: Coroutines,
         reactor: Any,
         settings: CoreSettings,
     ) -> None:
         self._catalog = catalog
         self._hooks = hooks
         self._runner = runner
+        self._coroutines = coroutines
         self._reactor = reactor
         self._settings = settings
         # Each with its place in the order of starting.
         self._started: dict[Registry, int] = {}
         self._places = count()
+        # The second halves of each toolset's lifespans, in the order of their first.
+        self._secondHalves: dict[Registry, list[Handler]] = {}
         # A toolset can be mounted again while it is stopping, or twice while it is starting.
         self._locks: WeakKeyDictionary[Registry, DeferredLock] = WeakKeyDictionary()
         self._runningHooks: dict[Registry, Deferred[Any]] = {}
@@ -93,7 +100,7 @@ class Toolsets:
     async def stopAll(self) -> None:
         """Last first."""
         await DeferredList(list(self._retiring))
-        for toolset in reversed(list(self._started)):
+        for toolset in reversed(list(self._secondHalves)):
             await self._lockOf(toolset).run(self._stopIfUnwanted, toolset)
 
     def isUsable(self, entry: Entry) -> bool:
@@ -186,18 +193,24 @@ class Toolsets:
     async def _start(self, toolset: Registry) -> None:
         if toolset in self._started or not self._isWanted(toolset):
             return
+        if self._coroutines.loop() is None and (needy := toolset.asyncioHandlers()):
+            labels = ", ".join(each.label for each in needy[:5]) + ", ..." * (len(needy) > 5)
+            _log.error("{labels} cannot run: {reason}", labels=labels, reason=NEEDS_REACTOR)
         for hook in (*toolset.startup, *toolset.shutdown):
             refuseUnbound(hook)
+        secondHalves = self._secondHalves[toolset] = []
         try:
             for hook in toolset.startup:
                 running = self._runningHooks[toolset] = self._hooks.startUp(hook)
-                await running
-        except CancelledError:
-            if self._isWanted(toolset):
+                if (secondHalf := await running) is not None:
+                    secondHalves.append(secondHalf)
+        except Exception as error:
+            del self._runningHooks[toolset]
+            await self._shutDown(self._secondHalves.pop(toolset))
+            if self._isWanted(toolset) or not isinstance(error, CancelledError):
                 raise
             return
-        finally:
-            self._runningHooks.pop(toolset, None)
+        self._runningHooks.pop(toolset, None)
         self._started[toolset] = next(self._places)
         # Its own hook may have unmounted it, or closed the server.
         await self._stopIfUnwanted(toolset)
@@ -205,8 +218,13 @@ class Toolsets:
     async def _stopIfUnwanted(self, toolset: Registry) -> None:
         if toolset in self._started and not self._isWanted(toolset):
             del self._started[toolset]
-            for hook in reversed(toolset.shutdown):
-                await self._hooks.shutDown(hook)
+            # A rollback needs the pool that a hook is about to close.
+            await self._runner.whenCleanedUp(toolset, GRACE_SECONDS)
+            await self._shutDown([*self._secondHalves.pop(toolset), *toolset.shutdown])
+
+    async def _shutDown(self, hooks: list[Handler]) -> None:
+        for hook in reversed(hooks):
+            await self._hooks.shutDown(hook)
 
     def _isWanted(self, toolset: Registry) -> bool:
         return not self._isStopping and toolset.isWithin(self._catalog)

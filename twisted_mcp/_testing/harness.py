@@ -2,6 +2,7 @@
 
 import re
 from contextlib import nullcontext
+from functools import cache
 from typing import Any
 
 from twisted.internet.defer import Deferred
@@ -16,6 +17,7 @@ from .._server.request import ClientRequest, Handle
 from .._toolset.notices import Notice
 from .._wire.codec import JSON
 from .._wire.errors import ProtocolError
+from .loop import InlineLoop
 from .pipe import Pump
 
 _REFERENCE = re.compile(r"\b[0-9a-f]{8}\b")
@@ -31,6 +33,13 @@ class Harness:
     def __init__(self, assembly: Assembly) -> None:
         self.pump = Pump(assembly.reactor)
         self._failures: dict[str, Failure] = {}
+        self._lifecycle = assembly.lifecycle
+        self._failedStart: Failure | None = None
+        self.failedStop: Failure | None = None
+        assembly.hooks.observe(self._hookFailed)
+        if not hasattr(assembly.reactor, "callFromThread"):
+            inline, catalog = cache(InlineLoop), assembly.catalog
+            assembly.coroutines.useLoop(lambda: inline() if catalog.needsAsyncio() else None)
         assembly.dispatcher.wrap(self._dispatchHeld)
         assembly.notices.wrap(self._deliverHeld)
 
@@ -41,11 +50,19 @@ class Harness:
 
     def unmasked(self, failure: Failure) -> Failure:
         """The exception behind an error that only refers to it."""
+        if self._lifecycle.failed and self._failedStart is not None:
+            return self._failedStart
         if failure.check(ToolFailed, ProtocolError):
             for reference in _REFERENCE.findall(str(failure.value)):
                 if reference in self._failures:
                     return self._failures.pop(reference)
         return failure
+
+    def _hookFailed(self, failure: Failure, atStart: bool) -> None:
+        if atStart:
+            self._failedStart = self._failedStart or failure
+        else:
+            self.failedStop = self.failedStop or failure
 
     def _deliverHeld(self, deliver: Deliver, notice: Notice) -> None:
         with self.pump.holding():

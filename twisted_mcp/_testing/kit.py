@@ -1,6 +1,6 @@
 """A client in memory, which records what it is told and answers from a script."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from typing import Any
 
@@ -17,7 +17,10 @@ from .._client.settings import Roots, Settings
 from .._client.stream import StreamTransport
 from .._client.values import Log, Notice, Progress, Question
 from .._client.waiting import Operation
+from .._server.providing import Replacements
 from .._toolset.caller import Caller
+from .._toolset.handler import Dependency
+from .._toolset.providers import dependencyOn
 from .._toolset.toolset import Toolset
 from .._wire.codec import JSON
 from .._wire.errors import INTERNAL_ERROR, ProtocolError
@@ -73,19 +76,30 @@ class MemoryClient(Client):
         super().__init__(_PromptSession(settings, StreamTransport))
 
     def close(self) -> Deferred[None]:
-        """Disconnect. A server that `connect` made is closed too, and runs its shut-down hooks."""
-        closed = super().close()
-        return closed.addCallback(lambda _: self.server.close()) if self._ownsServer else closed
+        """Disconnect. A server that `connect` made is closed too, and runs its shut-down hooks.
 
-    def _open(self, caller: Caller | None, watch: Iterable[str]) -> None:
-        session = self._session
+        If one of those fails, so does this.
+        """
+        closed = super().close()
+        if self._ownsServer:
+            closed.addCallback(lambda _: self.server.close())
+            closed.addCallback(lambda _: self._harness.failedStop if self._unmask else None)
+        return closed
+
+    def _open(
+        self, caller: Caller | None, watch: Iterable[str], replacements: Replacements, unmask: bool
+    ) -> None:
+        session, assembly = self._session, assemblerOf(self.server).current()
+        self._unmask = unmask
+        assembly.faults.divert(self._harness.keep if unmask else None)
 
         async def opening() -> None:
             await negotiate(session, session.settings.revision)
             lists = ("tools", "prompts", "resources")
             await self._subscriptions.open(self.notices.append, lists, [*watch])
 
-        protocol = assemblerOf(self.server).current().socketProtocol(caller)
+        protocol = assembly.socketProtocol(caller)
+        assembly.runner.replaceProviders(protocol.share, replacements)
         join(self._harness.pump, session.transport, protocol)
         Deferred.fromCoroutine(opening()).addBoth(self._opened.fire)
 
@@ -108,7 +122,8 @@ class MemoryClient(Client):
         unscripted, self._unscripted = self._unscripted, None
         if unscripted is not None:
             return unscripted
-        return self._harness.unmasked(outcome) if isinstance(outcome, Failure) else outcome
+        isMasked = self._unmask and isinstance(outcome, Failure)
+        return self._harness.unmasked(outcome) if isMasked else outcome
 
     def _scripted(
         self, name: str, script: Script, record: list[Any]
@@ -144,6 +159,7 @@ def connect(
     tasks: bool = True,
     timeout: float = inf,
     unmask: bool = True,
+    providers: Mapping[Any, Any] | None = None,
     **settings: Any,
 ) -> MemoryClient:
     """A client of a server, or of toolsets served with `settings`, that is ready for use.
@@ -151,16 +167,25 @@ def connect(
     `answers` and `samples` are used up in order, or are functions; without them the client
     cannot be asked. `watch` has the resources whose changes are recorded. With `unmask`, a call
     fails with the very exception that its handler raised, where a real client gets a reference.
+    `providers` maps a provider to the one that is to take its place in this client's calls.
     """
+    replacements = {old: _replacement(new) for old, new in (providers or {}).items()}
     server = _serverFor(served, clock, settings)
     options = {"revision": revision, "roots": roots, "tasks": tasks, "timeout": timeout}
     client = MemoryClient(server, server is not served, answers, samples, **options)
-    assemblerOf(server).current().faults.divert(client._harness.keep if unmask else None)
     client._open(
         Caller(caller) if isinstance(caller, str) else caller,
         [watch] if isinstance(watch, str) else watch,
+        replacements,
+        unmask,
     )
     return client
+
+
+def _replacement(provider: Any) -> Dependency:
+    if not callable(provider):
+        raise TypeError(f"a provider is replaced by a function, such as lambda: {provider!r}")
+    return dependencyOn(provider)
 
 
 def _serverFor(served: Any, reactor: Any, settings: dict[str, Any]) -> Server:

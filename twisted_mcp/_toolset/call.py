@@ -1,5 +1,6 @@
 """What a handler can learn about its request, and do while it runs."""
 
+import re
 from math import isfinite
 from typing import Any, Literal, Protocol, TypeVar, overload
 
@@ -7,7 +8,7 @@ from twisted.internet.defer import Deferred, succeed
 
 from .._schema.compiler import ANYTHING
 from .._schema.forms import formOf
-from .._wire.codec import JSON
+from .._wire.codec import JSON, quoted
 from .._wire.content import Turns, turns
 from .._wire.messages import LOG_LEVELS, present
 from .answers import accepted, agreed, rootsOf, sampled
@@ -17,6 +18,8 @@ from .questions import QuestionLog
 
 T = TypeVar("T")
 Level = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
+# A scheme, and then not a port.
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(?!\d+(/|$))\S")
 
 
 class Context(Protocol):
@@ -31,6 +34,17 @@ class Context(Protocol):
     def log(self, entry: JSON) -> None: ...
     def reconnect(self, delay: float) -> None: ...
     def detach(self) -> bool: ...
+
+
+class _Sent(Deferred[None]):
+    """As near to `None` as something can be that may be awaited."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.callback(None)
+
+    def __bool__(self) -> bool:
+        return False
 
 
 class Call:
@@ -70,16 +84,25 @@ class Call:
         """The request's `_meta`."""
         return self._context.meta
 
-    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
-        """Report progress, if the client asked for it. Reports that do not advance are dropped."""
+    def progress(
+        self, done: float, total: float | None = None, message: str | None = None
+    ) -> Deferred[None]:
+        """Report progress, if the client asked for it. Reports that do not advance are dropped.
+
+        There is no need to wait for it, and no harm in that.
+        """
         if not isfinite(done) or not isfinite(total or 0):
             raise ValueError("progress must be a finite number")
         if not self._context.cancelled:
             report = present(progress=done, total=total, message=message and str(message))
             self._context.progress(ANYTHING.dump(report))
+        return _Sent()
 
-    def log(self, data: Any, level: Level = "info", logger: str | None = None) -> None:
-        """Send text or a JSON value to the client's log, if it wants that level."""
+    def log(self, data: Any, level: Level = "info", logger: str | None = None) -> Deferred[None]:
+        """Send text or a JSON value to the client's log, if it wants that level.
+
+        There is no need to wait for it, and no harm in that.
+        """
         if level not in LOG_LEVELS:
             raise ValueError(f"level must be one of: {', '.join(LOG_LEVELS)}")
         wanted = self._context.peer.logLevel
@@ -89,6 +112,7 @@ class Call:
             and not self._context.cancelled
         ):
             self._context.log(present(level=level, logger=logger) | {"data": ANYTHING.dump(data)})
+        return _Sent()
 
     def reconnect(self, delay: float = 1.0) -> None:
         """Free a handshake-era client's HTTP connection; it resumes after `delay` seconds.
@@ -137,6 +161,8 @@ class Call:
 
     def visit(self, message: str, url: str, *, key: str | None = None) -> Deferred[bool]:
         """Ask the user to open `url`. Gives `True` when they agree, not when they are done."""
+        if not _URL.match(url := str(url).strip()):
+            raise ValueError(f"visit needs a whole URL, as in https://..., not {quoted(url)}")
         if not self._context.peer.declares("elicitation", "url"):
             return self._cannot("open a URL", {"elicitation": {"url": {}}})
         params = {"mode": "url", "message": message, "url": url}

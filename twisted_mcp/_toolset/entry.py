@@ -7,14 +7,17 @@ from typing import Any, ClassVar, Self, TypedDict
 import attrs
 
 from .._schema.compiler import ANYTHING, shapeOf
+from .._schema.docstrings import docstringOf
 from .._schema.records import Record
 from .._schema.shape import Mismatch
 from .._wire.codec import JSON
 from .._wire.errors import ProtocolError
 from .._wire.messages import present
 from .caller import scopeSet
-from .handler import Function, Handler, Signature
+from .handler import Function, Handler
 from .invoker import Invoker
+from .providers import handlerOf
+from .signature import Signature
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 _CHECKED_WHERE_USED = {
@@ -77,7 +80,15 @@ class Entry:
             name: Completer(completer.handler.boundTo(instance), completer.parameters)
             for name, completer in self.completers.items()
         }
-        return attrs.evolve(self, handler=self.handler.boundTo(instance), completers=completers)
+        handler, definition = self.handler.boundTo(instance), self.definition
+        if self.handler.unbound and "description" not in definition:
+            # Only now is it known which class the method is in, and so which it overrides.
+            definition = definition | present(description=docstringOf(handler.function))
+        return attrs.evolve(self, handler=handler, definition=definition, completers=completers)
+
+    def guarded(self, scopes: frozenset[str]) -> Self:
+        """This entry, for callers who have `scopes` too."""
+        return self if scopes <= self.scopes else attrs.evolve(self, scopes=self.scopes | scopes)
 
     def prefixed(self, prefix: str) -> Self:
         name = checkedName(f"{prefix}_{self.key}", self.handler.label)
@@ -122,7 +133,8 @@ def commonFields(
         icons=ANYTHING.dump(options.get("icons")),
         _meta=ANYTHING.dump(options.get("meta")),
     )
-    handler = signature.handler(
+    handler = handlerOf(
+        signature,
         blocking=options.get("blocking", False),
         asyncio=options.get("asyncio", False),
         timeout=options.get("timeout"),
@@ -134,7 +146,9 @@ def commonFields(
 def companion(function: Function, label: str, main: Handler) -> tuple[Handler, list[str]]:
     """A completer's or a listing's handler, which runs as `main` does, and its parameters."""
     signature = Signature(function, label)
-    handler = signature.handler(blocking=main.blocking, asyncio=main.asyncio, timeout=main.timeout)
+    handler = handlerOf(
+        signature, blocking=main.blocking, asyncio=main.asyncio, timeout=main.timeout
+    )
     return handler, signature.names
 
 

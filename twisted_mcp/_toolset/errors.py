@@ -22,5 +22,13 @@ class CannotAsk(Unanswered):
         self.capabilities = capabilities
 
 
+class ErrorResult(ToolError):
+    """Carries a tool's result that has `isError` past its providers, to whom it is a failure."""
+
+    def __init__(self, result: JSON) -> None:
+        super().__init__("the tool's result is an error")
+        self.result = result
+
+
 class Suspended(BaseException):
     """Stops a handler that will be run again. `except Exception` lets it through."""

@@ -10,6 +10,7 @@ from .._schema.handwritten import Handwritten
 from .._schema.shape import Document, Mismatch, Shape, Unsupported
 from .._wire.codec import JSON, encode, quoted
 from .._wire.content import Content, Result, block
+from .leftovers import mentionsResult
 
 _UNIONS = (typing.Union, types.UnionType)
 _LISTS = (list, tuple, Sequence, Collection, Iterable, Iterator)
@@ -106,7 +107,7 @@ class StructuredOutput(Output):
 def outputOf(annotation: Any) -> Output:
     """The output for a tool with this return annotation."""
     members = [_payload(member) for member in _members(annotation)]
-    if Any in members or object in members:
+    if Any in members or object in members or any(map(mentionsResult, members)):
         return Output()
     if any(map(mentionsContent, members)) or all(map(_isTextOrNone, _members(annotation))):
         return ContentOutput(annotation)
@@ -138,7 +139,10 @@ def _members(annotation: Any) -> tuple[Any, ...]:
 def _payload(annotation: Any) -> Any:
     """`T` for `Result[T]`, and any other annotation as it is."""
     if get_origin(annotation) is typing.Annotated:
-        inner = get_args(annotation)[0]
+        inner, mark, *_ = get_args(annotation)
+        if mentionsResult(inner) and isinstance(mark, type):
+            # The SDK's way to write `Result[T]`.
+            return mark
         return annotation if _payload(inner) is inner else _payload(inner)
     if annotation is Result:
         return Any

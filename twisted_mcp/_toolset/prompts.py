@@ -12,8 +12,10 @@ from .._wire.codec import JSON
 from .._wire.content import turns
 from .._wire.messages import PROMPTS_CHANGED, present
 from .entry import CommonOptions, Entry, checkedName, checkOptions, commonFields, completersOf
-from .handler import Function, Signature, nameOf
+from .handler import Function
 from .invoker import FunctionInvoker
+from .leftovers import promptValue
+from .signature import Signature, nameOf
 
 
 class PromptOptions(CommonOptions, total=False):
@@ -47,11 +49,12 @@ class PromptInvoker(FunctionInvoker):
         return self.parameters.loadMembers(given, ignoreExtras)
 
     def present(self, value: Any, target: str) -> JSON:
+        value, description = promptValue(value)
         try:
             messages = ANYTHING.dump(turns(value))
         except TypeError as error:
             raise Mismatch.of(f"must be one message or a list of them: {error}") from None
-        return present(description=self.description, messages=messages)
+        return present(description=description or self.description, messages=messages)
 
 
 def declarePrompt(function: Function, options: PromptOptions) -> Prompt:

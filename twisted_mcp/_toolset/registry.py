@@ -19,6 +19,18 @@ KINDS = ("tools", "prompts", "resources", "resourceTemplates")
 LOCK = RLock()
 
 
+@attrs.frozen
+class Mount:
+    """One way in which a toolset is in another: under a prefix, and guarded by scopes."""
+
+    prefix: str | None = None
+    scopes: frozenset[str] = frozenset()
+
+    def seen(self, entry: Entry) -> Entry:
+        """An entry of the mounted toolset, as the other has it."""
+        return (entry.prefixed(self.prefix) if self.prefix else entry).guarded(self.scopes)
+
+
 @attrs.define(eq=False)
 class Registry:
     """The inside of a toolset: its entries, its hooks, and what is mounted in it.
@@ -36,20 +48,21 @@ class Registry:
     owner: Any = None
     # Whether its entries are known only once it has started.
     loadsEntries: bool = False
+    # What a caller needs for any of its entries, those of mounted toolsets too.
+    scopes: frozenset[str] = frozenset()
     # Those of mounted toolsets too, so that a lookup never depends on how many there are.
     entries: dict[str, dict[str, Entry]] = attrs.Factory(lambda: {kind: {} for kind in KINDS})
     own: dict[tuple[str, str], Entry] = attrs.Factory(dict)
-    # Each with the prefixes that it is mounted under.
-    mounts: dict[Registry, list[str | None]] = attrs.Factory(dict)
+    mounts: dict[Registry, list[Mount]] = attrs.Factory(dict)
     # Weak, so that a toolset in a module does not keep every server that ever served it.
-    _parents: WeakKeyDictionary[Registry, list[str | None]] = attrs.Factory(WeakKeyDictionary)
+    _parents: WeakKeyDictionary[Registry, list[Mount]] = attrs.Factory(WeakKeyDictionary)
 
     def change(self, add: Iterable[Entry] = (), remove: Iterable[tuple[str, str]] = ()) -> None:
         """Add entries, and remove others by kind and key, all at once or not at all.
 
         An entry that takes the key of one that is removed also takes its place in the lists.
         """
-        added = [attrs.evolve(entry, toolset=self) for entry in add]
+        added = [attrs.evolve(entry.guarded(self.scopes), toolset=self) for entry in add]
         with LOCK:
             removed = [self.own[place] for place in dict.fromkeys(remove)]
             places = self._apply(added, removed)
@@ -61,22 +74,23 @@ class Registry:
     def addHook(self, hook: Handler, *, atStart: bool) -> None:
         (self.startup if atStart else self.shutdown).append(hook)
 
-    def mount(self, child: Registry, prefix: str | None) -> None:
+    def mount(self, child: Registry, prefix: str | None, scopes: Iterable[str] = ()) -> None:
+        mount = Mount(prefix, self.scopes.union(scopes))
         with LOCK:
             if self.isWithin(child):
                 raise ValueError("a toolset cannot be mounted in itself")
-            places = self._apply(child._everything(prefix), [])
-            self.mounts.setdefault(child, []).append(prefix)
-            child._parents.setdefault(self, []).append(prefix)
+            places = self._apply(child._everything(mount), [])
+            self.mounts.setdefault(child, []).append(mount)
+            child._parents.setdefault(self, []).append(mount)
         self.mounted(self, child, f"{prefix}_" if prefix else "")
         _announce(places)
 
     def unmount(self, child: Registry) -> None:
         """Undo every mount of `child` here."""
         with LOCK:
-            prefixes = self.mounts.pop(child)
+            mounts = self.mounts.pop(child)
             del child._parents[self]
-            places = self._apply([], [e for each in prefixes for e in child._everything(each)])
+            places = self._apply([], [e for each in mounts for e in child._everything(each)])
         _announce(places)
         self.unmounted(child)
 
@@ -84,6 +98,14 @@ class Registry:
         """This and all that is mounted in it, each once, innermost first."""
         below = [member for child in list(self.mounts) for member in child.family()]
         return list(dict.fromkeys([*below, self]))
+
+    def handlers(self) -> list[Handler]:
+        """Its own hooks, and the handlers of its own entries."""
+        entries = list(self.own.values())
+        return [*self.startup, *self.shutdown, *(it for each in entries for it in each.handlers())]
+
+    def asyncioHandlers(self) -> list[Handler]:
+        return [handler for handler in self.handlers() if handler.asyncio]
 
     def isWithin(self, other: Registry) -> bool:
         """Whether this is in the family of `other`. It looks upwards, where there are few."""
@@ -96,8 +118,8 @@ class Registry:
 
     def mounted(self, parent: Registry, child: Registry, namePrefix: str) -> None:
         """`child` is now in `parent`, at or below this, where its names start with `namePrefix`."""
-        for above, prefixes in list(self._parents.items()):
-            for prefix in prefixes:
+        for above, mounts in list(self._parents.items()):
+            for prefix in (mount.prefix for mount in mounts):
                 above.mounted(parent, child, f"{prefix}_{namePrefix}" if prefix else namePrefix)
 
     def unmounted(self, child: Registry) -> None:
@@ -116,9 +138,8 @@ class Registry:
     def _delete(self, entry: Entry) -> None:
         del self.entries[entry.kind][entry.key]
 
-    def _everything(self, prefix: str | None) -> list[Entry]:
-        entries = [entry for kind in KINDS for entry in self.entries[kind].values()]
-        return [entry.prefixed(prefix) for entry in entries] if prefix else entries
+    def _everything(self, mount: Mount) -> list[Entry]:
+        return [mount.seen(entry) for kind in KINDS for entry in self.entries[kind].values()]
 
     def _apply(self, added: list[Entry], removed: list[Entry]) -> list[Place]:
         """All or nothing: a clash anywhere above leaves every toolset as it was."""
@@ -146,9 +167,9 @@ class Registry:
     def _places(self, entry: Entry) -> Iterator[Place]:
         """Each registry that holds `entry`, with the entry as it is named there."""
         yield self, entry
-        for parent, prefixes in list(self._parents.items()):
-            for prefix in prefixes:
-                yield from parent._places(entry.prefixed(prefix) if prefix else entry)
+        for parent, mounts in list(self._parents.items()):
+            for mount in mounts:
+                yield from parent._places(mount.seen(entry))
 
 
 Place = tuple[Registry, Entry]

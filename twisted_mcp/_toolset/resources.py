@@ -13,9 +13,11 @@ from .._wire.content import Audio, Content, Embedded, Image, Text
 from .._wire.errors import ResourceNotFound
 from .._wire.messages import RESOURCES_CHANGED, present
 from .entry import CommonOptions, Entry, checkOptions, commonFields, companion, completersOf
-from .handler import Function, Handler, Signature, nameOf
+from .handler import Function, Handler
 from .invoker import FunctionInvoker
+from .leftovers import mentionsResult, resourceValue
 from .outputs import mentionsContent
+from .signature import Signature, nameOf
 
 CacheScope = Literal["private", "public"]
 
@@ -59,6 +61,7 @@ class ResourceInvoker(FunctionInvoker):
     def present(self, value: Any, target: str) -> JSON:
         if value is None:
             raise ResourceNotFound(target)
+        value = resourceValue(value, target)
         several = isinstance(value, list | tuple) and any(isinstance(v, Content) for v in value)
         contents = [self._contents(item, target) for item in (value if several else [value])]
         return {"contents": contents, **self.cacheHints}
@@ -100,6 +103,13 @@ class Resource(Entry):
         # Results link to a resource by its URI, so a mount must not change that.
         return self
 
+    def guarded(self, scopes: frozenset[str]) -> Self:
+        entry, invoker = super().guarded(scopes), self.invoker
+        if entry is self or not isinstance(invoker, ResourceInvoker):
+            return entry
+        hints = invoker.cacheHints | {"cacheScope": "private"}
+        return attrs.evolve(entry, invoker=attrs.evolve(invoker, cacheHints=hints))
+
 
 @attrs.frozen(kw_only=True, eq=False)
 class ResourceTemplate(Resource):
@@ -137,7 +147,8 @@ def declareResource(uri: str, function: Function, options: ResourceOptions) -> R
             )
     result = signature.result()
     with signature.blame("its return type"):
-        shape = ANYTHING if mentionsContent(result) else shapeOf(result, output=True).withoutNull()
+        isContent = mentionsContent(result) or mentionsResult(result)
+        shape = ANYTHING if isContent else shapeOf(result, output=True).withoutNull()
     common = commonFields(
         signature,
         options.get("name", nameOf(function)),

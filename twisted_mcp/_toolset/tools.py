@@ -1,5 +1,6 @@
 """Tools."""
 
+from collections.abc import Collection
 from typing import Any, Literal, get_args
 
 import attrs
@@ -11,12 +12,16 @@ from .._wire.codec import JSON
 from .._wire.headers import Mirrors, mirrors
 from .._wire.messages import TOOLS_CHANGED, present
 from .entry import CommonOptions, Entry, checkedName, checkOptions, commonFields
-from .handler import Function, Signature, nameOf
+from .handler import Function
 from .invoker import FunctionInvoker
+from .leftovers import toolValue
 from .outputs import Output, handwrittenObject, handwrittenOutput, outputOf
+from .signature import Signature, nameOf
 
 TaskMode = Literal["optional", "required"]
 _HINTS = ("readOnly", "destructive", "idempotent", "openWorld")
+# Gemini CLI adds this argument to every tool's schema, for its own scheduler, and then sends it on.
+_HOSTS_OWN = "wait_for_previous"
 
 
 class ToolOptions(CommonOptions, total=False):
@@ -51,18 +56,22 @@ class ToolInvoker(FunctionInvoker):
     """Gives a function its arguments one by one or, under a hand-written schema, as one dict."""
 
     output: Output
+    # The names of the arguments that its schema has.
+    declared: Collection[str]
     ignoreExtras: bool = False
     # With a hand-written schema: the parameter that takes all the arguments, and the schema.
     raw: tuple[str, Shape] | None = None
 
     def prepare(self, arguments: JSON, params: JSON, ignoreExtras: bool) -> dict[str, Any]:
+        if _HOSTS_OWN in arguments and _HOSTS_OWN not in self.declared:
+            arguments = {name: value for name, value in arguments.items() if name != _HOSTS_OWN}
         if self.raw is None:
             return self.parameters.loadMembers(arguments, ignoreExtras or self.ignoreExtras)
         parameter, shape = self.raw
         return {parameter: shape.load(arguments)}
 
     def present(self, value: Any, target: str) -> JSON:
-        return self.output.present(value)
+        return self.output.present(toolValue(value, self.output.schema is not None))
 
 
 def toolError(message: str) -> JSON:
@@ -98,7 +107,7 @@ def declareTool(function: Function, options: ToolOptions) -> Tool:
         outputSchema=output.schema,
         annotations=hints or None,
     )
-    invoker = ToolInvoker(output=output, **inputFields)
+    invoker = ToolInvoker(output=output, declared=inputSchema.get("properties", ()), **inputFields)
     extensionOptions = present(task=task)
     return Tool(
         key=name, invoker=invoker, mirrors=mirrored, extensionOptions=extensionOptions, **common

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar, Unpack, overload
 from weakref import WeakValueDictionary
 
+from .caller import scopeSet
+from .defaults import Defaults
 from .entry import CommonOptions, Entry, checkedName
 from .folder import Folder
-from .handler import Function, Signature, nameOf
+from .handler import Function
+from .hooks import declareHook
 from .interface import IToolset
 from .notices import Notice, Notifier
 from .prompts import PromptOptions, declarePrompt
@@ -29,6 +32,9 @@ class Toolset(Notifier):
     As a class attribute it binds to each instance, and its handlers may then be methods.
     `instructions` tell a model how to use it. Clients may cache its lists for `ttl` seconds,
     and share them between users if `cacheScope` is `"public"`.
+
+    A caller needs `scopes` for all that is in it, besides those that an entry or a mount names.
+    `timeout`, `blocking` and `asyncio` are defaults for the handlers that are declared on it.
     """
 
     def __init__(
@@ -38,8 +44,14 @@ class Toolset(Notifier):
         instructions: str | None = None,
         ttl: float = 0,
         cacheScope: CacheScope = "private",
+        scopes: Sequence[str] = (),
+        timeout: float | None = None,
+        blocking: bool = False,
+        asyncio: bool = False,
     ) -> None:
-        self._registry = Registry(name, instructions, cacheHints(ttl, cacheScope), owner=self)
+        hints = cacheHints(ttl, cacheScope)
+        self._registry = Registry(name, instructions, hints, owner=self, scopes=scopeSet(scopes))
+        self._defaults = Defaults(timeout, blocking, asyncio)
         # By id, since attrs instances are often unhashable and have no dict.
         self._bound: WeakValueDictionary[int, Toolset] = WeakValueDictionary()
         self._binding: tuple[Toolset, object] | None = None
@@ -57,7 +69,7 @@ class Toolset(Notifier):
     def tool(self, /, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
     def tool(self, function: Function | None = None, /, **options: Unpack[ToolOptions]) -> Any:
         """Add a function as a tool, with schemas from its annotations. Returns it unchanged."""
-        return self._declare(function, lambda function: declareTool(function, options))
+        return self._declare(function, declareTool, options)
 
     @overload
     def prompt(self, function: F, /, **options: Unpack[PromptOptions]) -> F: ...
@@ -65,15 +77,13 @@ class Toolset(Notifier):
     def prompt(self, /, **options: Unpack[PromptOptions]) -> Callable[[F], F]: ...
     def prompt(self, function: Function | None = None, /, **options: Unpack[PromptOptions]) -> Any:
         """Add a function that gives text, content or `Message`s as a prompt."""
-        return self._declare(function, lambda function: declarePrompt(function, options))
+        return self._declare(function, declarePrompt, options)
 
     def resource(self, uri: str, /, **options: Unpack[ResourceOptions]) -> Callable[[F], F]:
         """Add a function as the resource at a URI or a URI template. `None` means not found."""
         if not isinstance(uri, str):
             raise TypeError('a resource needs its URI, as in @tools.resource("item://{sku}")')
-        decorate: Callable[[F], F] = self._declare(
-            None, lambda function: declareResource(uri, function, options)
-        )
+        decorate: Callable[[F], F] = self._declare(None, partial(declareResource, uri), options)
         return decorate
 
     def folder(
@@ -114,15 +124,18 @@ class Toolset(Notifier):
                 raise KeyError(f"{key} is not among the {kind} declared on this toolset")
         self._changing().change(remove=places)
 
-    def mount(self, toolset: Toolset | IToolset, prefix: str | None = None) -> None:
+    def mount(
+        self, toolset: Toolset | IToolset, prefix: str | None = None, *, scopes: Sequence[str] = ()
+    ) -> None:
         """Include another toolset, and follow its changes.
 
         Its tools and prompts are named `<prefix>_<name>` here. Resources keep their URIs.
+        Here a caller needs `scopes` for them, besides their own.
         """
         registry = registryOf(toolset)
         if prefix:
             checkedName(prefix, "mount", "prefix")
-        self._changing().mount(registry, prefix)
+        self._changing().mount(registry, prefix, scopeSet(scopes))
 
     def unmount(self, toolset: Toolset | IToolset) -> None:
         """Undo every `mount` of a toolset in this one.
@@ -139,7 +152,10 @@ class Toolset(Notifier):
     @overload
     def startup(self, /, *, blocking: bool = False, asyncio: bool = False) -> Callable[[F], F]: ...
     def startup(self, function: Function | None = None, /, **options: bool) -> Any:
-        """Run a function once, before the first request. If it fails, nothing is served."""
+        """Run a function once, before the first request. If it fails, nothing is served.
+
+        If it is a generator or a context manager, its second half runs at shut-down.
+        """
         return self._hook("start-up", function, options)
 
     @overload
@@ -162,6 +178,7 @@ class Toolset(Notifier):
         source = self._registry
         bound = Toolset()
         bound._binding = (self, instance)
+        bound._defaults = self._defaults
         bound._registry = target = Registry(
             source.name,
             source.instructions,
@@ -169,13 +186,14 @@ class Toolset(Notifier):
             [hook.boundTo(instance) for hook in source.startup],
             [hook.boundTo(instance) for hook in source.shutdown],
             owner=bound,
+            scopes=source.scopes,
         )
         target.change(entry.boundTo(instance) for entry in source.own.values())
-        for child, prefixes in source.mounts.items():
+        for child, mounts in source.mounts.items():
             if _needsInstance(child):
                 child = child.owner.__get__(instance)._registry
-            for prefix in prefixes:
-                target.mount(child, prefix)
+            for mount in mounts:
+                target.mount(child, mount.prefix, mount.scopes)
         return bound
 
     def _changing(self) -> Registry:
@@ -190,21 +208,19 @@ class Toolset(Notifier):
                 template._changedBindings.add(self)
         return self._registry
 
-    def _declare(self, function: Function | None, declare: Callable[[Function], Entry]) -> Any:
+    def _declare(
+        self, function: Function | None, declare: Callable[..., Entry], options: Mapping[str, Any]
+    ) -> Any:
         def decorate(function: F) -> F:
-            self._changing().change([declare(function)])
+            entry = declare(function, self._defaults.forHandler(function, options))
+            self._changing().change([entry])
             return function
 
         return decorate if function is None else decorate(function)
 
     def _hook(self, kind: str, function: Function | None, options: dict[str, bool]) -> Any:
         def decorate(function: F) -> F:
-            signature = Signature(function, f'{kind} hook "{nameOf(function)}"')
-            handler = signature.handler(**options)
-            if handler.callParameter or any(
-                f.required for f in signature.parameters().fields.values()
-            ):
-                raise TypeError(f"{handler.label}: it must take no arguments")
+            handler = declareHook(kind, function, self._defaults.forHook(function, options))
             self._changing().addHook(handler, atStart=kind == "start-up")
             return function
 
@@ -222,13 +238,4 @@ def registryOf(toolset: Toolset | IToolset) -> Registry:
 
 
 def _needsInstance(registry: Registry) -> bool:
-    return any(
-        handler.unbound
-        for member in registry.family()
-        for handlers in (
-            member.startup,
-            member.shutdown,
-            *(entry.handlers() for entry in member.own.values()),
-        )
-        for handler in handlers
-    )
+    return any(each.needsInstance for member in registry.family() for each in member.handlers())

@@ -29,6 +29,26 @@ _OBJECT = _must("a dict", dict | None)
 _FILE = _must("bytes, as from Path.read_bytes()", bytes)
 
 
+_SUBTYPES = {"jpg": "jpeg", "svg": "svg+xml", "tif": "tiff", "mp3": "mpeg", "m4a": "mp4"}
+
+
+def _mimeType(kind: str, given: str) -> str:
+    """The SDK takes a format, such as "png", which a host would reject as a type."""
+    if not isinstance(given, str) or "/" in given:
+        return given
+    if not (name := given.strip().removeprefix(".").lower()).isalnum():
+        raise ValueError(f'{quoted(given)} is not a MIME type, such as "{kind}/..."')
+    return f"{kind}/{_SUBTYPES.get(name, name)}"
+
+
+def _imageType(given: str) -> str:
+    return _mimeType("image", given)
+
+
+def _audioType(given: str) -> str:
+    return _mimeType("audio", given)
+
+
 @attrs.frozen(kw_only=True)
 class Content:
     """The base of the kinds of content, for annotations. Make one of its subclasses."""
@@ -58,7 +78,7 @@ class Image(Content):
     """An image, from the bytes of its file."""
 
     data: bytes = attrs.field(validator=_FILE, repr=False)
-    mimeType: str = attrs.field(validator=_STRING)
+    mimeType: str = attrs.field(converter=_imageType, validator=_STRING)
 
     def _members(self) -> JSON:
         return {"type": "image", "data": b64encode(self.data).decode(), "mimeType": self.mimeType}
@@ -69,7 +89,7 @@ class Audio(Content):
     """A sound, from the bytes of its file."""
 
     data: bytes = attrs.field(validator=_FILE, repr=False)
-    mimeType: str = attrs.field(validator=_STRING)
+    mimeType: str = attrs.field(converter=_audioType, validator=_STRING)
 
     def _members(self) -> JSON:
         return {"type": "audio", "data": b64encode(self.data).decode(), "mimeType": self.mimeType}

@@ -1,0 +1,159 @@
+"""What a port from the official SDK or from FastMCP leaves in a function.
+
+Their objects are known by the names of their classes and packages, so neither is imported.
+"""
+
+from base64 import b64decode
+from functools import lru_cache
+from typing import Any, get_args, get_origin
+
+import attrs
+
+from .._schema.compiler import ANYTHING
+from .._schema.shape import Mismatch
+from .._wire.codec import JSON, encode
+from .._wire.content import Content, Embedded, Message, Result, block
+from .._wire.errors import ProtocolError, ToolError
+
+_PACKAGES = ("mcp", "mcp_types", "fastmcp")
+_BLOCKS = frozenset(
+    {"TextContent", "ImageContent", "AudioContent", "EmbeddedResource", "ResourceLink"}
+)
+_FILES = {"Image": "to_image_content", "Audio": "to_audio_content", "File": "to_resource_content"}
+_CONTENT = _BLOCKS | _FILES.keys()
+_RESULTS = frozenset({"CallToolResult", "ToolResult"})
+_CONTENTS = frozenset({"ResourceContents", "ResourceContent", "ReadResourceContents"})
+_READS = frozenset({"ReadResourceResult", "ResourceResult"})
+_ERRORS = frozenset({"ToolError", "ResourceError", "PromptError"})
+
+
+@attrs.frozen
+class _Block(Content):
+    """Content that is in MCP's own form already."""
+
+    wire: JSON
+
+    def _members(self) -> JSON:
+        return self.wire
+
+
+@lru_cache(maxsize=1024)
+def _namesOf(kind: type) -> frozenset[str]:
+    """Those of the class and its bases that come from either library."""
+    return frozenset(
+        base.__name__ for base in kind.__mro__ if base.__module__.partition(".")[0] in _PACKAGES
+    )
+
+
+def _mentions(annotation: Any, names: frozenset[str]) -> bool:
+    kind = get_origin(annotation) or annotation
+    if isinstance(kind, type) and not names.isdisjoint(_namesOf(kind)):
+        return True
+    return any(_mentions(argument, names) for argument in get_args(annotation))
+
+
+def isContext(annotation: Any) -> bool:
+    return _mentions(annotation, frozenset({"Context", "ServerRequestContext", "RequestContext"}))
+
+
+def isInjection(default: object) -> bool:
+    """Whether a default stands for a value that FastMCP or FastAPI would have supplied."""
+    return any(
+        base.__name__ in ("Depends", "Dependency")
+        and base.__module__.partition(".")[0] in ("uncalled_for", "docket", "fastapi", "fastmcp")
+        for base in type(default).__mro__
+    )
+
+
+def mentionsResult(annotation: Any) -> bool:
+    """Whether a return annotation names their content or results, and so promises no schema."""
+    return _mentions(annotation, _CONTENT | _RESULTS | _CONTENTS | _READS)
+
+
+def errorOf(error: Any) -> Any:
+    """Our error for one of theirs that is meant for the client, and any other as it is."""
+    kind: type = type(error)
+    if not _ERRORS.isdisjoint(_namesOf(kind)):
+        return ToolError(str(error))
+    if kind.__name__ in ("MCPError", "McpError") and _namesOf(kind):
+        data = error.error
+        return ProtocolError(data.code, data.message, data.data)
+    return error
+
+
+def toolValue(value: Any, hasSchema: bool) -> Any:
+    """What a tool returned, with their results and content as ours. Raises `Mismatch`."""
+    kind: type = type(value)
+    if kind is list or kind is tuple:
+        if all(_CONTENT.isdisjoint(_namesOf(each)) for each in set(map(type, value))):
+            return value
+        content = [_content(item) for item in value]
+        return Result(content, [block(each) for each in content] if hasSchema else None)
+    if not (names := _namesOf(kind)):
+        return value
+    _refuseQuestion(names)
+    if not _RESULTS.isdisjoint(names):
+        # Version 1 of the SDK has MCP's own names.
+        structured = getattr(value, "structured_content", getattr(value, "structuredContent", None))
+        isError = getattr(value, "is_error", getattr(value, "isError", False))
+        content = [_content(each) for each in value.content]
+        return Result(content, structured, isError=isError, meta=getattr(value, "meta", None))
+    return value if _CONTENT.isdisjoint(names) else _content(value)
+
+
+def promptValue(value: Any) -> tuple[Any, str | None]:
+    """What a prompt returned, as our messages, with the description if it has one."""
+    description, names = None, _namesOf(value.__class__)
+    _refuseQuestion(names)
+    if names & {"GetPromptResult", "PromptResult"}:
+        value, description = value.messages, value.description
+    items = value if isinstance(value, list | tuple) else [value]
+    return [_message(item) for item in items], description
+
+
+def resourceValue(value: Any, uri: str) -> Any:
+    """What a resource returned, with their contents as ours."""
+    names = _namesOf(value.__class__)
+    _refuseQuestion(names)
+    if not _READS.isdisjoint(names):
+        return [resourceValue(each, uri) for each in value.contents]
+    if type(value) is list and value and _namesOf(value[0].__class__) & (_CONTENTS | _CONTENT):
+        return [resourceValue(each, uri) for each in value]
+    if names & {"ResourceContent", "ReadResourceContents"}:
+        return Embedded(uri, value.content, value.mime_type, meta=getattr(value, "meta", None))
+    if names.isdisjoint(_CONTENTS | _CONTENT):
+        return value
+    wire = _wire(value) if "ResourceContents" in names else block(_content(value))
+    wire = wire.get("resource", wire)
+    data = wire["text"] if "text" in wire else b64decode(wire.get("blob") or wire["data"])
+    return Embedded(wire.get("uri", uri), data, wire.get("mimeType"), meta=wire.get("_meta"))
+
+
+def _message(item: Any) -> Any:
+    names = _namesOf(item.__class__)
+    if names & {"Message", "PromptMessage"}:
+        return Message(_content(item.content), item.role)
+    if type(item) is dict and item.keys() == {"role", "content"}:
+        content = item["content"]
+        isBlock = type(content) is dict and "type" in content
+        return Message(_Block(content) if isBlock else _content(content), item["role"])
+    return item if _CONTENT.isdisjoint(names) else _content(item)
+
+
+def _content(item: Any) -> str | Content:
+    names = _namesOf(item.__class__)
+    for name in names & _FILES.keys():
+        return _Block(_wire(getattr(item, _FILES[name])()))
+    if not _BLOCKS.isdisjoint(names):
+        return _Block(_wire(item))
+    return item if isinstance(item, str | Content) else encode(ANYTHING.dump(item)).decode()
+
+
+def _wire(model: Any) -> JSON:
+    wire: JSON = model.model_dump(mode="json", by_alias=True, exclude_none=True)
+    return wire
+
+
+def _refuseQuestion(names: frozenset[str]) -> None:
+    if any(name.startswith("InputRequired") for name in names):
+        raise Mismatch.of("asks a question in the SDK's way; use `await call.ask(...)`")

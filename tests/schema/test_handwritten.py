@@ -65,6 +65,43 @@ class HandwrittenTests(Case):
         }
         self.assertTrue(serve(echo, inputSchema=schema).call("echo", a=1)["isError"])
 
+    def test_whatOnlyDescribesAValueIsCheckedInNoDraft(self):
+        text = {
+            "format": "date",
+            "contentEncoding": "base64",
+            "contentMediaType": "application/json",
+        }
+        fields = {"text": text, "contentEncoding": {"const": {"pattern": r"\<"}}}
+        for draft in ("04", "06", "07"):
+            schema = {"$schema": f"http://json-schema.org/draft-{draft}/schema#", "type": "object"}
+            wire = serve(echo, inputSchema=schema | {"properties": fields})
+            self.assertNotIn("isError", wire.call("echo", text="{soon"))
+        self.assertNotIn("isError", wire.call("echo", contentEncoding={"pattern": r"\<"}))
+        self.assertIn("isError", wire.call("echo", contentEncoding={"pattern": "<"}))
+
+    def test_aPatternMeansWhatItDoesInJavaScript(self):
+        for pattern, good, bad in [
+            (r"^\<b\>$", "<b>", "b"),
+            (r"^[\w\<\>]+$", "<b>", "<b/>"),
+            (r"^\\<$", "\\<", "<"),
+            (r"^\é$", "é", "e"),
+            (r"^{{\w{2}}}$", "{{ab}}", "{{a}}"),
+            (r"^[\w-.]+$", "a-b.c", "a,b"),
+            (r"^[.-\d]+$", "-1.5", "/"),
+            (r"^\p{Lu}{1,2}$", "ÉA", "é"),
+        ]:
+            schema = {
+                "type": "object",
+                "properties": {"default": {"allOf": [{"pattern": pattern}]}},
+                "patternProperties": {pattern: True},
+                "additionalProperties": False,
+            }
+            wire = serve(echo, inputSchema=schema)
+            self.assertNotIn("isError", wire.call("echo", default=good, **{good: 1}), pattern)
+            self.assertIn("isError", wire.call("echo", default=bad), pattern)
+            self.assertIn("isError", wire.call("echo", **{bad: 1}), pattern)
+            self.assertEqual(definition(wire)["inputSchema"], schema)
+
     def test_resultsAreChecked(self):
         def give(n: int):
             return Result("Counted.", {"n": n})

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._wire.codec import JSON, decode, encode
 from .compiler import ANYTHING
+from .dialect import restated
 from .shape import Document, Mismatch, Shape, Unsupported, invalid
 
 # The validator says yes or no cheaply. To say why, it builds every error before it gives one, and
@@ -78,8 +79,11 @@ def _compiled(schema: JSON, backtracks: int) -> Any:
 
     patterns = jsonschema_rs.FancyRegexOptions(backtracks)
     try:
-        # Left to itself it follows `$ref` to files and to the network.
-        return jsonschema_rs.validator_for(schema, offline=True, pattern_options=patterns)
+        # Left to itself it follows `$ref` to files and to the network, and enforces `format`
+        # under some drafts and not others.
+        return jsonschema_rs.validator_for(
+            restated(schema), offline=True, validate_formats=False, pattern_options=patterns
+        )
     except Exception as error:
         reason = getattr(error, "message", error)
         raise Unsupported(f"it is not a usable JSON Schema: {reason}") from None

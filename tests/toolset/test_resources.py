@@ -225,7 +225,7 @@ class Folders(ResourceCase):
             ref={"type": "ref/resource", "uri": "d://f/{+path}"},
             argument={"name": "path", "value": "su"},
         )
-        self.assertEqual(result["completion"]["values"], ["sub/a b#.txt"])
+        self.assertEqual(result["completion"]["values"], ["sub/a b%23.txt"])
 
 
 class FoldersAfterHandshake(Folders):

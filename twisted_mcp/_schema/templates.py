@@ -1,7 +1,11 @@
 """RFC 6570 URI templates, matched in linear time."""
 
 import re
-from urllib.parse import unquote
+from collections.abc import Mapping
+from typing import Any
+
+from .composites import Variable, decoded
+from .shape import JSON_KINDS
 
 _EXPRESSION = re.compile(r"\{([^{}]*)\}")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -10,17 +14,28 @@ _ESCAPES = re.compile(r"\0|^[/\\]|^[A-Za-z]:[/\\]|(?:^|[/\\])\.\.(?:[/\\]|$)")
 
 
 class Template:
-    """A URI with `{name}`, at most one `{+path}`, and at the end `{?query,names}`."""
+    """A URI with `{name}`, at most one `{+path}`, and at the end `{?query,names}`.
 
-    def __init__(self, text: str) -> None:
+    `kinds` has the JSON types that each variable takes, which tell a list or a dict from text.
+    """
+
+    def __init__(self, text: str, kinds: Mapping[str, frozenset[type]] = {}) -> None:
         pieces = _EXPRESSION.split(text)
         self._literals, expressions = pieces[::2], pieces[1::2]
-        self.query: list[str] = []
+        inQuery: list[str] = []
         if expressions and expressions[-1].startswith("?") and not self._literals[-1]:
-            self.query = expressions.pop()[1:].split(",")
+            inQuery = expressions.pop()[1:].split(",")
             self._literals.pop()
-        self.path = [expression.removeprefix("+") for expression in expressions]
+        inPath = [expression.removeprefix("+") for expression in expressions]
+        self.path = [each.removesuffix("*") for each in inPath]
+        self.query = [each.removesuffix("*") for each in inQuery]
         self.variables = self.path + self.query
+        self._readers = {
+            name: Variable(name != written, kinds.get(name, JSON_KINDS))
+            for name, written in zip(self.variables, inPath + inQuery, strict=True)
+        }
+        # An exploded dict in the query takes every parameter that no other variable names.
+        self._rest = [name for name in self.query if self._readers[name].isExplodedDict]
         spanning = [index for index, name in enumerate(expressions) if name.startswith("+")]
         # The variable that takes what the others, matched from both ends, leave over.
         self._middle = spanning[0] if spanning else len(self.path) - 1
@@ -36,22 +51,51 @@ class Template:
             raise ValueError("it names a variable twice")
         if len(spanning) > 1 or not all(self._literals[1:-1]):
             raise ValueError("it is ambiguous; use one {+path} at most, and text between variables")
+        self._checkComposites()
 
-    def match(self, uri: str) -> dict[str, str] | None:
+    def _checkComposites(self) -> None:
+        for name, variable in self._readers.items():
+            if variable.isExploded and variable.container is None:
+                raise ValueError(
+                    f'"{name}*" needs a parameter that is annotated as either a list or a dict; '
+                    f"for text with slashes, write {{+{name}}}"
+                )
+        if len(self._rest) > 1:
+            raise ValueError("it is ambiguous; only one dict in the query can have a *")
+        for index, between in enumerate(self._literals[1:-1]):
+            for name in self.path[index : index + 2]:
+                if between in self._readers[name].separators:
+                    raise ValueError(
+                        f'it is ambiguous, since "{between}" also separates the parts of '
+                        f'"{name}"; put other text, such as "/", between the variables'
+                    )
+
+    def match(self, uri: str) -> dict[str, Any] | None:
         """The decoded variables that expand to `uri`, or `None`."""
         path, _, query = uri.partition("?") if self.query else (uri, "", "")
-        found = self._matchPath(path)
-        if found is None:
-            return None
-        for pair in filter(None, query.split("&")):
-            name, _, value = pair.partition("=")
-            if name not in self.query or name in found:
-                return None
-            found[name] = value
+        texts = self._matchPath(path)
         try:
-            return {name: unquote(value, errors="strict") for name, value in found.items()}
+            if texts is None or (found := self._matchQuery(query)) is None:
+                return None
+            return {name: self._readers[name].read(text) for name, text in texts.items()} | found
         except UnicodeError:
             return None
+
+    def _matchQuery(self, query: str) -> dict[str, Any] | None:
+        found: dict[str, Any] = {}
+        for pair in filter(None, query.split("&")):
+            name, _, text = pair.partition("=")
+            if name not in self.query or name in self._rest:
+                if not self._rest or decoded(name) in found.setdefault(self._rest[0], {}):
+                    return None
+                found[self._rest[0]][decoded(name)] = decoded(text)
+            elif self._readers[name].isExploded:
+                found.setdefault(name, []).append(decoded(text))
+            elif name in found:
+                return None
+            else:
+                found[name] = self._readers[name].read(text)
+        return found
 
     def _matchPath(self, path: str) -> dict[str, str] | None:
         first, last = self._literals[0], self._literals[-1]
@@ -82,6 +126,10 @@ class Template:
         return found
 
 
-def escapesFolder(value: str) -> bool:
-    """Whether `value`, joined to a folder's path, could name something outside it."""
-    return _ESCAPES.search(value) is not None
+def escapesFolder(value: Any) -> bool:
+    """Whether `value` or any text in it, joined to a folder's path, could lead outside."""
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        return any(map(escapesFolder, value))
+    return isinstance(value, str) and _ESCAPES.search(value) is not None

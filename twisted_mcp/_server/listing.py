@@ -52,8 +52,13 @@ class Listing:
         return _page(kind, items, self._settings.pageSize) | self._catalog.hints(request.caller)
 
     async def _listResources(self, request: ClientRequest) -> JSON:
+        position = _positionOf(optional(request.params, "cursor", str), "resources")
+        # Those of earlier pages, those of this one, and one to show that there is another.
+        needed = max(position + 1 - _COMPUTED, 0) + self._settings.pageSize + 1
         found: list[Any] = []
         for entry in self._catalog.templates():
+            if len(found) >= needed:
+                break
             if (
                 entry.listing is not None
                 and permits(request.caller, entry.scopes)

@@ -132,12 +132,12 @@ def declareResource(uri: str, function: Function, options: ResourceOptions) -> R
     label = f'resource "{uri}"'
     signature = Signature(function, label)
     checkOptions(options, ResourceOptions, label)
+    parameters = signature.parameters()
     try:
-        template = Template(uri)
+        template = Template(uri, {name: it.shape.kinds for name, it in parameters.fields.items()})
         hints = cacheHints(options.get("ttl", 0), options.get("cacheScope", "private"))
     except ValueError as error:
         raise ValueError(f"{label}: {error}") from None
-    parameters = signature.parameters()
     for name in set(template.variables) - set(parameters.fields):
         raise TypeError(f'{label}: the function has no parameter "{name}"')
     for name, field in parameters.fields.items():

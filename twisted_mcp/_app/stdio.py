@@ -22,6 +22,7 @@ from .._async.logstream import LogStream
 from .._async.once import Once
 from .._server.parts import GRACE_SECONDS
 from .._streams.descriptors import claim
+from .._streams.forks import ForkGuard
 from .._streams.pipes import PipeProtocol
 from .._streams.watchdog import EXIT_SECONDS, Watchdog, onSignal
 from .server import Server, assemblerOf
@@ -155,6 +156,7 @@ def runStdio(server: Server) -> None:
     hasSignals = threading.current_thread() is threading.main_thread()
     handlers = {number: signal.getsignal(number) for number in _SIGNALS if hasSignals}
     watchdog = endWithHost(service)
+    forks = ForkGuard(service._streams.disown)
     try:
         reactor.callWhenRunning(service.startService)
         reactor.addSystemEventTrigger("before", "shutdown", service.stopService)
@@ -164,6 +166,7 @@ def runStdio(server: Server) -> None:
         for number, handler in handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
         watchdog.disarm()
+        forks.stop()
         service._streams.restore()
     if hasFailed(server):
         raise RuntimeError("a start-up hook failed; the log says why")

@@ -65,6 +65,20 @@ class LogStream:
         self._dropped = 0
         self._patience = _PATIENCE_SECONDS
         self._later: Timer | None = None
+        self._isInChild = False
+        os.register_at_fork(after_in_child=self._forked)
+
+    def _forked(self) -> None:
+        # Another thread may have held the lock, and what was waiting is the parent's to write.
+        self._lock = threading.RLock()
+        self._waiting, self._dropped = bytearray(), 0
+        self._isInChild = True
+
+    def _runningReactor(self) -> Any:
+        # Importing it would install one, and logging can begin before that is chosen.
+        reactor = sys.modules.get("twisted.internet.reactor")
+        # A forked child's copy says that it is running, but never turns.
+        return reactor if getattr(reactor, "running", False) and not self._isInChild else None
 
     def __call__(self, event: Any) -> None:
         line = self._format(event).encode(errors="backslashreplace")
@@ -74,14 +88,14 @@ class LogStream:
                 self._waiting += line
             else:
                 self._dropped += 1
-        if ROUTINE not in event or not _runningReactor():
+        if ROUTINE not in event or not self._runningReactor():
             self._flush()
         elif isFirst:
             # All those of one turn go in one write.
             self._flushWithin(0)
 
     def _flush(self) -> None:
-        reactor = _runningReactor()
+        reactor = self._runningReactor()
         with self._lock:
             try:
                 while self._waiting and self._write(isPatient=not reactor):
@@ -98,7 +112,7 @@ class LogStream:
                 reactor.callFromThread(self._flushWithin, _RETRY_SECONDS)
 
     def _flushWithin(self, seconds: float) -> None:
-        if reactor := _runningReactor():
+        if reactor := self._runningReactor():
             self._later = self._later or Timer(reactor, self._flush)
             self._later.within(seconds)
 
@@ -114,12 +128,6 @@ class LogStream:
             size = self._waiting.rfind(b"\n", 0, select.PIPE_BUF) + 1 or select.PIPE_BUF
         del self._waiting[: os.write(self._descriptor, self._waiting[:size])]
         return True
-
-
-def _runningReactor() -> Any:
-    # Importing it would install one, and logging can begin before that is chosen.
-    reactor = sys.modules.get("twisted.internet.reactor")
-    return reactor if getattr(reactor, "running", False) else None
 
 
 def _dropped(count: int) -> dict[str, Any]:

@@ -1,10 +1,13 @@
-"""Taking stdin and stdout for the protocol, so that nothing else can reach them."""
+"""Taking stdin and stdout for the protocol, and keeping its descriptors from everything else."""
 
 import os
+import socket
 import sys
 import threading
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 
 class StandardStreams:
@@ -32,6 +35,7 @@ class StandardStreams:
                 os.dup2(replacement, descriptor)
         os.close(null)
         self._taken = threading.Lock()
+        self._files = {each: os.fstat(each) for each in self._wire}
 
     def take(self) -> tuple[int, int]:
         """Descriptors for the real input and output, which the caller must close."""
@@ -52,6 +56,15 @@ class StandardStreams:
         while self._originals:
             os.close(self._originals.popitem()[1])
 
+    def disown(self) -> None:
+        """For a forked child: hold nothing that leads to the host."""
+        for descriptor, file in self._files.items():
+            # It may have been closed, and its number given to another file.
+            with suppress(OSError):
+                if os.path.samestat(os.fstat(descriptor), file):
+                    _blank(descriptor)
+        self.forget()
+
 
 _claiming = threading.Lock()
 _streams = cache(StandardStreams)
@@ -60,6 +73,42 @@ _streams = cache(StandardStreams)
 def claim() -> StandardStreams:
     with _claiming:
         return _streams()
+
+
+def disownSockets(addresses: Collection[Any]) -> None:
+    """For a forked child: drop the listeners on Twisted's `addresses`, and what they accepted."""
+    # Under a default timeout, looking at a socket would make it non-blocking for the parent too.
+    timeout = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(None)
+    try:
+        for descriptor in map(int, os.listdir("/dev/fd")):
+            # Raised for what is not a socket.
+            with suppress(OSError):
+                if _isAt(descriptor, addresses):
+                    _blank(descriptor)
+    finally:
+        socket.setdefaulttimeout(timeout)
+
+
+def _isAt(descriptor: int, addresses: Iterable[Any]) -> bool:
+    opened = socket.socket(fileno=descriptor)
+    try:
+        name, isStream = opened.getsockname(), opened.type == socket.SOCK_STREAM
+    finally:
+        opened.detach()
+    if isinstance(name, str | bytes):
+        return any(os.fsencode(name) == getattr(each, "name", None) for each in addresses)
+    return isStream and any(
+        hasattr(each, "port") and each.port == name[1] and each.host in (name[0], "0.0.0.0", "::")
+        for each in addresses
+    )
+
+
+def _blank(descriptor: int) -> None:
+    """Not closed, since the object that owns it would later close another file of that number."""
+    null = os.open(os.devnull, os.O_RDWR)
+    os.dup2(null, descriptor, inheritable=False)
+    os.close(null)
 
 
 def _duplicate(descriptor: int, mode: int) -> int:

@@ -1,7 +1,6 @@
 """From what `--toolset` names to a server."""
 
 import importlib
-import importlib.machinery
 import importlib.util
 import inspect
 import sys
@@ -14,6 +13,7 @@ from typing import Any
 from .._app.server import Server, assemblerOf
 from .._toolset.toolset import Toolset, registryOf
 from ..interfaces import IToolset
+from .files import moduleNameOf
 from .names import isFile, splitName
 
 
@@ -86,18 +86,10 @@ def _importFile(path: Path) -> ModuleType:
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     name = path.stem
-    other = name.isidentifier() and name != "__main__" and importlib.util.find_spec(name)
-    if other and other.origin == str(path):
-        return importlib.import_module(name)
-    # Its own name is taken, as by a toolset called email.py.
-    name = f"_toolset_{abs(hash(path))}"
-    if name not in sys.modules:
-        loader = importlib.machinery.SourceFileLoader(name, str(path))
-        spec = importlib.util.spec_from_loader(name, loader)
-        assert spec is not None
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        loader.exec_module(sys.modules[name])
-    return sys.modules[name]
+    other = "." not in name and name != "__main__" and importlib.util.find_spec(name)
+    # Its own name may be taken, as that of a toolset called email.py is.
+    isFree = other and other.origin == str(path)
+    return importlib.import_module(name if isFree else moduleNameOf(path))
 
 
 def _named(module: ModuleType, source: str, name: str) -> list[Any]:

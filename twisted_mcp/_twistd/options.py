@@ -11,6 +11,7 @@ from twisted.python import usage
 
 from .._app.settings import Settings
 from .._streams.descriptors import claim
+from .._streams.forks import ForkGuard
 from .logs import takeOverLog
 
 _FLAGGED = {
@@ -140,8 +141,8 @@ class Options(usage.Options):
                 raise usage.UsageError(f"--{flag} is for HTTP, and there is no --http")
         parent: Any = self.parent or {}
         if self.overStdio:
-            # Before any toolset is imported, since one may print.
-            claim()
+            # Before any toolset is imported, since one may print or fork.
+            ForkGuard(claim().disown)
             if "nodaemon" in parent:
                 parent["nodaemon"] = True
                 # By identity: a user may ask for a file of the default's name.

@@ -6,8 +6,9 @@ from resource import RLIMIT_NOFILE, getrlimit, setrlimit
 from twisted.application.service import IService, MultiService
 from twisted.logger import Logger
 
-from .._app.listeners import ListenService
-from .._app.server import Server
+from .._app.listeners import Listener, ListenService
+from .._app.server import Server, assemblerOf
+from .children import ChildrenOfListeners
 from .loading import LoadError, loadServer
 from .options import Options, refuse
 from .process import HostedService, ListenerProcess, exitIfStartFails
@@ -52,7 +53,7 @@ def _services(server: Server, options: Options, folder: Path) -> list[IService]:
     if options.overStdio:
         return [HostedService(server)]
     exposed = bool(options["allow-unauthenticated"])
-    services: list[IService] = [
+    services: list[Listener] = [
         ListenService(server, each, allowUnauthenticated=exposed) for each in options["listen"]
     ]
     if options["http"]:
@@ -63,7 +64,8 @@ def _services(server: Server, options: Options, folder: Path) -> list[IService]:
         if options["listen"] and (options["token-file"] or options["jwks"]):
             _log.warn("Tokens guard only --http; whoever reaches --listen may use everything")
     _allowDescriptors(server.maxConnections * len(services) + 1024)
-    return [*services, ListenerProcess(server, options.parent or {})]
+    children = ChildrenOfListeners(assemblerOf(server).reactor, services)
+    return [children, *services, ListenerProcess(server, options.parent or {})]
 
 
 def _allowDescriptors(wanted: int) -> None:

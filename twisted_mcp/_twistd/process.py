@@ -25,6 +25,8 @@ class HostedService(StdioService):
     """Stdio in a process that a host has started, and that must not outlive it."""
 
     def startService(self) -> None:
+        # twistd has replaced the streams by now, and twist does so just before the reactor runs.
+        _restoreRealFiles()
         self._assembler.reactor.callWhenRunning(_restoreRealFiles)
         endWithHost(self)
         _reuseFreedMemory()

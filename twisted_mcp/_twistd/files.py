@@ -1,0 +1,33 @@
+"""Importing a file by a name that spells out its path.
+
+A spawned worker of `multiprocessing` finds a function by importing its module's name. A file such
+as `email.py` or `my.tools.py` has no name of its own that would do, so it becomes a submodule of
+this one. Importing that name imports this module first, in whichever process.
+"""
+
+import sys
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import spec_from_file_location
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+# Only a module with this attribute can have submodules.
+__path__: list[str] = []
+
+
+def moduleNameOf(path: Path) -> str:
+    return f"{__name__}.{quote(bytes(path)).replace('.', '%2E')}"
+
+
+class _Finder:
+    """Finds the names that `moduleNameOf` gives, and no others."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        parent, _, spelt = name.rpartition(".")
+        if parent != __name__ or not spelt.startswith("/"):
+            return None
+        file = unquote(spelt, errors="surrogateescape")
+        return spec_from_file_location(name, file, loader=SourceFileLoader(name, file))
+
+
+sys.meta_path.append(_Finder())

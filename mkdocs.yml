@@ -34,6 +34,7 @@ nav:
       - questions.md
       - tasks.md
       - composition.md
+      - hosts.md
   - Serving:
       - streams.md
       - embedding.md

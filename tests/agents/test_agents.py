@@ -1,0 +1,244 @@
+"""Real hosts serve our tools to a scripted model. Each runs once on each transport.
+
+`MCP_TWISTD` names the twistd to launch. The claims of docs/hosts.md are checked here.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.manual.test_samples import samplesOf
+from tests.support.programs import ROOT, TWISTD, peer, program
+from twisted_mcp.testing import connect
+
+from .launchers import HOSTS
+from .toolset import PNG
+
+HERE = Path(__file__).parent
+PAGE = ROOT / "docs/hosts.md"
+BOOKING = {"ship": "Fram", "day": "2031-05-17"}
+CALLS = {
+    "text": ["reserve", BOOKING],
+    "structure": ["locate", {}],
+    "toolError": ["depart", {}],
+    "badArgument": ["hail", {"sign": "lower"}],
+    "outOfRange": ["reserve", BOOKING | {"nights": 15}],
+    "typo": ["reserve", BOOKING | {"nihgts": 3}],
+    "waiting": ["reserve", BOOKING | {"nights": 5, "wait_for_previous": True}],
+    "null": ["tugs", {"limit": None}],
+    "mixed": ["survey", {}],
+    "link": ["chart", {}],
+    "optionalTask": ["dredge", {}],
+    "requiredTask": ["rebuild", {}],
+    "emptyForm": ["scuttle", {}],
+    "formOfDefaults": ["sell", {}],
+    "confirmation": ["dropTable", {"table": "orders"}],
+}
+# What the model is told of a form that nobody was there to answer.
+REFUSALS = {
+    "claude": "the user dismissed the question",
+    "codex": "the user declined",
+    "gemini": "needs a client that can show a form",
+    "opencode": "needs a client that can show a form",
+}
+
+
+@dataclass
+class Seen:
+    host: str
+    transport: str
+    offered: dict
+    results: dict
+    requests: list
+    trace: str
+
+    def result(self, label):
+        """All the text in a result, however the host's API wraps it."""
+        return "\n".join(stringsIn(self.results[label]))
+
+
+def stringsIn(value):
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from stringsIn(each)
+
+
+@pytest.fixture(
+    scope="module",
+    params=[(host, transport) for host in HOSTS for transport in ("stdio", "http")],
+    ids="-".join,
+)
+def seen(request, tmp_path_factory):
+    host, transport = request.param
+    folder = tmp_path_factory.mktemp(f"{host}-{transport}")
+    home, trace, samples = folder / "home", folder / "trace", folder / "samples.py"
+    home.mkdir()
+    # The confirmation under test is the very one that the page shows.
+    samples.write_text(samplesOf(PAGE))
+    twistd = os.path.abspath(os.environ.get("MCP_TWISTD") or TWISTD)
+    toolsets = ["--toolset", str(HERE / "toolset.py"), "--toolset", str(samples)]
+    plan = {
+        "host": host,
+        "executable": os.path.abspath(peer(f"agents/node_modules/.bin/{host}")),
+        "ip": program("ip"),
+        "transport": transport,
+        "server": [twistd, "mcp", *toolsets, "--trace", str(trace)],
+        "calls": CALLS,
+    }
+    variables = {
+        "HOME": str(home),
+        "TMPDIR": str(folder),
+        "PATH": f"{Path(peer('node/bin')).absolute()}:/usr/bin:/bin",
+        "LANG": "C.UTF-8",
+        "DO_NOT_TRACK": "1",
+    }
+    # Processes get a namespace too, so that none outlives the run, even after a timeout.
+    unshare = [program("unshare"), "--map-root-user", "--net", "--pid", "--mount-proc"]
+    command = [*unshare, "--kill-child", sys.executable, "-m", "tests.agents.isolated"]
+    done = subprocess.run(
+        [*command, json.dumps(plan)],
+        cwd=ROOT,
+        env=variables,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+    # To read after a failure.
+    (folder / "seen.json").write_text(done.stdout)
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+    seen = Seen(host, transport, **json.loads(done.stdout), trace=trace.read_text())
+    assert seen.results.keys() == CALLS.keys(), done.stderr
+    return seen
+
+
+def test_theHostSpeaksItsRevision(seen):
+    revisions = {
+        "claude": "2026-07-28",
+        "codex": "2026-07-28" if seen.transport == "stdio" else "2025-06-18",
+        "gemini": "2025-11-25",
+        "opencode": "2025-11-25",
+    }
+    assert set(re.findall(r'protocolVersion":"([^"]+)', seen.trace)) == {revisions[seen.host]}
+
+
+def test_theToolsAreOfferedWithTheirDescriptionsAndParameters(seen):
+    assert seen.offered.keys() >= {name for name, _ in CALLS.values()}
+    assert seen.offered["locate"]["description"] == "Find the berth."
+    assert seen.offered["reserve"]["description"] == "Reserve a berth."
+    schema = seen.offered["reserve"]["schema"]
+    added = {"wait_for_previous"} if seen.host == "gemini" else set()
+    assert schema["properties"].keys() == {"ship", "day", "nights"} | added
+    assert schema["properties"]["ship"] == {
+        "type": "string",
+        "description": "The name on the hull.",
+    }
+    assert schema["required"] == ["ship", "day"]
+
+
+def test_onlyCodexStripsDefaultsBoundsAndFormats(seen):
+    properties = seen.offered["reserve"]["schema"]["properties"]
+    day, nights = {"type": "string"}, {"type": "integer"}
+    if seen.host != "codex":
+        day |= {"format": "date"}
+        nights |= {"default": 2, "minimum": 1, "maximum": 14}
+    assert (properties["day"], properties["nights"]) == (day, nights)
+
+
+def test_textReachesTheModel(seen):
+    assert "Fram stays 2 nights from 2031-05-17." in seen.result("text")
+
+
+def test_aStructureReachesTheModel(seen):
+    assert '{"pier":"North","metres":85}' in seen.result("structure")
+
+
+def test_theTextOfAToolErrorReachesTheModel(seen):
+    assert "The tide is too low." in seen.result("toolError")
+
+
+def test_ourMessageAboutABadArgumentReachesTheModel(seen):
+    assert re.search(r"argument \W+sign\W+ must satisfy isupper", seen.result("badArgument"))
+
+
+def test_onlyGeminiChecksArgumentsItself(seen):
+    if seen.host == "gemini":
+        assert "nights must be <= 14" in seen.result("outOfRange")
+        assert "must NOT have additional properties" in seen.result("typo")
+        assert "limit must be integer" in seen.result("null")
+    else:
+        assert '"nights" must be at most 14, and is 15' in seen.result("outOfRange")
+        assert '"nihgts" is unknown' in seen.result("typo")
+        assert "The limit is None." in seen.result("null")
+
+
+def test_theArgumentThatGeminiAddsIsDropped(seen):
+    assert '"wait_for_previous":true' in seen.trace
+    assert "Fram stays 5 nights" in seen.result("waiting")
+
+
+def test_ofTextAndAStructureTheModelGetsOne(seen):
+    prefersStructure = seen.host in ("claude", "codex")
+    assert ("South" in seen.result("mixed")) == prefersStructure
+    assert ("Freshly painted." in seen.result("mixed")) != prefersStructure
+
+
+def test_onlyCodexDropsAnImageBesideAStructure(seen):
+    # Some APIs carry an image outside the result.
+    assert (PNG in json.dumps(seen.requests)) == (seen.host != "codex")
+
+
+def test_onlyOpencodeDropsALink(seen):
+    assert "The chart is ready." in seen.result("link")
+    assert ("chart://approach" in json.dumps(seen.requests)) == (seen.host != "opencode")
+
+
+def test_anOptionalTaskIsAnOrdinaryCall(seen):
+    assert "The channel is dredged." in seen.result("optionalTask")
+    assert "taskId" not in seen.trace
+
+
+def test_aRequiredTaskFails(seen):
+    assert "needs a client with the extension" in seen.result("requiredTask")
+
+
+def test_onlyCodexAcceptsAFormWithNoFieldsUnasked(seen):
+    # No host has a terminal or any input here, so nobody can have agreed.
+    expected = "The ship is scuttled." if seen.host == "codex" else REFUSALS[seen.host]
+    assert expected in seen.result("emptyForm")
+
+
+def test_noHostAcceptsAFormOfDefaultsUnasked(seen):
+    assert REFUSALS[seen.host] in seen.result("formOfDefaults")
+
+
+def test_noHostPassesTheRecommendedConfirmationUnasked(seen):
+    assert REFUSALS[seen.host] in seen.result("confirmation")
+    assert "Dropped" not in seen.trace
+
+
+@pytest.mark.parametrize("agreed", [True, False])
+def test_theRecommendedConfirmationObeysAUser(agreed):
+    page = {}
+    exec(samplesOf(PAGE), page)
+    client = connect(page["tools"], answers=[{"value": agreed}])
+    outcomes = []
+    client.call("dropTable", {"table": "orders"}).addBoth(outcomes.append)
+    if agreed:
+        assert outcomes[0].text == "Dropped orders."
+    else:
+        assert "The user said no." in outcomes[0].getErrorMessage()
+    assert ("orders" not in page["tables"]) == agreed
+
+
+def test_thePageNamesThePinnedVersions():
+    pins = json.loads((HERE / "package.json").read_text())["dependencies"]
+    assert [version for version in pins.values() if version not in PAGE.read_text()] == []

@@ -33,6 +33,8 @@ nav:
       - live.md
       - questions.md
       - tasks.md
+      - dependencies.md
+      - asyncio.md
       - composition.md
       - hosts.md
   - Serving:

@@ -90,15 +90,6 @@ class ConstraintTests(Case):
         self.assertUnsupported(Annotated[str, Ge(0)], "cannot apply to a string")
         self.assertUnsupported(Annotated[int, MaxLen(1)], "cannot apply to an integer")
 
-    def test_checksThatOnlyPydanticCanMakeAreNotPassedOver(self):
-        for annotation in [
-            Annotated[str, pydantic.AfterValidator(str.lower)],
-            Annotated[str, pydantic.StringConstraints(to_lower=True)],
-            Annotated[Decimal, pydantic.Field(decimal_places=0)],
-            pydantic.FilePath,
-        ]:
-            self.assertUnsupported(annotation, "only inside a pydantic model")
-
     def test_descriptionsAndHeadersArePublishedAndOtherMarksIgnored(self):
         self.assertEqual(
             schemaOf(Annotated[str, "Where.", Header("Region"), object()]),

@@ -2,7 +2,7 @@
 
 from twisted.internet.defer import CancelledError, fail
 
-from twisted_mcp import Call, Caller, ProtocolError, RateLimit
+from twisted_mcp import Call, Caller, ProtocolError, RateLimit, ToolError
 
 from ..support.wire import Wire, initializeParams, textOf
 from .case import HANDSHAKE, INTERNAL_ERROR, RATE_LIMITED, FeatureCase, accept
@@ -25,6 +25,15 @@ class MiddlewareCase(FeatureCase):
 
 
 class Middleware(MiddlewareCase):
+    def test_a_tool_error_is_shown_as_it_would_be_from_the_handler(self):
+        def refuse(request, proceed):
+            raise ToolError("not today")
+
+        result = self.wrapping(refuse).call("echo")
+        self.assertEqual((textOf(result), result["isError"]), ("not today", True))
+        error = self.wrapping(refuse, method="tools/list").error("tools/list")
+        self.assertEqual(error, {"code": -32602, "message": "not today"})
+
     def test_the_first_layer_is_outermost(self):
         def adding(letter):
             async def layer(request, proceed):

@@ -170,7 +170,7 @@ def test_a_task_can_gather_questions(looped):
 
 def test_mixing_deferreds_and_asyncio_works_or_names_the_remedy(looped):
     assert looped.call("handDeferred") == "fired"
-    assert "asFuture" in looped.call("awaitDeferred")
+    assert looped.call("awaitDeferred") == "fired"
     assert "asyncio=True" in looped.call("needsTask")
 
 

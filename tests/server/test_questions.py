@@ -46,6 +46,36 @@ class QuestionCase(FeatureCase):
 
 
 class Questions(QuestionCase):
+    def test_an_optional_field_that_comes_back_empty_has_its_default(self):
+        @dataclass
+        class Trip:
+            day: date
+            back: date | None = None
+            seats: int = 1
+
+        self.asking(lambda call: call.ask("When?", Trip))
+        for blank in ("", " ", None):
+            self.answered(lambda _, blank=blank: accept(day="2030-01-31", back=blank, seats=blank))
+        self.assertEqual(self.got, [Trip(date(2030, 1, 31))] * 3)
+        self.assertIn('"day"', self.answered(lambda _: accept(day="", back=""))["error"]["message"])
+
+    def test_only_a_url_can_be_visited(self):
+        self.asking(lambda call: call.visit("Pay.", self.url))
+        for self.url in ("example.com/pay", "localhost:8080/pay", ""):
+            self.assertTrue(self.answered(None)["result"]["isError"])
+        self.assertEqual(len(self.flushLoggedErrors(ValueError)), 3)
+
+    def test_what_depends_on_an_answer_is_not_for_a_cache(self):
+        @self.tools.resource("a:b", ttl=60, cacheScope="public")
+        async def secret(call: Call) -> str:
+            return await call.ask("Whose?", str)
+
+        reply = self.converse(
+            self.connect(), lambda _: accept(value="x"), "resources/read", uri="a:b"
+        )
+        hints = reply["result"].get("cacheScope", "private"), reply["result"].get("ttlMs", 0)
+        self.assertEqual(hints, ("private", 0))
+
     def test_the_answer_is_an_instance_of_the_form(self):
         self.asking(lambda call: call.ask("When?", Booking))
         self.answered(lambda question: accept(day="2027-01-02", extra=1))

@@ -6,10 +6,9 @@ from collections.abc import Generator, Iterator
 from typing import Any
 
 import attrs
-import pydantic
 from twisted.internet.defer import CancelledError, Deferred, inlineCallbacks, succeed
 
-from twisted_mcp import Call, ToolError, Toolset
+from twisted_mcp import Audio, Call, Image, ToolError, Toolset
 
 from ..schema.case import Case, definition, serve
 from ..support.wire import Wire, textOf
@@ -133,6 +132,47 @@ class KindTests(Case):
         self.assertEqual(textOf(two.call("upTo")), "[0,1]")
 
 
+class ForgivenTests(Case):
+    def test_theArgumentThatOneHostAddsIsDroppedUnlessItIsDeclared(self):
+        def declared(wait_for_previous: bool) -> str:
+            return str(wait_for_previous)
+
+        wire = serve(add)
+        self.assertEqual(textOf(wire.call("add", a=1, b=2, wait_for_previous=True)), "3")
+        self.assertIn("is unknown", textOf(wire.call("add", a=1, b=2, wait_for_previus=True)))
+        self.assertEqual(textOf(serve(declared).call("declared", wait_for_previous=True)), "True")
+
+    def test_aFormatStandsForItsMimeType(self):
+        given = [Image(b"", "png"), Image(b"", ".JPG"), Image(b"", "a/B"), Audio(b"", "mp3")]
+        expected = ["image/png", "image/jpeg", "a/B", "audio/mpeg"]
+        self.assertEqual([each.mimeType for each in given], expected)
+        self.assertRaises(ValueError, Image, b"", "my photo.png")
+
+    def test_aDocstringMayBeInheritedOrSetFromOutside(self):
+        class Base:
+            def look(self, far: bool):
+                """Look around."""
+
+        class Child(Base):
+            tools = Toolset()
+
+            @tools.tool
+            def look(self, far: bool): ...
+
+        class Callable:
+            """Call me."""
+
+            def __call__(self): ...
+
+        wrapper, partial = functools.wraps(add)(lambda a, b: 0), functools.partial(add, 1)
+        wrapper.__doc__, partial.__doc__ = "Wrapped.", "Partial."
+        wires = [serve(each, name="t") for each in (Child().look, wrapper, partial, Callable())]
+        self.assertEqual(
+            [definition(wire)["description"] for wire in (Wire([Child().tools]), *wires)],
+            ["Look around.", "Look around.", "Wrapped.", "Partial.", "Call me."],
+        )
+
+
 class DeclarationTests(Case):
     def complaint(self, function, **options):
         return str(self.assertRaises((TypeError, ValueError), serve, function, **options))
@@ -168,7 +208,6 @@ class DeclarationTests(Case):
     def test_badSignaturesAreExplained(self):
         def many(*values: int): ...
         def odd() -> complex: ...
-        def field(n: int = pydantic.Field(1)): ...
         def ofClass(cls, n: int): ...
         async def stream():
             yield
@@ -176,7 +215,6 @@ class DeclarationTests(Case):
         for function, saying in [
             (many, 'tool "many": parameter "values"'),
             (odd, 'tool "odd": its return type: complex has no JSON form'),
-            (field, "inside Annotated"),
             (ofClass, "make it take self"),
             (stream, "no streamed results"),
             ("name", "options go by keyword"),

@@ -1,5 +1,6 @@
 """Serving one host over stdin and stdout."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -145,7 +146,16 @@ def runStdio(server: Server) -> None:
 
     Afterwards stdin, stdout and the signal handlers are as they were. If something stuck keeps the
     reactor from stopping, the process exits instead. It can be called once in a process.
+
+    If no reactor is installed yet and a handler has `asyncio=True`, it installs the asyncio one.
     """
+    catalog = assemblerOf(server).catalog
+    isChosen = server.reactor is not None or "twisted.internet.reactor" in sys.modules
+    if not isChosen and catalog.needsAsyncio():
+        from twisted.internet import asyncioreactor
+
+        asyncio.set_event_loop(loop := asyncio.new_event_loop())
+        asyncioreactor.install(loop)
     reactor = assemblerOf(server).reactor
     if reactor.running:
         raise RuntimeError("runStdio runs the reactor, and it is running; use StdioService")

@@ -82,7 +82,7 @@ class JWT:
 
         # Issuers add headers of their own, up to a chain of certificates.
         registry = jws.JWSRegistry(algorithms=self._algorithms, strict_check_header=False)
-        registry.max_header_length = len(token)
+        registry.max_header_length = registry.max_payload_length = len(token)
         try:
             header = jws.extract_compact(token.encode(), registry=registry).headers()
             algorithm, keyId = header["alg"], header.get("kid")

@@ -11,7 +11,7 @@ from .._twistd.names import isFile, splitName
 from .._wire.codec import JSON
 from .._wire.messages import present
 from .commands import Job
-from .target import Target, launcher, toolsetFlags, twistd
+from .target import launcher, spawnTwistd, toolsetFlags
 from .terminal import UsageError
 
 
@@ -27,21 +27,25 @@ async def config(job: Job) -> int:
         bridge = launcher("twisted-mcp", "twisted_mcp._command.main", "main")
         entry = _entry([*bridge, "bridge", _absoluteEndpoint(target.address)], {})
     else:
-        entry = _entry(_command(target), _pythonPath() | target.env)
-        name = await _tried(job, entry)
+        entry, name = await _tried(job)
     key = job.given.name or re.sub(r"[^A-Za-z0-9_-]+", "-", name)
     job.terminal.sayJSON({"mcpServers": {key: entry}})
     return 0
 
 
-async def _tried(job: Job, entry: JSON) -> str:
-    """The server's name, from starting it as a host would."""
-    command, env = [entry["command"], *entry["args"]], entry.get("env")
+async def _tried(job: Job) -> tuple[JSON, str]:
+    """The entry and the server's name, from starting it as a host would."""
+    target, env = job.target, _pythonPath() | job.target.env
     timeout = job.given.timeout or 60
+    options: JSON = {"cwd": "/", "stderr": job.serverWrote, "reactor": job.reactor}
     try:
-        client = await spawn(
-            command, env=env, cwd="/", stderr=job.serverWrote, reactor=job.reactor, timeout=timeout
-        )
+        if target.toolsets:
+            flags = toolsetFlags([_absoluteToolset(each.strip()) for each in target.toolsets])
+            arguments = ["--rundir", os.getcwd(), "mcp", *flags]
+            client, command = await spawnTwistd(arguments, env, timeout=timeout, **options)
+        else:
+            command = _absoluteCommand(target.command)
+            client = await spawn(command, env=env, timeout=timeout, **options)
     except Disconnected as error:
         advice = (
             "It was started as by a host, in another folder and with a bare environment; "
@@ -53,19 +57,16 @@ async def _tried(job: Job, entry: JSON) -> str:
     if name == "twisted_mcp" and job.target.toolsets:
         # A toolset with no name of its own goes by that of its module.
         source = splitName(job.target.toolsets[0].strip())[0]
-        return Path(source).stem if isFile(source) else source.rpartition(".")[2]
-    return name
+        name = Path(source).stem if isFile(source) else source.rpartition(".")[2]
+    return _entry(command, env), name
 
 
 def _entry(command: list[str], env: dict[str, str]) -> JSON:
     return present(command=command[0], args=command[1:], env=env or None)
 
 
-def _command(target: Target) -> list[str]:
-    if target.toolsets:
-        flags = toolsetFlags([_absoluteToolset(each.strip()) for each in target.toolsets])
-        return [*twistd(), "--rundir", os.getcwd(), "mcp", *flags]
-    program, *arguments = target.command
+def _absoluteCommand(command: list[str]) -> list[str]:
+    program, *arguments = command
     found = shutil.which(program)
     if found is None:
         raise UsageError(f"there is no program {program!r}; check its path, and PATH")

@@ -5,7 +5,7 @@ import re
 import sys
 import sysconfig
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from .._client.client import Client
 from .._client.connecting import connect, isURL, spawn
 from .._client.errors import Disconnected, TimedOut
 from .._client.process import wordsOf
+from .._twistd.names import ASYNCIO_FLAG, NEEDS_ASYNCIO, RETRY_VARIABLE
 from .terminal import UsageError
 
 TOKEN_VARIABLE = "TWISTED_MCP_TOKEN"
@@ -37,6 +38,20 @@ def twistd() -> list[str]:
     return launcher("twistd", "twisted.scripts.twistd", "run")
 
 
+async def spawnTwistd(
+    arguments: list[str], env: Mapping[str, str], **options: Any
+) -> tuple[Client, list[str]]:
+    """Start a toolset on the reactor that it needs. Gives its client, and the command."""
+    command = [*twistd(), *arguments]
+    try:
+        return await spawn(command, env={**env, RETRY_VARIABLE: "1"}, **options), command
+    except Disconnected as error:
+        if error.status != NEEDS_ASYNCIO:
+            raise
+    command = [*twistd(), ASYNCIO_FLAG, *arguments]
+    return await spawn(command, env=env, **options), command
+
+
 def toolsetFlags(toolsets: Sequence[str]) -> list[str]:
     return [word for each in toolsets for word in ("--toolset", each)]
 
@@ -55,9 +70,12 @@ class Target:
     def connect(self, stderr: Callable[[str], object], **options: Any) -> Deferred[Client]:
         if self.address is not None:
             return connect(self.address, token=self.token, headers=self.headers or None, **options)
-        command = self.command or [*twistd(), "mcp", *toolsetFlags(self.toolsets)]
         # The server gets our whole environment, as it would if it were run from the same shell.
-        return spawn(command, env=os.environ | self.env, stderr=stderr, **options)
+        options |= {"env": os.environ | self.env, "stderr": stderr}
+        if self.command:
+            return spawn(self.command, **options)
+        started = spawnTwistd(["mcp", *toolsetFlags(self.toolsets)], **options)
+        return Deferred.fromCoroutine(started).addCallback(lambda both: both[0])
 
     def hintFor(self, error: object) -> str | None:
         """What to try, if `error` suggests that the server was named in the wrong way."""

@@ -1,12 +1,12 @@
 """The one walk from an annotation to its shape."""
 
-import sys
-from contextlib import suppress
 import collections
 import dataclasses
+import sys
 import types
 import typing
 from collections import abc
+from contextlib import suppress
 from enum import Enum
 from functools import lru_cache, partial
 from pathlib import PurePath
@@ -17,11 +17,11 @@ from .classes import Declared, basesOf, declaredFields, hasFields, isTypedDict
 from .constraints import constrain
 from .containers import Array, Dictionary, Tuple
 from .docstrings import attributeDescriptions
+from .fieldinfo import isModel, isPydanticType, needsPydantic, readsItself, shapesFields
 from .hints import aliased, isAlias, resolve
 from .memo import isRemembering, once
 from .models import Pydantic
 from .numpyvalues import isNumpy, plain
-from .fieldinfo import isModel, isPydanticType, needsPydantic, readsItself, shapesFields
 from .records import Field, Record
 from .recursion import Recursion
 from .scalars import NULL, SCALARS, Choice, FilePath

@@ -1,11 +1,10 @@
 """What `Annotated` adds to a type: limits, a description, a header."""
 
-from .validator import Validator
-from contextlib import suppress
 import decimal
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from math import isfinite
@@ -17,6 +16,7 @@ from .._wire.codec import JSON, Unencodable, decode, encode, quoted
 from .._wire.headers import MARK
 from .patterns import Pattern, TooSlow
 from .shape import Convert, Document, Mismatch, Shape, Unsupported
+from .validator import Validator
 
 
 @attrs.frozen

@@ -1,6 +1,5 @@
 """Shapes of arrays and mappings."""
 
-from .numpyvalues import plain
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -9,6 +8,7 @@ from typing import Any
 
 from .._wire.codec import JSON, encode
 from .coercion import coerce
+from .numpyvalues import plain
 from .shape import MAX_PROBLEMS, Convert, Document, Mismatch, Problem, Shape, Unsupported
 
 _MAX_COLLISIONS = 64
@@ -83,7 +83,8 @@ class Array(Shape):
 
     def dump(self, value: Any) -> list[Any]:
         if type(value) is not list and (
-            isinstance(value := plain(value), str | bytes | bytearray | Mapping) or not isinstance(value, Iterable)
+            isinstance(value := plain(value), str | bytes | bytearray | Mapping)
+            or not isinstance(value, Iterable)
         ):
             raise self.refuse(value)
         items = list(value)

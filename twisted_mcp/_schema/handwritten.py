@@ -1,22 +1,12 @@
 """JSON Schemas that someone wrote by hand."""
 
-import re
 from copy import deepcopy
 from typing import Any
 
-from .._wire.codec import JSON, decode, encode
+from .._wire.codec import JSON
 from .compiler import ANYTHING
-from .dialect import restated
-from .shape import Document, Mismatch, Shape, Unsupported, invalid
-
-# The validator says yes or no cheaply. To say why, it builds every error before it gives one, and
-# does so for each branch at each level. So only a modest value gets all its errors.
-_MODEST_DEPTH = 8
-_MODEST_COUNT = 2000
-# Only a pattern that looks around, or refers back, backtracks at all.
-_MAX_BACKTRACKS = 1_000_000
-# To list errors, or under a peer's schema, many matches can each use up their allowance.
-_FEW_BACKTRACKS = 100_000
+from .shape import Document, Shape
+from .validator import Validator
 
 
 class Handwritten(Shape):
@@ -26,77 +16,14 @@ class Handwritten(Shape):
 
     def __init__(self, schema: JSON, isFromPeer: bool = False) -> None:
         self._schema = deepcopy(schema)
-        self._explainer = self._validator = _compiled(self._schema, _FEW_BACKTRACKS)
-        if not isFromPeer and b'"pattern' in encode(self._schema):
-            self._validator = _compiled(self._schema, _MAX_BACKTRACKS)
-        self._branches = bool(re.search(rb'"(anyOf|oneOf)":', encode(self._schema)))
+        self._validator = Validator(self._schema, isFromPeer)
 
     def schema(self, document: Document) -> JSON:
         return deepcopy(self._schema)
 
     def load(self, value: Any, explain: bool = True) -> Any:
-        """Without `explain`, a mismatch does not say where it is, which is much cheaper."""
-        try:
-            self._check(value, explain)
-        except UnicodeError:
-            # The validator cannot read half a surrogate pair. Encoding replaces each with U+FFFD,
-            # which leaves the length of the text the same.
-            self._check(decode(encode(value)), explain)
+        self._validator.check(value, explain)
         return value
 
     def dump(self, value: Any) -> Any:
         return self.load(ANYTHING.dump(value))
-
-    def _check(self, value: Any, explain: bool) -> None:
-        try:
-            if self._validator.is_valid(value):
-                return
-            errors = self._errors(value) if explain else []
-        except UnicodeError:
-            raise
-        except ValueError as error:
-            raise Mismatch.of(f"cannot be checked: {error}") from None
-        if not errors:
-            raise Mismatch.of("does not fit its schema, and is too large to say where")
-        raise Mismatch((tuple(error.instance_path), invalid(error.message)) for error in errors)
-
-    def _errors(self, value: Any) -> list[Any]:
-        if _isModest(value):
-            return list(self._explainer.iter_errors(value))
-        if not self._branches:
-            from jsonschema_rs import ValidationError
-
-            try:
-                self._validator.validate(value)
-            except ValidationError as first:
-                return [first]
-        return []
-
-
-def _compiled(schema: JSON, backtracks: int) -> Any:
-    # Imported late: a large library, which schemas made from annotations never need.
-    import jsonschema_rs
-
-    patterns = jsonschema_rs.FancyRegexOptions(backtracks)
-    try:
-        # Left to itself it follows `$ref` to files and to the network, and enforces `format`
-        # under some drafts and not others.
-        return jsonschema_rs.validator_for(
-            restated(schema), offline=True, validate_formats=False, pattern_options=patterns
-        )
-    except Exception as error:
-        reason = getattr(error, "message", error)
-        raise Unsupported(f"it is not a usable JSON Schema: {reason}") from None
-
-
-def _isModest(value: Any) -> bool:
-    level, count = [value], 0
-    for _ in range(_MODEST_DEPTH):
-        holders = [each for each in level if isinstance(each, dict | list)]
-        count += sum(map(len, holders))
-        if count > _MODEST_COUNT:
-            return False
-        level = [
-            item for each in holders for item in (each.values() if isinstance(each, dict) else each)
-        ]
-    return not any(isinstance(each, dict | list) for each in level)

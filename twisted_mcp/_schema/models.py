@@ -1,17 +1,16 @@
 """What pydantic converts: its models, its own types, and whatever has one of its validators."""
 
-from contextlib import suppress
-from copy import copy
-from .fieldinfo import isModel
-from .validator import Validator
 import sys
 from collections import deque
+from contextlib import suppress
+from copy import copy
 from functools import cached_property, partial
 from math import isfinite
 from typing import Annotated, Any, get_args, get_origin
 
 from .._wire.codec import JSON, encode, quoted
 from .coercion import coerce
+from .fieldinfo import isModel
 from .memo import isRemembering, once
 from .shape import (
     JSON_KINDS,
@@ -25,6 +24,7 @@ from .shape import (
     notInstance,
     publish,
 )
+from .validator import Validator
 
 _LITERAL_KEYWORDS = frozenset({"const", "default", "enum", "examples"})
 _KINDS: dict[str, frozenset[type]] = {
@@ -103,10 +103,11 @@ class Pydantic(Shape):
 
     def load(self, value: Any) -> Any:
         try:
-            value = coerce(self, value, *self.kinds)
+            # Pydantic has its own rules for single values, among them `strict`.
+            value = coerce(self, value, *self.kinds) if self.kinds & {dict, list} else value
         except Mismatch:
             # A validator may take what its schema does not show, as text for a list.
-            if self.native and self.kinds <= {dict, list}:
+            if self.native:
                 raise
         # 1e999 is read as infinity, which would be encoded as null. In a recursive union a model
         # is offered every level of a value, so the parts that have been checked are remembered.
@@ -241,7 +242,7 @@ def _truthful(member: JSON) -> JSON:
     isNullable = {"type": "null"} in member.get("anyOf", ()) or member.get("type") == "null"
     if member.get("default", True) is not None or isNullable:
         return member
-    notes = {key: member[key] for key in ("title", "description", "default") if key in member}
+    notes: JSON = {key: member[key] for key in ("title", "description", "default") if key in member}
     rest = {key: value for key, value in member.items() if key not in notes}
     return {"anyOf": [rest, {"type": "null"}], **notes} if rest else member
 

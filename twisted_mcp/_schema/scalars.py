@@ -1,6 +1,5 @@
 """Shapes of single values."""
 
-from .numpyvalues import plain
 import datetime
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -16,6 +15,7 @@ import msgspec
 
 from .._wire.codec import JSON, quoted
 from .coercion import coerce
+from .numpyvalues import plain
 from .shape import Convert, Document, Shape, Unsupported, coercing
 
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}

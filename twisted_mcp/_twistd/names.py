@@ -1,4 +1,10 @@
-"""What the text after `--toolset` names. It imports no server, so `twisted-mcp` can use it."""
+"""What `twisted-mcp` must know of `twistd mcp`, whose server it does not import."""
+
+# With this variable set, a server whose toolset needs the asyncio reactor and lacks it exits with
+# this status, so as to be started again. Only loading the toolset tells, and that is too late.
+RETRY_VARIABLE = "TWISTED_MCP_MAY_RESTART"
+NEEDS_ASYNCIO = 78
+ASYNCIO_FLAG = "--reactor=asyncio"
 
 
 def splitName(specification: str) -> tuple[str, str]:

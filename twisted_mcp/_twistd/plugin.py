@@ -1,5 +1,6 @@
 """The service behind `twistd mcp` and `twist mcp`."""
 
+import os
 from pathlib import Path
 from resource import RLIMIT_NOFILE, getrlimit, setrlimit
 
@@ -8,8 +9,10 @@ from twisted.logger import Logger
 
 from .._app.listeners import Listener, ListenService
 from .._app.server import Server, assemblerOf
+from .._async.internals import asyncioLoopOf
 from .children import ChildrenOfListeners
 from .loading import LoadError, loadServer
+from .names import NEEDS_ASYNCIO, RETRY_VARIABLE
 from .options import Options, refuse
 from .process import HostedService, ListenerProcess, exitIfStartFails
 from .trace import Trace
@@ -22,7 +25,11 @@ _log = Logger("twisted_mcp")
 def makeService(options: Options) -> IService:
     folder = Path((options.parent or {}).get("rundir", ".")).resolve()
     try:
+        mayRestart = os.environ.pop(RETRY_VARIABLE, None)
         server = loadServer(options["toolset"], folder)
+        assembler = assemblerOf(server)
+        if mayRestart and assembler.catalog.needsAsyncio() and not asyncioLoopOf(assembler.reactor):
+            raise SystemExit(NEEDS_ASYNCIO)
         for name, value in options.settings().items():
             setattr(server, name, value)
         if options["trace"]:

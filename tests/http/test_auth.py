@@ -56,7 +56,8 @@ def guarded():
 class AuthCase(HTTPCase):
     def protect(self, verify=CALLERS.get, bearer=None, **settings):
         self.tools = guarded()
-        authenticate = Bearer(Verifier(verify), scopes="use", **bearer or {})
+        options = {"scopes": "use", "issuers": "https://login.example.com", **(bearer or {})}
+        authenticate = Bearer(Verifier(verify), **options)
         return self.serve(self.tools, authenticate=authenticate, **settings)
 
 
@@ -75,6 +76,14 @@ class Challenges(AuthCase):
                 response = client.send(verb, headers={"Authorization": header})
                 self.assertRefused(response, 401, "Authorization: Bearer")
                 self.assertEqual(response.headers["www-authenticate"], expected)
+
+    def test_with_no_issuer_nobody_is_pointed_to_the_metadata_which_is_still_there(self):
+        client = self.protect(bearer={"issuers": (), "scopes": ()})
+        self.assertEqual(client.add().headers["www-authenticate"], "Bearer")
+        refused = client.add(token("x"))
+        self.assertEqual(refused.headers["www-authenticate"], 'Bearer error="invalid_token"')
+        metadata = json.loads(client.send("GET", path=self.metadataOf("/mcp")).body)
+        self.assertEqual(set(metadata), {"resource", "bearer_methods_supported"})
 
     def test_a_token_in_the_url_does_not_count(self):
         self.assertEqual(self.protect().add(path="/mcp?access_token=secret-ann").status, 401)
@@ -96,14 +105,14 @@ class Challenges(AuthCase):
             self.assertEqual(client.call("whoami").text, "ann")
 
     def test_the_metadata_is_open_at_both_of_its_paths(self):
-        client = self.protect(bearer={"issuers": "https://login.example.com"})
+        client = self.protect()
         for path in (self.metadataOf("/mcp"), "/mcp" * self.inSite + WELL_KNOWN):
             self.assertEqual(
                 json.loads(client.send("GET", path=path).body),
                 {
                     "resource": "http://localhost:8080/mcp",
                     "authorization_servers": ["https://login.example.com"],
-                    "scopes_supported": ["use"],
+                    "scopes_supported": ["admin", "use"],
                     "bearer_methods_supported": ["header"],
                 },
             )

@@ -58,7 +58,7 @@ class Assembly:
         self.sealer = Sealer(settings.secrets)
         self.shares = Shares(settings)
         self.methods = MethodTable()
-        self.subscriptions = Subscriptions(catalog, settings.maxSubscriptions)
+        self.subscriptions = Subscriptions(catalog, settings.maxSubscriptions, settings.stepUp)
         self.notices = Notices(reactor, self.subscriptions)
         self.connections = Connections(settings.maxConnections, observers)
         self._extensions = extensions = Extensions()

@@ -43,6 +43,12 @@ class Settings:
         default=False,
         metadata=_flag("Show clients the text of every exception, not only of ToolError."),
     )
+    stepUp: bool = attrs.field(
+        default=False,
+        metadata=_flag(
+            "List also what a caller lacks the scopes for, so that it can ask for them."
+        ),
+    )
     logRequests: bool | Literal["arguments"] = attrs.field(
         default=False, metadata=_flag("Log one event for each request.")
     )

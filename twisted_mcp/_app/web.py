@@ -11,7 +11,7 @@ from twisted.web.resource import Resource
 from twisted.web.server import NOT_DONE_YET
 
 from .._http.admission import Admission
-from .._http.authentication import Authenticate, Authenticator, listed, publicURLOf
+from .._http.authentication import Authenticate, Authenticator, publicURLOf
 from .._http.endpoint import Endpoint
 from .._http.listener.factory import ListenerFactory
 from .._http.origins import Origins
@@ -23,7 +23,7 @@ from .._http.sessions import Sessions
 from .._http.traffic import Traffic
 from .._http.webrequest import WebRequest
 from .._server.parts import GRACE_SECONDS
-from .._toolset.caller import Caller
+from .._toolset.caller import Caller, listed
 from .assembly import Assembly
 from .listeners import Listener
 from .server import Server, assemblerOf
@@ -69,7 +69,9 @@ class MCPResource(Resource):
         self._url = publicURLOf(authenticate)
         ownHost = [self._url.netloc] if self._url else []
         self._origins = Origins([*listed(hosts), *ownHost], listed(origins))
-        self._authenticator = Authenticator(authenticate, self._origins.knowsHost)
+        self._authenticator = Authenticator(
+            authenticate, self._origins.knowsHost, self._assembler.catalog.scopes
+        )
         self._caller: Caller | None = None
 
     def forCaller(self, caller: Caller) -> Self:

@@ -53,7 +53,7 @@ class Admission:
                 hint = "it is at /mcp" if request.ownsSite else "nothing is below it"
                 raise HTTPError(404, f"this is not the path of the endpoint; {hint}")
             elif caller is None and authenticator.isOpen and isReady:
-                request.chargeTo(self._traffic.shareOf(request, None))
+                request.chargeTo(self._traffic.shareOf(request, None), None)
                 self._endpoint.route(request, None)
             else:
                 admitting = eagerly(self._admit(request, authenticator, caller))
@@ -79,7 +79,7 @@ class Admission:
                 caller = found if isinstance(found, Caller) else await self._inTime(found)
             if caller is not None:
                 authenticator.checkExpiry(request, caller, self._reactor.seconds())
-            request.chargeTo(self._traffic.shareOf(request, caller))
+            request.chargeTo(self._traffic.shareOf(request, caller), caller)
             if not self._lifecycle.ready and not self._traffic.closing:
                 # Any request may be the first, even a GET that comes back after a restart.
                 await self._lifecycle.start()

@@ -1,7 +1,7 @@
 """Who is calling, and the challenges of the specification's resource server."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from inspect import iscoroutine
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
@@ -10,22 +10,25 @@ import attrs
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
+from .._async.complaints import Complaints
 from .._async.eager import eagerly
-from .._toolset.caller import Caller, scopeSet
-from .._wire.codec import JSON, encode
+from .._toolset.caller import Caller, listed, scopeSet
+from .._wire.codec import JSON, encode, quoted
 from .._wire.errors import FORBIDDEN, ProtocolError
 from .._wire.messages import present
 from ..interfaces import ITokenVerifier
 from .forwarding import publicOrigin, strippedPrefix
 from .request import Headers, HTTPError, HTTPRequest
+from .scopes import ScopeRules
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
 _UNSAFE = re.compile(r'[^\x20-\x7e]|["\\]')
 
 
-def listed(items: Iterable[str]) -> tuple[str, ...]:
-    """One string is one item, not its letters."""
-    return (items,) if isinstance(items, str) else tuple(items)
+def _implications(given: Mapping[str, Iterable[str]]) -> Mapping[str, frozenset[str]]:
+    if not isinstance(given, Mapping):
+        raise TypeError('scopeImplies must be a mapping, as in {"admin": ["read", "write"]}')
+    return {broad: scopeSet(narrow) for broad, narrow in given.items()}
 
 
 @attrs.frozen
@@ -34,18 +37,29 @@ class Bearer:
 
     `resource` is this endpoint's public URL; by default it is read from each request. `issuers`
     are where clients get tokens, and `scopes` are those that every request needs.
+
+    `scopePrefix` is what the issuer wants before the name of a scope, such as `api://shop/`.
+    `scopeImplies` maps a scope to the narrower ones that come with it.
     """
 
     verifier: ITokenVerifier
     resource: str | None = attrs.field(default=None, kw_only=True)
     issuers: tuple[str, ...] = attrs.field(default=(), converter=listed, kw_only=True)
     scopes: frozenset[str] = attrs.field(default=frozenset(), converter=scopeSet, kw_only=True)
+    scopePrefix: str = attrs.field(default="", kw_only=True)
+    scopeImplies: Mapping[str, frozenset[str]] = attrs.field(
+        factory=dict, converter=_implications, kw_only=True, hash=False
+    )
+    # Kept here, since a Klein route may make an `Authenticator` for each request.
+    _complaints: Complaints = attrs.field(factory=Complaints, init=False, eq=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         if not hasattr(self.verifier, "verify"):
             raise TypeError("Bearer needs a verifier, such as TokenFile(path) or JWT(...)")
         if self.resource is not None and not re.match("https?://[^/]", self.resource):
             raise ValueError("resource must be a URL, such as https://mcp.example.com/mcp")
+        if " " in self.scopePrefix or _UNSAFE.search(self.scopePrefix):
+            raise ValueError("a scope's prefix is like api://shop/, with no spaces or quotes")
 
 
 Authenticate = Bearer | Callable[[Any], Any]
@@ -57,17 +71,31 @@ def publicURLOf(authenticate: Authenticate | None) -> SplitResult | None:
 
 
 class Authenticator:
-    """Finds the caller of a request, by a `Bearer` or a function, and words the refusals."""
+    """Finds the caller of a request, by a `Bearer` or a function, and words the refusals.
 
-    def __init__(self, authenticate: Authenticate | None, answersTo: Callable[[str], bool]) -> None:
+    `scopesInUse` gives those that the server's tools, resources and prompts need just now.
+    """
+
+    def __init__(
+        self,
+        authenticate: Authenticate | None,
+        answersTo: Callable[[str], bool],
+        scopesInUse: Callable[[], frozenset[str]],
+    ) -> None:
         if not (authenticate is None or callable(authenticate) or isinstance(authenticate, Bearer)):
             raise TypeError("authenticate must be Bearer(verifier), or a function of the request")
         self.isOpen = authenticate is None
         # A function may check a signature over it.
         self.readsBody = callable(authenticate)
         self._authenticate = authenticate
-        self._bearer = authenticate if isinstance(authenticate, Bearer) else None
+        self._bearer = bearer = authenticate if isinstance(authenticate, Bearer) else None
         self._answersTo = answersTo
+        self._scopesInUse = scopesInUse
+        prefix, implies = (bearer.scopePrefix, bearer.scopeImplies) if bearer else ("", {})
+        self._rules = ScopeRules(prefix, implies)
+        self._baseScopes = frozenset(
+            each.removeprefix(prefix) for each in (bearer.scopes if bearer else ())
+        )
 
     def identify(self, request: HTTPRequest) -> Caller | Deferred[Caller]:
         """Raises `HTTPError`, or fails with it."""
@@ -88,7 +116,8 @@ class Authenticator:
 
     def checkExpiry(self, request: HTTPRequest, caller: Caller, now: float) -> None:
         if caller.expires is not None and now >= caller.expires:
-            raise self._unauthorized(request, "invalid_token", "the credentials have expired")
+            challenge = self._challenge(request, "invalid_token")
+            raise HTTPError(401, "the credentials have expired", challenge, caller)
 
     def insufficient(self, request: HTTPRequest, error: JSON) -> Headers:
         """The challenge that goes with a refusal for want of scopes."""
@@ -97,29 +126,30 @@ class Authenticator:
         # An application can raise this code too, with any data.
         needed = error["data"].get("scopes") if isinstance(error.get("data"), dict) else None
         scopes = map(str, needed) if isinstance(needed, list) else ()
-        return self._challenge(request, "insufficient_scope", scopes)
+        return self._stepUp(request, request.caller, scopes)
 
     def metadata(self, request: HTTPRequest) -> bytes:
         if self._bearer is None:
             raise HTTPError(404, "this server takes no bearer tokens")
         if request.method not in ("GET", "HEAD"):
             raise HTTPError(405, "the metadata can only be read", {b"Allow": b"GET, HEAD"})
+        # With no issuer there is nobody to ask for a tool's scope, so it stays unpublished.
+        further = self._scopesInUse() if self._bearer.issuers else frozenset()
         return encode(
             present(
                 resource=self._resource(request),
                 authorization_servers=list(self._bearer.issuers) or None,
-                scopes_supported=sorted(self._bearer.scopes) or None,
+                scopes_supported=self._rules.toAskFor(self._baseScopes | further) or None,
                 bearer_methods_supported=["header"],
             )
         )
 
     def _accept(self, found: object, request: HTTPRequest) -> Caller:
         if isinstance(found, Caller):
-            if self._bearer is None or self._bearer.scopes <= found.scopes:
-                return found
-            reason = f"this server needs the scopes: {' '.join(sorted(self._bearer.scopes))}"
-            challenge = self._challenge(request, "insufficient_scope")
-            raise HTTPError(403, ProtocolError(FORBIDDEN, reason), challenge)
+            caller = found if self._rules.changeNothing else self._rules.widened(found)
+            if self._baseScopes <= caller.scopes:
+                return caller
+            raise self._forbidden(request, caller)
         if isinstance(found, Failure):
             found.raiseException()
         if found is not None:
@@ -140,6 +170,25 @@ class Authenticator:
     def _unauthorized(self, request: HTTPRequest, error: str | None, reason: str) -> HTTPError:
         return HTTPError(401, reason, self._challenge(request, error))
 
+    def _forbidden(self, request: HTTPRequest, caller: Caller) -> HTTPError:
+        assert self._bearer is not None
+        needed = " ".join(sorted(self._baseScopes))
+        self._bearer._complaints.warn(
+            "A token was refused: expected the scopes {expected}, and {caller} has {came}",
+            expected=quoted(needed, 300),
+            caller=quoted(caller.name),
+            came=quoted(" ".join(sorted(caller.scopes)), 300),
+        )
+        error = ProtocolError(FORBIDDEN, f"this server needs the scopes: {needed}")
+        return HTTPError(403, error, self._stepUp(request, caller, ()), caller)
+
+    def _stepUp(
+        self, request: HTTPRequest, caller: Caller | None, needed: Iterable[str]
+    ) -> Headers:
+        # A client of 2025 asks for exactly these, and would lose the scopes that it has now.
+        held = caller.scopes & self._scopesInUse() if caller else ()
+        return self._challenge(request, "insufficient_scope", [*needed, *held])
+
     def _challenge(
         self, request: HTTPRequest, error: str | None, scopes: Iterable[str] = ()
     ) -> Headers:
@@ -149,17 +198,21 @@ class Authenticator:
                 "WWW-Authenticate"
             )
             return {} if isSet else {b"WWW-Authenticate": b"Bearer"}
+        parameters = present(
+            error=error,
+            scope=" ".join(self._rules.toAskFor(self._baseScopes.union(scopes))) or None,
+            # Metadata that names no issuer would start a host on a login that cannot succeed.
+            resource_metadata=self._metadataURL(request) if self._bearer.issuers else None,
+        )
+        safe = {name: _UNSAFE.sub("", value) for name, value in parameters.items()}
+        text = ", ".join(f'{name}="{value}"' for name, value in safe.items())
+        return {b"WWW-Authenticate": f"Bearer {text}".strip().encode()}
+
+    def _metadataURL(self, request: HTTPRequest) -> str:
         resource = self._resource(request).rstrip("/")
         scheme, _, rest = resource.partition("://")
         host, slash, path = rest.partition("/")
         standard = f"{scheme}://{host}{METADATA_PATH}{slash}{path}"
         # Another's Site, or a proxy that takes off a prefix, may not bring the standard path here.
         isReachable = request.ownsSite and not strippedPrefix(request)
-        parameters = present(
-            error=error,
-            scope=" ".join(sorted(self._bearer.scopes.union(scopes))) or None,
-            resource_metadata=standard if isReachable else resource + METADATA_PATH,
-        )
-        safe = {name: _UNSAFE.sub("", value) for name, value in parameters.items()}
-        text = ", ".join(f'{name}="{value}"' for name, value in safe.items())
-        return {b"WWW-Authenticate": f"Bearer {text}".encode()}
+        return standard if isReachable else resource + METADATA_PATH

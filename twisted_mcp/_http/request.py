@@ -8,6 +8,7 @@ from twisted.internet.defer import Deferred
 from .._lines.backlog import Backlog
 from .._lines.protocol import Observer
 from .._server.shares import Share
+from .._toolset.caller import Caller
 from .._wire.codec import JSON, encode
 from .._wire.errors import INVALID_REQUEST, ProtocolError
 from .._wire.messages import RequestId, errorReply
@@ -26,8 +27,9 @@ class HTTPRequest(Protocol):
     ownsSite: bool
     # Bytes that the peer has yet to read, counted once the transport's buffer is full.
     backlog: Backlog
-    # Whose limits it counts against, from `chargeTo` on.
+    # Whose limits it counts against, and who sent it, from `chargeTo` on.
     share: Share
+    caller: Caller | None
 
     @property
     def over(self) -> bool:
@@ -45,7 +47,7 @@ class HTTPRequest(Protocol):
     def header(self) -> Callable[[str], str | None]:
         """Gives a request header, by its name in lower case. Repeats are joined by commas."""
 
-    def chargeTo(self, share: Share) -> None:
+    def chargeTo(self, share: Share, caller: Caller | None) -> None:
         """Its caller is known, so charge what is kept of it, and of its response, to `share`."""
 
     def receiveBody(self) -> Deferred[None]:
@@ -82,15 +84,23 @@ class HTTPRequest(Protocol):
 
 
 class HTTPError(Exception):
-    """Ends a request with an HTTP status, and a JSON-RPC error that says why."""
+    """Ends a request with an HTTP status, and a JSON-RPC error that says why.
+
+    `caller` is for the record, if it is known and has not been let in.
+    """
 
     def __init__(
-        self, status: int, reason: str | ProtocolError, headers: Headers | None = None
+        self,
+        status: int,
+        reason: str | ProtocolError,
+        headers: Headers | None = None,
+        caller: Caller | None = None,
     ) -> None:
         super().__init__(status, reason)
         self.status = status
         self.error = ProtocolError(INVALID_REQUEST, reason) if isinstance(reason, str) else reason
         self.headers = headers or {}
+        self.caller = caller
 
     def body(self, id: RequestId | None = None) -> bytes:
         return encode(errorReply(id, self.error))

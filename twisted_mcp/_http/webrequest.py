@@ -12,6 +12,7 @@ from .._lines.backlog import Backlog
 from .._lines.protocol import Observer
 from .._server.budget import Holding
 from .._server.shares import Share
+from .._toolset.caller import Caller
 from .._wire.codec import JSON
 from .._wire.leadingid import HEAD_BYTES, leadingId
 from .authentication import Authenticator
@@ -25,6 +26,7 @@ class WebRequest:
     # A resource is called only once twisted.web has stored the body.
     hasBody = True
     share: Share
+    caller: Caller | None = None
     _holding: Holding | None = None
     _watchers: list[Callable[[], object]] | None = None
 
@@ -51,8 +53,8 @@ class WebRequest:
         values = self.webRequest.requestHeaders.getRawHeaders(name.encode())
         return b", ".join(values).decode("latin-1") if values else None
 
-    def chargeTo(self, share: Share) -> None:
-        self.share = share
+    def chargeTo(self, share: Share, caller: Caller | None) -> None:
+        self.share, self.caller = share, caller
 
     def receiveBody(self) -> Deferred[None]:
         return succeed(None)

@@ -36,6 +36,7 @@ class Catalog(Registry):
         self._counter = count()
         self._numbers: dict[str, dict[str, int]] = {kind: {} for kind in KINDS}
         self._ordered: dict[str, list[tuple[int, Entry]]] = {}
+        self._scopes: frozenset[str] | None = None
 
     def reportTo(self, publish: Callable[[Notice], None], observer: MountObserver) -> None:
         """Send notices and word of mounts there from now on."""
@@ -87,6 +88,14 @@ class Catalog(Registry):
             if permits(caller, entry.scopes):
                 yield number, entry.definition
 
+    def scopes(self) -> frozenset[str]:
+        """Every scope that some entry needs."""
+        with LOCK:
+            if self._scopes is None:
+                entries = (each for kind in KINDS for each in self.entries[kind].values())
+                self._scopes = frozenset(scope for each in entries for scope in each.scopes)
+            return self._scopes
+
     def hints(self, caller: Caller | None) -> JSON:
         """The most cautious of the toolsets' cache hints."""
         given = [member.cacheHints or cacheHints(0, "private") for member in self.family()[:-1]]
@@ -100,11 +109,13 @@ class Catalog(Registry):
     def _put(self, entry: Entry) -> None:
         super()._put(entry)
         self._numbers[entry.kind].setdefault(entry.key, next(self._counter))
+        self._scopes = None
         self._ordered.pop(entry.kind, None)
 
     def _delete(self, entry: Entry) -> None:
         super()._delete(entry)
         del self._numbers[entry.kind][entry.key]
+        self._scopes = None
         self._ordered.pop(entry.kind, None)
 
 

@@ -45,8 +45,9 @@ class Listing:
 
     def _list(self, kind: str, request: ClientRequest, computed: Iterable[JSON] = ()) -> JSON:
         position = _positionOf(optional(request.params, "cursor", str), kind)
+        viewer = None if self._settings.stepUp else request.caller
         items = chain(
-            self._catalog.after(kind, position, request.caller),
+            self._catalog.after(kind, position, viewer),
             (pair for pair in enumerate(computed, _COMPUTED) if pair[0] > position),
         )
         return _page(kind, items, self._settings.pageSize) | self._catalog.hints(request.caller)

@@ -13,6 +13,7 @@ class CoreSettings(Protocol):
     about: Mapping[str, Any]
     middleware: Sequence[Any]
     ignoreExtras: bool
+    stepUp: bool
     exposeErrors: bool | Collection[type[BaseException]]
     maxConcurrent: int
     maxPerClient: int

@@ -40,7 +40,9 @@ class Subscriber:
 class Subscriptions:
     """Delivers each notice to those who asked for it, at a cost that ignores all the others."""
 
-    def __init__(self, catalog: Catalog, limit: int) -> None:
+    def __init__(self, catalog: Catalog, limit: int, listsAll: bool = False) -> None:
+        """With `listsAll`, every caller hears that a list has changed, whatever its scopes."""
+        self._listsAll = listsAll
         self._catalog = catalog
         self._subscribers = Allowance(limit)
         self._uris = Allowance(limit * _URIS_PER_SUBSCRIPTION)
@@ -94,7 +96,10 @@ class Subscriptions:
         topic = (notice.method, notice.uri)
         if topic not in self._byTopic:
             return
-        scopes = notice.scopes if notice.uri is None else self.scopesOf(notice.uri)
+        if notice.uri is not None:
+            scopes = self.scopesOf(notice.uri)
+        else:
+            scopes = frozenset() if self._listsAll else notice.scopes
         for subscriber in list(self._byTopic[topic]):
             if permits(subscriber.caller, scopes):
                 params = present(_meta=subscriber.meta, uri=notice.uri)

@@ -27,6 +27,11 @@ class Caller:
     expires: float | None = None
 
 
+def listed(items: Iterable[str]) -> tuple[str, ...]:
+    """One string is one item, not its letters."""
+    return (items,) if isinstance(items, str) else tuple(items)
+
+
 def permits(caller: Caller | None, scopes: frozenset[str]) -> bool:
     """No caller means that the transport has no authentication, and so no scopes."""
     return caller is None or scopes <= caller.scopes

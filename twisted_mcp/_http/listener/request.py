@@ -10,6 +10,7 @@ from twisted.internet.interfaces import ISSLTransport
 from ..._lines.backlog import Backlog
 from ..._lines.protocol import Observer
 from ..._server.shares import Share
+from ..._toolset.caller import Caller
 from ..._wire.codec import JSON
 from ..authentication import Authenticator
 from ..request import Headers, HTTPError, traceEvents
@@ -62,6 +63,7 @@ class ListenerRequest:
 
     ownsSite = True
     share: Share
+    caller: Caller | None = None
 
     def __init__(
         self, head: Head, body: Body, carrier: Carrier, front: Front, trace: Observer | None
@@ -96,8 +98,8 @@ class ListenerRequest:
             self._view = WebView(self._head, bytes(self._body.data), transport, self._front.site())
         return self._view.request
 
-    def chargeTo(self, share: Share) -> None:
-        self.share = share
+    def chargeTo(self, share: Share, caller: Caller | None) -> None:
+        self.share, self.caller = share, caller
         if not self.over:
             self._carrier.chargeTo(share)
 

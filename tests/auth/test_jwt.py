@@ -211,7 +211,7 @@ async def test_a_silent_issuer_is_given_up_and_waiters_may_leave(issuer, verify,
 )
 def test_an_unsafe_setting_is_refused(wrong):
     settings = {"issuer": ISSUER, "audience": AUDIENCE, "jwks": ISSUER + "/jwks"}
-    with pytest.raises(ValueError, match=r"algorithms|https|audience"):
+    with pytest.raises(ValueError, match=r"algorithms|https|audience|issuer"):
         JWT(**settings | wrong, reactor=Clock())
 
 

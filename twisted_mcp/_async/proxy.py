@@ -18,7 +18,12 @@ from twisted.internet.error import ConnectError, DNSLookupError
 from twisted.internet.interfaces import IStreamClientEndpoint
 from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
-from twisted.web.client import Agent, BrowserLikePolicyForHTTPS, ProxyAgent
+from twisted.web.client import (
+    Agent,
+    BrowserLikePolicyForHTTPS,
+    HostnameCachingHTTPSPolicy,
+    ProxyAgent,
+)
 from twisted.web.http_headers import Headers
 from twisted.web.iweb import IAgent, IAgentEndpointFactory
 from zope.interface import implementer
@@ -89,7 +94,8 @@ def agentThrough(proxy: Proxy | None, reactor: Any, trustRoot: Any = None, pool:
 
     Its requests can fail with `ProxyError`. They have no time limit, and can be cancelled.
     """
-    policy = BrowserLikePolicyForHTTPS(trustRoot)
+    # Cached, or the trusted certificates would be loaded again for each connection.
+    policy = HostnameCachingHTTPSPolicy(BrowserLikePolicyForHTTPS(trustRoot))
     if proxy is None:
         return Agent(reactor, policy, pool=pool)
     return _ProxiedAgent(reactor, _ProxyEndpoint(reactor, proxy, policy), proxy, policy, pool)

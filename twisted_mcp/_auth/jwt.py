@@ -1,123 +1,145 @@
 """JSON Web Tokens."""
 
+import json
 from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha256
 from importlib.util import find_spec
-from typing import Any, TypeGuard
+from typing import Any
 
-from twisted.logger import Logger
+import attrs
 from zope.interface import implementer
 
+from .._async.complaints import Complaints
 from .._toolset.caller import Caller
 from .._wire.codec import JSON
 from ..interfaces import ITokenVerifier
+from .claims import ClaimRules, required
+from .fetching import IssuerClient
 from .keys import Keys
+from .keyset import ASYMMETRIC
+from .kinds import demandAccessToken
+from .rejection import Rejected, shown
 from .remembered import RememberedTokens
 
-_log = Logger("twisted_mcp")
-
 ALGORITHMS = ("RS256", "ES256")
-LEEWAY_SECONDS = 30
-_ASYMMETRIC = (
-    *(family + size for family in ("RS", "PS", "ES") for size in ("256", "384", "512")),
-    *("ES256K", "EdDSA", "Ed25519", "Ed448"),
-)
 
 
 @implementer(ITokenVerifier)
 class JWT:
-    """Tokens that `issuer` signed for `audience`, with a key from the JWKS at the URL `jwks`.
+    """Access tokens that an `issuer` signed for an `audience`. Each can be one or several.
 
-    The caller's name is the claim `sub`, and its scopes are `scope` or `scp`.
+    The keys are found from the issuer's metadata, or at the URL `jwks`, through `proxy` if that is
+    given. The audience is in `audienceClaim`. The caller's name is the first of `nameClaims` that
+    a token has, and its scopes are all those in `scopeClaims`: by default `scope`, or else `scp`.
     Needs the extra `auth`.
     """
 
     def __init__(
         self,
         *,
-        issuer: str,
-        audience: str,
-        jwks: str,
+        issuer: str | Sequence[str],
+        audience: str | Sequence[str],
+        jwks: str | None = None,
         algorithms: Sequence[str] = ALGORITHMS,
         reactor: Any = None,
+        audienceClaim: str = "aud",
+        scopeClaims: Sequence[str] = (),
+        nameClaims: Sequence[str] = ("sub",),
+        proxy: str | None = None,
     ) -> None:
         if find_spec("joserfc") is None:
             raise ValueError("JWT needs joserfc; install twisted-mcp with its extra `auth`")
-        if not algorithms or not all(each in _ASYMMETRIC for each in algorithms):
-            raise ValueError(f"algorithms must be a list of some of: {', '.join(_ASYMMETRIC)}")
-        if not issuer or not audience:
-            raise ValueError("JWT needs an issuer and an audience, to check each token against")
+        if not algorithms or not all(each in ASYMMETRIC for each in algorithms):
+            raise ValueError(f"algorithms must be a list of some of: {', '.join(ASYMMETRIC)}")
         if reactor is None:
             from twisted.internet import reactor
-        self._issuer = issuer
-        self._audience = audience
+        self._issuers = issuers = required("issuer", issuer)
+        self._rules = ClaimRules(audience, audienceClaim, scopeClaims, nameClaims)
         self._algorithms = list(algorithms)
         self._reactor = reactor
-        self._keys = Keys(jwks, reactor)
+        self._complaints = Complaints(reactor.seconds)
+        client = IssuerClient(reactor, proxy)
+        shared = None if jwks is None else Keys(issuers[0], jwks, client, reactor)
+        self._keys = {each: shared or Keys(each, None, client, reactor) for each in issuers}
         # A signature costs more than the request that it comes with, and a token comes many times.
-        self._verified: RememberedTokens[tuple[Any, Caller]] = RememberedTokens()
+        self._verified: RememberedTokens[tuple[Keys, Any, Caller]] = RememberedTokens()
 
     async def verify(self, token: str) -> Caller | None:
         digest = sha256(token.encode()).digest()
         if (known := self._verified.get(digest)) is not None:
-            key, caller = known
+            keys, key, caller = known
             # A key that has been withdrawn takes its tokens with it.
-            if await self._keys.stillHas(key) and self._reactor.seconds() < (caller.expires or 0):
+            if await keys.stillHas(key) and self._reactor.seconds() < (caller.expires or 0):
                 return caller
             self._verified.forget(digest)
         try:
-            key, claims = await self._checkSignature(token)
+            header, unchecked = self._read(token)
+            keys = self._keysOf(unchecked.get("iss"))
+            key, claims = await self._checkSignature(token, header, keys)
+            demandAccessToken(header, claims)
             caller = self._callerOf(claims)
         except Rejected as rejected:
-            # Never the exception of a library, which may quote the token.
-            _log.debug("A token was refused: {reason}", reason=str(rejected))
+            rejected.report(self._complaints)
             return None
-        self._verified.add(digest, (key, caller), len(token))
+        self._verified.add(digest, (keys, key, caller), len(token))
         return caller
 
-    async def _checkSignature(self, token: str) -> tuple[Any, JSON]:
+    def _read(self, token: str) -> tuple[JSON, JSON]:
+        """Its header and its claims, which anyone may have written."""
+        from joserfc import jws
+
+        try:
+            parts = jws.extract_compact(token.encode(), registry=self._registry(token))
+            header, claims = {**parts.headers()}, {**json.loads(parts.payload)}
+        except Exception:
+            came = f"{token.count('.') + 1} in {len(token)} characters"
+            raise Rejected(
+                "it is not a signed JWT", "3 parts with JSON in base64url", came
+            ) from None
+        if header.get("alg") not in self._algorithms:
+            expected = f"alg {shown(self._algorithms)}"
+            raise Rejected("its algorithm is not allowed", expected, shown(header.get("alg")))
+        return header, claims
+
+    def _keysOf(self, issuer: object) -> Keys:
+        """A token only chooses among our issuers, and each is believed by its own keys alone."""
+        if not isinstance(issuer, str) or issuer not in self._keys:
+            raise Rejected(
+                "it is from another issuer", f"iss {shown(self._issuers)}", shown(issuer)
+            )
+        return self._keys[issuer]
+
+    async def _checkSignature(self, token: str, header: JSON, keys: Keys) -> tuple[Any, JSON]:
         """The key that signed it, and its claims."""
-        from joserfc import jws, jwt
+        from joserfc import jwt
+
+        keyId, registry = header.get("kid"), self._registry(token)
+        for doubted in (False, True):
+            candidates = await keys.matching(keyId, doubted=doubted)
+            for key in candidates:
+                with suppress(Exception):
+                    return key, dict(jwt.decode(token, key, registry=registry).claims)
+        if not candidates:
+            raise Rejected("its key is unknown", f"kid {shown(keys.ids())}", shown(keyId))
+        expected = f"{header['alg']} by the issuer's key {shown([it.kid for it in candidates])}"
+        raise Rejected("its signature is wrong", expected, "another")
+
+    def _registry(self, token: str) -> Any:
+        from joserfc import jws
 
         # Issuers add headers of their own, up to a chain of certificates.
         registry = jws.JWSRegistry(algorithms=self._algorithms, strict_check_header=False)
-        registry.max_header_length = registry.max_payload_length = len(token)
-        try:
-            header = jws.extract_compact(token.encode(), registry=registry).headers()
-            algorithm, keyId = header["alg"], header.get("kid")
-        except Exception:
-            raise Rejected("it is not a JWT") from None
-        if algorithm not in self._algorithms:
-            raise Rejected("its algorithm is not allowed")
-        for doubted in (False, True):
-            for key in await self._keys.matching(keyId, doubted=doubted):
-                with suppress(Exception):
-                    return key, dict(jwt.decode(token, key, registry=registry).claims)
-        raise Rejected("none of the issuer's keys signed it")
+        registry.max_header_length = len(token)
+        return registry
 
     def _callerOf(self, claims: JSON) -> Caller:
-        now = self._reactor.seconds()
-        expires, begins, audience = claims.get("exp"), claims.get("nbf", 0), claims.get("aud")
-        if claims.get("iss") != self._issuer:
-            raise Rejected("it is from another issuer")
-        if self._audience not in (audience if isinstance(audience, list) else [audience]):
-            raise Rejected("it is for another audience")
-        if not (_isTime(expires) and _isTime(begins)):
-            raise Rejected("it has no expiry")
-        if not begins - LEEWAY_SECONDS <= now < expires + LEEWAY_SECONDS:
-            raise Rejected("it has expired, or is not valid yet")
-        name, scopes = claims.get("sub"), claims.get("scope", claims.get("scp", ""))
-        if not isinstance(name, str) or not name:
-            raise Rejected("it names no subject")
-        if not isinstance(scopes, str | list) or not all(isinstance(each, str) for each in scopes):
-            raise Rejected("its scopes are malformed")
-        return Caller(name, scopes, claims, expires + LEEWAY_SECONDS)
-
-
-class Rejected(Exception):
-    """Why a token is not valid here, in words that do not quote it."""
-
-
-def _isTime(value: Any) -> TypeGuard[float]:
-    return type(value) in (int, float) and abs(value) < 2**53
+        caller = self._rules.callerOf(claims, self._reactor.seconds())
+        if caller.expires is None:
+            raise Rejected("it has no expiry", "a time in exp", "none")
+        # Two issuers can each have an "ann", and sessions and tasks belong to a name. The first
+        # issuer's names stay as they are, unless they could pass for those of another.
+        first, *others = self._issuers
+        if claims["iss"] == first and not caller.name.startswith(tuple(f"{it}#" for it in others)):
+            return caller
+        return attrs.evolve(caller, name=f"{claims['iss']}#{caller.name}")

@@ -1,20 +1,17 @@
 """An issuer's signing keys: fetched, cached, and fetched again when they rotate."""
 
-from contextlib import suppress
-from ipaddress import ip_address
 from typing import Any
-from urllib.parse import urlsplit
 
 from twisted.internet.defer import Deferred
 from twisted.logger import Logger
 from twisted.python.failure import Failure
-from twisted.web.client import Agent
-from twisted.web.http_headers import Headers
 
-from .._async.bodies import readBody
+from .._async.complaints import Complaints
 from .._async.once import Once
-from .._wire.codec import decode
 from .._wire.errors import busy
+from .fetching import TIMEOUT_SECONDS, BadAnswer, IssuerClient, causeOf, demandSecure, timedOut
+from .keyset import UnusableKey, importKey, isForSignatures
+from .rejection import shown
 
 _log = Logger("twisted_mcp")
 
@@ -23,19 +20,22 @@ FRESH_SECONDS = 600.0
 USABLE_SECONDS = 24 * 3600.0
 # So that tokens with made-up key ids cannot have us flood the issuer.
 PAUSE_SECONDS = 10.0
-TIMEOUT_SECONDS = 10.0
-MAX_BYTES = 2**20
 
 
 class Keys:
-    """The keys at one JWKS URL."""
+    """The keys at the URL `jwks` or, without one, wherever the metadata of `issuer` says."""
 
-    def __init__(self, url: str, reactor: Any) -> None:
-        parts = urlsplit(url)
-        if parts.scheme != "https" and not (parts.scheme == "http" and _isLoopback(parts.hostname)):
-            raise ValueError(f"the JWKS URL {url!r} must be https, unless it is on loopback")
-        self._url = url
+    def __init__(self, issuer: str, jwks: str | None, client: IssuerClient, reactor: Any) -> None:
+        if jwks is None:
+            demandSecure("to have its keys found, the issuer", issuer)
+        else:
+            demandSecure("the JWKS", jwks)
+        self._issuer = issuer
+        self._jwks = jwks
+        self._source = jwks or issuer
+        self._client = client
         self._reactor = reactor
+        self._complaints = Complaints(reactor.seconds)
         self._keys: list[Any] = []
         self._fetched = self._tried = float("-inf")
         self._failed = False
@@ -64,52 +64,45 @@ class Keys:
         isFresh = abs(self._reactor.seconds() - self._fetched) < FRESH_SECONDS
         return id(key) in map(id, self._keys if isFresh else await self.matching(key.kid))
 
+    def ids(self) -> list[str | None]:
+        return [key.kid for key in self._keys]
+
     def _known(self, keyId: object) -> list[Any]:
-        return [key for key in self._keys if keyId is None or key.kid == keyId]
+        return [key for key in self._keys if keyId is None or key.kid in (keyId, None)]
 
     def _refresh(self) -> None:
         if self._refreshing is None:
             self._tried, self._refreshing = self._reactor.seconds(), Once()
             fetching = Deferred.fromCoroutine(self._fetch())
-            fetching.addTimeout(TIMEOUT_SECONDS, self._reactor)
+            fetching.addTimeout(TIMEOUT_SECONDS, self._reactor, timedOut)
             fetching.addBoth(self._refreshed, self._refreshing)
 
     def _refreshed(self, outcome: list[Any] | Failure, refreshing: Once[None]) -> None:
         self._failed = isinstance(outcome, Failure)
         if isinstance(outcome, Failure):
-            _log.error(
-                "Cannot fetch keys from {url}: {reason!r}", url=self._url, reason=outcome.value
-            )
+            reason = causeOf(outcome)
+            _log.error("Cannot fetch keys from {url}: {reason}", url=self._source, reason=reason)
         else:
             self._keys, self._fetched = outcome, self._reactor.seconds()
         self._refreshing = None
         refreshing.fire(None)
 
     async def _fetch(self) -> list[Any]:
-        from joserfc import jwk
-
-        # Some content networks turn away a request that names no agent.
-        headers = Headers(
-            {
-                b"Accept": [b"application/jwk-set+json, application/json"],
-                b"User-Agent": [b"twisted-mcp"],
-            }
-        )
-        response = await Agent(self._reactor).request(b"GET", self._url.encode(), headers)
-        body = await readBody(self._reactor, response, MAX_BYTES)
-        if response.code != 200:
-            raise ValueError(f"the answer was HTTP {response.code}")
+        # The metadata is read each time, since keys that have moved may linger where they were.
+        url = self._jwks or await self._client.discover(self._issuer, "jwks_uri")
+        published = (await self._client.get(url)).get("keys")
+        if not isinstance(published, list):
+            raise BadAnswer(f"expected a JWKS, with a list in keys, got {shown(published)}")
         keys = []
-        for described in decode(body)["keys"]:
-            # A set may hold keys for encryption, or of a kind that is newer than our library.
-            with suppress(Exception):
-                if described["kty"] != "oct" and described.get("use", "sig") == "sig":
-                    keys.append(jwk.import_key(described))
+        for described in published:
+            if isinstance(described, dict) and isForSignatures(described):
+                try:
+                    keys.append(importKey(described))
+                except UnusableKey as reason:
+                    self._complaints.warn(
+                        "The key {id} from {url} was refused: {reason}",
+                        id=shown(described.get("kid")),
+                        url=self._source,
+                        reason=str(reason),
+                    )
         return keys
-
-
-def _isLoopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ip_address(host or "").is_loopback
-    except ValueError:
-        return False

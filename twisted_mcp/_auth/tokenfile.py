@@ -9,9 +9,11 @@ from pathlib import Path
 from twisted.logger import Logger
 from zope.interface import implementer
 
+from .._async.complaints import Complaints
 from .._toolset.caller import Caller
 from .._wire.errors import busy
 from ..interfaces import ITokenVerifier
+from .rejection import Rejected
 
 _log = Logger("twisted_mcp")
 
@@ -34,6 +36,7 @@ class TokenFile:
         self._path = Path(path).expanduser().absolute()
         self._stamp = self._stat()
         self._callers = self._read()
+        self._complaints = Complaints()
 
     def verify(self, token: str) -> Caller | None:
         stamp = self._stat()
@@ -48,7 +51,13 @@ class TokenFile:
                     cause = os.strerror(error.args[0])
                     raise busy(f"its file of tokens cannot be read: {cause}") from None
                 _log.error("Every token is refused: {reason}", reason=str(error))
-        return self._callers.get(_digest(token))
+        caller = self._callers.get(_digest(token))
+        # A file that cannot be read has been reported already.
+        if caller is None and self._callers:
+            expected = f"one of the {len(self._callers)} in {self._path}"
+            came = f"another, of {len(token)} characters"
+            Rejected("it is unknown", expected, came).report(self._complaints)
+        return caller
 
     def _stat(self) -> tuple[int, ...] | None:
         try:

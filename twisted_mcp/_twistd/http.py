@@ -1,65 +1,137 @@
 """From the HTTP flags of `twistd mcp` to services."""
 
+import os
+import re
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
+
+from twisted.logger import Logger
 
 from .._app.server import Server, assemblerOf
 from .._app.web import HTTPService, MCPResource
 from .._auth.tokenfile import TokenFile
 from .._http.authentication import Bearer
+from .._toolset.caller import listed
 from ..interfaces import ITokenVerifier
-from .options import Options
+from .options import HTTP_ONLY, Options
+
+_log = Logger("twisted_mcp")
+
+SECRET_VARIABLE = "TWISTED_MCP_INTROSPECTION_SECRET"
+Flags = dict[str, Any]
+# The flags that only some verifiers read.
+_OF_JWTS = ("jwks", "algorithm")
+_OF_INTROSPECTION = ("introspection-client", "introspection-url")
+_OF_CLAIMS = ("audience", "audience-claim", "scope-claim", "name-claim")
+_OF_SCOPES = ("scope", "scope-prefix", "scope-implies")
 
 
 def httpServices(server: Server, options: Options, folder: Path) -> list[HTTPService]:
-    for flag in ("token-file", "jwks", "issuer", "resource", "audience"):
-        # As from a variable that was not set, which must not turn authentication off.
-        if options[flag] is not None and not options[flag].strip():
-            raise ValueError(f"--{flag} is empty; give it a value")
-    resource, issuer = (options[flag] and options[flag].strip() for flag in ("resource", "issuer"))
-    hosts, path = list(options["allow-host"]), None
-    if resource:
-        parts = urlsplit(resource)
+    flags = {flag: _stripped(flag, options[flag]) for flag in (*HTTP_ONLY, "proxy")}
+    hosts, path = list(flags["allow-host"]), None
+    if flags["resource"]:
+        parts = urlsplit(flags["resource"])
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError("--resource must be a URL, such as https://mcp.example.com/mcp")
         hosts.append(parts.netloc)
         path = parts.path or "/"
-    verifier = _verifier(server, options, folder, issuer, resource)
-    bearer = None
-    if verifier is not None:
-        issuers, scopes = [issuer] if issuer else [], " ".join(options["scope"])
-        bearer = Bearer(verifier, resource=resource, issuers=issuers, scopes=scopes)
-    mcp = MCPResource(server, authenticate=bearer, hosts=hosts, origins=options["allow-origin"])
+    bearer = _bearer(flags, folder, assemblerOf(server).reactor)
+    if bearer is not None:
+        _mentionHiddenScopes(server, bearer)
+    mcp = MCPResource(server, authenticate=bearer, hosts=hosts, origins=flags["allow-origin"])
     exposed = bool(options["allow-unauthenticated"])
     return [
         HTTPService(mcp, each, allowUnauthenticated=exposed, path=path) for each in options["http"]
     ]
 
 
-def _verifier(
-    server: Server, options: Options, folder: Path, issuer: str | None, resource: str | None
-) -> ITokenVerifier | None:
-    if options["token-file"] and options["jwks"]:
-        raise ValueError("choose one of --token-file and --jwks")
-    if options["jwks"]:
-        if not issuer or not resource:
-            raise ValueError("--jwks needs --issuer and --resource, to check each token against")
-        # Imported late: it brings in an HTTP client.
-        from .._auth.jwt import ALGORITHMS, JWT
+def _stripped(flag: str, value: str | list[str] | None) -> Any:
+    if value is None:
+        return None
+    items = [each.strip() for each in listed(value)]
+    # As from a variable that was not set, which must not turn authentication off.
+    if not all(items) and flag not in ("scope", "allow-host", "allow-origin"):
+        raise ValueError(f"--{flag} is empty; give it a value")
+    return items[0] if isinstance(value, str) else items
 
-        return JWT(
-            issuer=issuer,
-            audience=(options["audience"] or resource).strip(),
-            jwks=options["jwks"].strip(),
-            algorithms=[name.strip() for name in options["algorithm"]] or ALGORITHMS,
-            reactor=assemblerOf(server).reactor,
+
+def _bearer(flags: Flags, folder: Path, reactor: Any) -> Bearer | None:
+    verifier: ITokenVerifier
+    if flags["token-file"]:
+        _refuse(flags, ("jwks", *_OF_INTROSPECTION), "choose one of --token-file and {}")
+        _refuse(flags, (*_OF_JWTS, *_OF_CLAIMS), "{} is for an issuer's tokens, not --token-file")
+        verifier = TokenFile(folder / Path(flags["token-file"]).expanduser())
+    elif flags["issuer"] and flags["resource"]:
+        verifier = _issuersVerifier(flags, reactor)
+    else:
+        _refuse(flags, ("issuer",), "{} needs --resource, to check each token against")
+        checks = (*_OF_JWTS, *_OF_INTROSPECTION, *_OF_CLAIMS)
+        _refuse(flags, checks, "{} needs --issuer and --resource, to check each token against")
+        _refuse(flags, _OF_SCOPES, "{} needs --issuer or --token-file")
+        return None
+    return Bearer(
+        verifier,
+        resource=flags["resource"],
+        issuers=flags["issuer"],
+        scopes=" ".join(flags["scope"]),
+        scopePrefix=flags["scope-prefix"] or "",
+        scopeImplies=_implications(flags["scope-implies"]),
+    )
+
+
+def _issuersVerifier(flags: Flags, reactor: Any) -> ITokenVerifier:
+    # Imported late: they bring in an HTTP client.
+    from .._auth.introspection import Introspection
+    from .._auth.jwt import JWT
+
+    def given(**keywords: str) -> dict[str, Any]:
+        return {keyword: flags[flag] for keyword, flag in keywords.items() if flags[flag]}
+
+    common = {"audience": flags["resource"], "reactor": reactor} | given(
+        issuer="issuer",
+        audience="audience",
+        audienceClaim="audience-claim",
+        scopeClaims="scope-claim",
+        nameClaims="name-claim",
+        proxy="proxy",
+    )
+    if not any(flags[flag] for flag in _OF_INTROSPECTION):
+        return JWT(**common, **given(jwks="jwks", algorithms="algorithm"))
+    _refuse(flags, _OF_JWTS, "choose one of introspection and {}")
+    if flags["introspection-client"]:
+        # Not a flag, which every user of the machine could read.
+        common["clientSecret"] = os.environ.get(SECRET_VARIABLE, "").strip()
+        if not common["clientSecret"]:
+            raise ValueError(f"--introspection-client needs its secret in {SECRET_VARIABLE}")
+    return Introspection(
+        **common, **given(clientId="introspection-client", url="introspection-url")
+    )
+
+
+def _refuse(flags: Flags, unused: tuple[str, ...], reason: str) -> None:
+    """Each of these looks like protection, so none may pass while doing nothing."""
+    for flag in unused:
+        if flags[flag]:
+            raise ValueError(reason.format(f"--{flag}"))
+
+
+def _implications(rules: list[str]) -> dict[str, list[str]]:
+    implied: dict[str, list[str]] = {}
+    for rule in rules:
+        broad, _, rest = rule.partition("=")
+        narrow = re.findall(r"[^\s,]+", rest)
+        if len(broad.split()) != 1 or not narrow:
+            raise ValueError(f"--scope-implies is like admin=read,write, not {rule!r}")
+        implied.setdefault(broad.strip(), []).extend(narrow)
+    return implied
+
+
+def _mentionHiddenScopes(server: Server, bearer: Bearer) -> None:
+    """A host asks for the scopes of the challenge alone, and never calls what it cannot see."""
+    further = assemblerOf(server).catalog.scopes() - bearer.scopes
+    if bearer.issuers and bearer.scopes and further and not server.stepUp:
+        _log.info(
+            "Hosts will ask only for the scopes of --scope. With --step-up they can get: {scopes}",
+            scopes=" ".join(sorted(further)),
         )
-    # Each of these looks like protection, so none may pass while doing nothing.
-    for flag in ("audience", "algorithm"):
-        if options[flag]:
-            raise ValueError(f"--{flag} needs --jwks")
-    if options["token-file"]:
-        return TokenFile(folder / Path(options["token-file"]).expanduser())
-    if issuer or options["scope"]:
-        raise ValueError("--issuer and --scope need --jwks or --token-file")
-    return None

@@ -21,8 +21,15 @@ _FLAGGED = {
 }
 _SWITCHES = {flag: setting for flag, setting in _FLAGGED.items() if setting.default is False}
 _NUMBERS = {flag: setting for flag, setting in _FLAGGED.items() if flag not in _SWITCHES}
-_REPEATED = ("toolset", "listen", "http", "allow-host", "allow-origin", "scope", "algorithm")
-_HTTP_ONLY = ("token-file", "jwks", "issuer", "resource", "audience", *_REPEATED[3:])
+_REPEATED_FOR_HTTP = (
+    *("allow-host", "allow-origin", "issuer", "audience", "algorithm"),
+    *("scope", "scope-claim", "scope-implies", "name-claim"),
+)
+_REPEATED = ("toolset", "listen", "http", *_REPEATED_FOR_HTTP)
+HTTP_ONLY = (
+    *("token-file", "jwks", "resource", "audience-claim", "scope-prefix"),
+    *("introspection-client", "introspection-url", *_REPEATED_FOR_HTTP),
+)
 
 
 def refuse(problem: object) -> NoReturn:
@@ -64,15 +71,19 @@ class Options(usage.Options):
         ["tasks", None, None, "Keep tasks in this SQLite file, so that they survive a restart."],
         ["redis", None, None, "Share tasks and notices with other processes, through this URL."],
         ["token-file", None, None, "Take the bearer tokens in this file."],
-        [
-            "jwks",
-            None,
-            None,
-            "Take JWTs signed by a key at this URL. Needs --issuer and --resource.",
-        ],
-        ["issuer", None, None, "The URL of the authorization server."],
+        ["jwks", None, None, "The URL of the issuer's keys, if its metadata does not give it."],
         ["resource", None, None, "The public URL of this endpoint."],
-        ["audience", None, None, "The audience that JWTs must name, if not --resource."],
+        ["audience-claim", None, None, "The claim that has a token's audience. [default: aud]"],
+        ["scope-prefix", None, None, "What the issuer wants before a scope, such as api://shop/."],
+        [
+            "introspection-client",
+            None,
+            None,
+            "Ask the issuer about each token, as the client with this id. "
+            "Its secret is in TWISTED_MCP_INTROSPECTION_SECRET.",
+        ],
+        ["introspection-url", None, None, "Where to ask, if the issuer's metadata does not say."],
+        ["proxy", None, None, "Make outgoing HTTP requests through the proxy at this URL."],
         *([flag, None, None, _help(flag), _number(flag)] for flag in _NUMBERS),
     ]
     optFlags = [
@@ -109,6 +120,26 @@ class Options(usage.Options):
         """A scope that every token needs. Repeatable."""
         self["scope"].append(scope)
 
+    def opt_issuer(self, url: str) -> None:
+        """Take the tokens of this authorization server. Needs --resource. Repeatable."""
+        self["issuer"].append(url)
+
+    def opt_audience(self, audience: str) -> None:
+        """An audience that tokens may name, in place of --resource. Repeatable."""
+        self["audience"].append(audience)
+
+    def opt_scope_claim(self, claim: str) -> None:
+        """A claim that has a token's scopes. Repeatable. [default: scope, or else scp]"""
+        self["scope-claim"].append(claim)
+
+    def opt_scope_implies(self, rule: str) -> None:
+        """A scope and those that come with it, as in admin=read,write. Repeatable."""
+        self["scope-implies"].append(rule)
+
+    def opt_name_claim(self, claim: str) -> None:
+        """A claim that names the caller. Repeatable: the first in a token counts. [default: sub]"""
+        self["name-claim"].append(claim)
+
     def opt_algorithm(self, name: str) -> None:
         """An algorithm that JWTs may be signed with. Repeatable. [default: RS256 and ES256]"""
         self["algorithm"].append(name)
@@ -136,7 +167,7 @@ class Options(usage.Options):
     def postOptions(self) -> None:
         if not self["toolset"]:
             raise usage.UsageError("name what to serve, as in --toolset pkg.mod")
-        for flag in _HTTP_ONLY:
+        for flag in HTTP_ONLY:
             if self[flag] and not self["http"]:
                 raise usage.UsageError(f"--{flag} is for HTTP, and there is no --http")
         parent: Any = self.parent or {}

@@ -68,7 +68,7 @@ def _services(server: Server, options: Options, folder: Path) -> list[IService]:
         from .http import httpServices
 
         services += httpServices(server, options, folder)
-        if options["listen"] and (options["token-file"] or options["jwks"]):
+        if options["listen"] and (options["token-file"] or options["issuer"]):
             _log.warn("Tokens guard only --http; whoever reaches --listen may use everything")
     _allowDescriptors(server.maxConnections * len(services) + 1024)
     children = ChildrenOfListeners(assemblerOf(server).reactor, services)

@@ -1,0 +1,130 @@
+"""Opaque tokens, which only their issuer can read (RFC 7662)."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from math import inf
+from typing import Any, Literal
+
+from twisted.internet.defer import Deferred, DeferredSemaphore
+from twisted.python.failure import Failure
+from zope.interface import implementer
+
+from .._async.complaints import Complaints
+from .._async.once import Once
+from .._toolset.caller import Caller
+from .._wire.codec import JSON, encode
+from .._wire.errors import busy
+from ..interfaces import ITokenVerifier
+from .claims import ClaimRules, required
+from .fetching import TIMEOUT_SECONDS, IssuerClient, causeOf, timedOut
+from .introspectionendpoint import IntrospectionEndpoint
+from .kinds import demandAccessToken
+from .rejection import Rejected, shown
+from .remembered import RememberedTokens
+
+NAME_CLAIMS = ("sub", "username", "client_id")
+# A token that has been revoked still works for this long.
+VALID_SECONDS = 60.0
+INVALID_SECONDS = 10.0
+# Anyone can make up tokens, and each costs the issuer a request.
+MAX_ASKING = 16
+MAX_WAITING = 256
+
+# A caller, or `None` for a token that is not valid, or `False` if there was no telling.
+_Verdict = Caller | Literal[False] | None
+
+
+@implementer(ITokenVerifier)
+class Introspection:
+    """Tokens that `issuer`, when it is asked, says are active and for an `audience`.
+
+    We ask at `url`, or where the issuer's metadata says, as the client `clientId` with its
+    `clientSecret`. An answer is kept for a minute. The other keywords are those of `JWT`.
+    """
+
+    def __init__(
+        self,
+        *,
+        issuer: str,
+        audience: str | Sequence[str],
+        clientId: str | None = None,
+        clientSecret: str | None = None,
+        url: str | None = None,
+        audienceClaim: str = "aud",
+        scopeClaims: Sequence[str] = (),
+        nameClaims: Sequence[str] = NAME_CLAIMS,
+        proxy: str | None = None,
+        reactor: Any = None,
+    ) -> None:
+        if len(issuers := required("issuer", issuer)) > 1:
+            raise ValueError("introspection takes one issuer, or each would see the others' tokens")
+        if reactor is None:
+            from twisted.internet import reactor
+        self._rules = ClaimRules(audience, audienceClaim, scopeClaims, nameClaims)
+        self._issuer = issuers[0]
+        self._endpoint = IntrospectionEndpoint(
+            self._issuer, url, clientId, clientSecret, IssuerClient(reactor, proxy), reactor
+        )
+        self._reactor = reactor
+        self._complaints = Complaints(reactor.seconds)
+        # Each has the time of its answer. They are apart, so that junk pushes out no caller.
+        self._valid: RememberedTokens[tuple[float, Caller]] = RememberedTokens()
+        self._invalid: RememberedTokens[float] = RememberedTokens()
+        self._asking: dict[bytes, Once[_Verdict]] = {}
+        self._turns = DeferredSemaphore(MAX_ASKING)
+
+    async def verify(self, token: str) -> Caller | None:
+        digest, now = sha256(token.encode()).digest(), self._reactor.seconds()
+        if (known := self._valid.get(digest)) is not None:
+            answered, caller = known
+            if abs(now - answered) < VALID_SECONDS and now < (caller.expires or inf):
+                return caller
+            self._valid.forget(digest)
+        refused = self._invalid.get(digest)
+        if refused is not None and abs(now - refused) < INVALID_SECONDS:
+            return None
+        # The requests that bring one token share one question, which goes on if they leave.
+        outcome = await (self._asking.get(digest) or self._beginAsking(token, digest)).wait()
+        if outcome is False:
+            raise busy("the tokens' issuer cannot be asked")
+        return outcome
+
+    def _beginAsking(self, token: str, digest: bytes) -> Once[_Verdict]:
+        if len(self._asking) >= MAX_ASKING + MAX_WAITING:
+            raise busy(f"{len(self._asking)} tokens are waiting to be checked with their issuer")
+        outcome: Once[_Verdict] = Once()
+        self._asking[digest] = outcome
+        asking = self._turns.run(lambda: Deferred.fromCoroutine(self._ask(token, digest)))
+        asking.addTimeout(TIMEOUT_SECONDS, self._reactor, timedOut).addErrback(self._failed)
+        asking.addCallback(lambda result: self._asking.pop(digest).fire(result))
+        return outcome
+
+    async def _ask(self, token: str, digest: bytes) -> Caller | None:
+        claims, now = await self._endpoint.describe(token), self._reactor.seconds()
+        try:
+            caller = self._callerOf(claims, now)
+        except Rejected as rejected:
+            rejected.report(self._complaints)
+            self._invalid.add(digest, now, 0)
+            return None
+        self._valid.add(digest, (now, caller), len(encode(claims)))
+        return caller
+
+    def _callerOf(self, claims: JSON, now: float) -> Caller:
+        if claims.get("active") is not True:
+            fault = "it is unknown to its issuer, has ended, or is not for our client to ask about"
+            raise Rejected(fault, "active true", shown(claims.get("active")))
+        if claims.get("iss", self._issuer) != self._issuer:
+            expected = f"iss {shown(self._issuer)}"
+            raise Rejected("it is from another issuer", expected, shown(claims["iss"]))
+        demandAccessToken({}, claims)
+        return self._rules.callerOf(claims, now)
+
+    def _failed(self, failure: Failure) -> _Verdict:
+        reason = causeOf(failure)
+        if getattr(failure.value, "status", None) in (400, 401, 403):
+            reason += "; check the id and the secret of our client"
+        self._complaints.warn(
+            "Cannot ask {issuer} about a token: {reason}", issuer=self._issuer, reason=reason
+        )
+        return False

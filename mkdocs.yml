@@ -43,6 +43,8 @@ nav:
       - buildbot.md
       - deployment.md
       - auth.md
+      - tokens.md
+      - providers.md
       - scaling.md
       - visibility.md
   - Calling and testing:

@@ -3,12 +3,14 @@
 import pytest
 from pytest_twisted import async_yield_fixture, ensureDeferred
 from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet.interfaces import IReactorPluggableNameResolver
 from twisted.internet.protocol import Factory, Protocol
 from twisted.internet.ssl import PrivateCertificate, trustRootFromCertificates
 from twisted.internet.testing import MemoryReactorClock
 from twisted.web.client import HTTPConnectionPool, ResponseNeverReceived, readBody
 from twisted.web.resource import Resource
 from twisted.web.server import Site
+from zope.interface import alsoProvides
 
 from tests.support.certificates import selfSigned
 from tests.support.programs import freePort
@@ -148,6 +150,8 @@ def test_plainHTTPToLoopbackNeverLeavesTheMachine():
             asked.append(name)
 
     reactor = MemoryReactorClock()
+    # Unless the reactor says that it has a resolver, Twisted 24.11 would ask the real DNS.
+    alsoProvides(reactor, IReactorPluggableNameResolver)
     reactor.nameResolver = Resolver()
     agent = agentThrough(Proxy.fromURL("proxy.example.com:3128"), reactor)
     for url in (b"http://localhost:1/", b"http://mcp.example.com/"):

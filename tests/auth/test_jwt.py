@@ -2,57 +2,20 @@
 
 import hmac
 import json
-import time
 from base64 import urlsafe_b64encode
 
 import pytest
 from joserfc import jwt
 from pytest_twisted import ensureDeferred
 from twisted.internet.defer import CancelledError, Deferred, gatherResults
-from twisted.internet.interfaces import IReactorPluggableNameResolver
-from twisted.internet.task import Clock, deferLater
+from twisted.internet.task import Clock
 from twisted.logger import capturedLogs, formatEvent
-from zope.interface import implementer
 
 from twisted_mcp import ProtocolError
 from twisted_mcp._auth.remembered import RememberedTokens
 from twisted_mcp.auth import JWT
 
-from .issuer import AUDIENCE, ISSUER, Issuer, newKey
-
-
-@implementer(IReactorPluggableNameResolver)
-class Reactor(Clock):
-    """The real reactor's network, with a clock for its time."""
-
-    def __init__(self):
-        from twisted.internet import reactor
-
-        super().__init__()
-        self.advance(time.time())
-        self.real = reactor
-        self.nameResolver, self.connectTCP = reactor.nameResolver, reactor.connectTCP
-
-    def callLater(self, delay, *arguments, **keywords):
-        # Connecting starts from a call that is due at once.
-        return (super() if delay else self.real).callLater(delay, *arguments, **keywords)
-
-    async def until(self, condition):
-        deadline = time.monotonic() + 30
-        while not condition():
-            assert time.monotonic() < deadline
-            await deferLater(self.real, 0.01)
-
-
-@pytest.fixture
-def issuer():
-    with Issuer() as issuer:
-        yield issuer
-
-
-@pytest.fixture
-def clock():
-    return Reactor()
+from .issuer import AUDIENCE, ISSUER, newKey
 
 
 @pytest.fixture

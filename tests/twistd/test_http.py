@@ -12,10 +12,12 @@ import pytest
 from ..auth.issuer import AUDIENCE, ISSUER, Issuer
 from ..http.processes import TOOLSET, bearer, call, command, connect, post, serving
 from ..support.certificates import selfSigned
-from ..support.programs import freePort, running, waitFor
+from ..support.programs import environment, freePort, running, waitFor
+from ..support.proxy import tinyproxy
 from .refusals import refusalOf
 
 TOKEN = "secret-of-ann-0123456789"
+TRUST = ["--issuer", ISSUER, "--resource", AUDIENCE]
 ECHO = {"name": "echo", "arguments": {"text": "hello"}}
 LARGE = {"name": "echo", "arguments": {"text": "x" * 5_000_000}}
 
@@ -76,6 +78,29 @@ def test_the_flags_for_jwts():
     assert (metadata["resource"], metadata["authorization_servers"]) == (AUDIENCE, [ISSUER])
 
 
+def test_keys_are_found_over_tls_through_a_proxy_and_the_audit_log_says_who_came(tmp_path):
+    pem, audit = tmp_path / "issuer.pem", tmp_path / "audit.jsonl"
+    selfSigned(pem)
+    with Issuer(pem) as issuer, tinyproxy(tmp_path, "BasicAuth ann s3cret") as proxy:
+        flags = ["--issuer", issuer.origin, "--resource", AUDIENCE, "--audit-log", audit]
+        flags += ["--proxy", f"http://ann:s3cret@127.0.0.1:{proxy.port}"]
+        issuer.publish("/.well-known/openid-configuration", issuer.origin)
+        tokens = [issuer.token(iss=issuer.origin, aud=each) for each in (AUDIENCE, "account")]
+        env = environment(SSL_CERT_FILE=str(pem))
+        with serving(*flags, env=env, stdout=subprocess.PIPE) as process:
+            assert [call(process.port, "whoami", bearer(it))[0] for it in tokens] == [200, 401]
+            process.terminate()
+            log = process.stdout.read().decode()
+        assert proxy.log().count(f"CONNECT localhost:{issuer.server_port}") == 3
+    assert f'expected aud "{AUDIENCE}", got "account"' in log
+    lines = [json.loads(line) for line in audit.read_text().splitlines()]
+    assert [(it["caller"], it["address"], it["target"], it["outcome"]) for it in lines] == [
+        ("ann", "127.0.0.1", "whoami", "complete"),
+        (None, "127.0.0.1", "whoami", "refused"),
+    ]
+    assert not any(secret in log + audit.read_text() for secret in [*tokens, "s3cret"])
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
@@ -83,8 +108,20 @@ def test_the_flags_for_jwts():
         (["--token-file", "no-such-tokens"], "no-such-tokens"),
         (["--token-file", "a", "--jwks", ISSUER], "choose one"),
         (["--jwks", ISSUER], "--issuer and --resource"),
-        (["--scope", "use"], "need --jwks or --token-file"),
-        (["--audience", "a"], "needs --jwks"),
+        (["--issuer", ISSUER], "--issuer needs --resource"),
+        (["--scope", "use"], "needs --issuer or --token-file"),
+        (["--audience", "a"], "needs --issuer"),
+        (["--token-file", "a", "--scope-claim", "roles"], "not --token-file"),
+        ([*TRUST, "--issuer", " "], "--issuer is empty"),
+        ([*TRUST, "--issuer", "http://login.example.com"], "must be an https URL"),
+        ([*TRUST, "--scope-implies", "admin"], "is like admin=read,write"),
+        ([*TRUST, "--proxy", "socks5://127.0.0.1"], "the proxy must be"),
+        ([*TRUST, "--introspection-client", "shop"], "TWISTED_MCP_INTROSPECTION_SECRET"),
+        ([*TRUST, "--introspection-url", ISSUER, "--jwks", ISSUER], "choose one"),
+        ([*TRUST, "--introspection-url", ISSUER, "--issuer", ISSUER + "/2"], "one issuer"),
+        (["--audit-log", "no-such-folder/audit"], "must be a file that can be written"),
+        (["--audit-log", ""], "must be a file that can be written"),
+        (["--audit-arguments"], "needs --audit-log"),
         (["--resource", "example.com"], "must be a URL"),
         (["--allow-origin", "example.com"], "https://"),
     ],

@@ -53,7 +53,8 @@ class TelemetryTests(VisibilityCase):
         }
         self.assertEqual((span.name, span.kind), ("tools/call work", trace.SpanKind.SERVER))
         self.assertEqual((span.context.trace_id, span.parent.span_id), (TRACE, PARENT))
-        self.assertEqual(dict(span.attributes), labels | {"jsonrpc.request.id": "1"})
+        details = {"jsonrpc.request.id": "1", "client.address": "192.168.1.1"}
+        self.assertEqual(dict(span.attributes), labels | details)
         self.assertTrue(span.status.is_unset)
         metric = self.recorder.metric()
         [point] = metric.data.data_points
@@ -97,6 +98,39 @@ class TelemetryTests(VisibilityCase):
         self.assertFalse(any(span.status.is_ok or "hunter2" in span.to_json() for span in spans))
         points = self.recorder.metric().data.data_points
         self.assertEqual([point.attributes["error.type"] for point in points], kinds)
+
+    def test_a_clients_mistake_has_its_code_and_is_no_error_of_the_server(self):
+        self.wire.error("tools/call", name="unknown")
+        self.wire.error("nothing/here")
+        for code in (-31003, -32603):
+            self.wire.startCall("work")
+            self.failWork(ProtocolError(code, "no"))
+        spans = self.recorder.spans()
+        codes = [span.attributes["rpc.response.status_code"] for span in spans]
+        self.assertEqual(codes, ["-32602", "-32601", "-31003", "-32603"])
+        self.assertEqual([span.status.is_ok for span in spans], [True, True, True, False])
+        points = self.recorder.metric().data.data_points
+        for each in (spans, points):
+            kinds = [it.attributes.get("error.type") for it in each]
+            self.assertEqual(kinds, [None, None, None, "-32603"])
+
+    def test_a_subscription_that_its_client_ends_is_no_error(self):
+        self.wire.cancel(self.watch(self.wire))
+        self.watch(self.wire)
+        self.wire.disconnect()
+        endings = [(it.status.is_ok, "error.type" in it.attributes) for it in self.recorder.spans()]
+        self.assertEqual(endings, [(True, False)] * 2)
+
+    def test_the_ambient_span_is_linked_and_is_not_the_parent(self):
+        with self.recorder.tracer.start_as_current_span("POST") as ambient:
+            self.wire.result("tools/list", _meta=META)
+            self.wire.result("tools/list")
+        self.wire.result("tools/list")
+        continued, fresh, _, alone = self.recorder.spans()
+        self.assertEqual((continued.parent.span_id, fresh.parent), (PARENT, None))
+        for span in (continued, fresh):
+            self.assertEqual([link.context for link in span.links], [ambient.get_span_context()])
+        self.assertEqual(list(alone.links), [])
 
     def test_a_client_cannot_make_new_time_series(self):
         def refuse(request, proceed):

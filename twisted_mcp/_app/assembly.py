@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from twisted.logger import globalLogPublisher
+
 from .._async.threads import Threads
 from .._extensions.multibroker.extension import Multibroker, isUnderBroker
 from .._extensions.tasks.extension import Tasks
@@ -14,7 +16,6 @@ from .._server.completion import Completion
 from .._server.coroutines import Coroutines
 from .._server.dispatcher import Dispatcher
 from .._server.entrymethods import EntryMethods
-from .._server.exchange import Exchange
 from .._server.extensions import Extension, Extensions
 from .._server.faults import FaultLog
 from .._server.hooks import HookRunner
@@ -35,6 +36,7 @@ from .._server.sealing import Sealer
 from .._server.shares import Share, Shares
 from .._server.subscriptions import Subscriptions
 from .._server.toolsets import Toolsets
+from .._server.watching import Watcher
 from .._streams.connections import Connections, Observers
 from .._streams.pipes import PipeProtocol
 from .._streams.protocol import ServerProtocol
@@ -63,7 +65,6 @@ class Assembly:
         self.connections = Connections(settings.maxConnections, observers)
         self._extensions = extensions = Extensions()
         self._threads = Threads(reactor, settings.maxThreads)
-        self._watch = self._requestLog()
         # Until an extension takes this over, there is nobody to ask.
         self.requestIdleExit: Callable[[], bool] = lambda: False
 
@@ -78,6 +79,7 @@ class Assembly:
         lifecycle.add(self.connections)
         lifecycle.add(ClockWatch(reactor))
         lifecycle.closed.wait().addCallback(lambda _: self._closed(observers))
+        self.watcher = self._requestLog()
 
         results = Results(self.faults, settings)
         states = RequestStates(self.sealer, reactor, settings)
@@ -104,7 +106,14 @@ class Assembly:
 
         self.bus, redis = self._cluster()
         self.host = ExtensionHost(
-            reactor, self.bus, catalog, entryMethods, self.shares, lifecycle, self._requestsFor
+            reactor,
+            self.bus,
+            catalog,
+            entryMethods,
+            self.shares,
+            lifecycle,
+            self._requestsFor,
+            self.dispatcher,
         )
         self.plug(Tasks(self.host, settings, redis))
 
@@ -140,15 +149,23 @@ class Assembly:
             self.plug(broker)
 
     def _requestsFor(self, share: Share) -> OpenRequests:
-        return OpenRequests(share, self.reactor, self.faults, self._watch)
+        return OpenRequests(share, self.reactor, self.faults, self.watcher)
 
-    def _requestLog(self) -> Callable[[Exchange], None] | None:
-        if not self.settings.logRequests:
+    def _requestLog(self) -> Watcher | None:
+        settings = self.settings
+        if not settings.logRequests and settings.auditLog is None:
             return None
-        from .._visibility.requestlog import RequestLog
+        from .._visibility.audit import AuditFile
+        from .._visibility.requestlog import Reader, RequestLog
 
-        withArguments = self.settings.logRequests == "arguments"
-        return RequestLog(self.methods, self.reactor, withArguments).watch
+        readers: list[Reader] = []
+        if settings.auditLog is not None:
+            file = AuditFile(settings.auditLog, self.reactor)
+            self.lifecycle.closed.wait().addCallback(lambda _: file.close())
+            readers.append((file, settings.auditArguments))
+        if settings.logRequests:
+            readers.append((globalLogPublisher, settings.logRequests == "arguments"))
+        return RequestLog(self.methods, self.reactor, readers)
 
     def _cluster(self) -> tuple[Bus, Any]:
         """The bus, and the server's Redis if it has one."""

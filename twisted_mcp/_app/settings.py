@@ -52,6 +52,10 @@ class Settings:
     logRequests: bool | Literal["arguments"] = attrs.field(
         default=False, metadata=_flag("Log one event for each request.")
     )
+    auditLog: str | os.PathLike[str] | None = None
+    auditArguments: bool = attrs.field(
+        default=False, metadata=_flag("Write the arguments of requests to the audit log too.")
+    )
     trace: Callable[[Literal["in", "out"], bytes], object] | None = None
     secrets: Sequence[str] = attrs.field(factory=configuredSecrets, repr=False)
     tasks: str | os.PathLike[str] | ITaskStore | None = None

@@ -83,7 +83,8 @@ class MCPResource(Resource):
         return view
 
     def render(self, request: Any) -> int:
-        self._admit(WebRequest(request, self._authenticator, self._server.trace))
+        watcher = self._assembler.current().watcher
+        self._admit(WebRequest(request, self._authenticator, self._server.trace, watcher))
         return NOT_DONE_YET
 
     def _admit(self, request: HTTPRequest) -> None:
@@ -118,6 +119,7 @@ class HTTPService(Listener):
             resource._admit,
             lambda: resource._assembler.part(_assembleHTTP).isServing(),
             lambda: resource._assembler.current().shares.stranger(),
+            lambda: resource._assembler.current().watcher,
             ["/mcp", path],
             resource._authenticator,
             resource._assembler.reactor,

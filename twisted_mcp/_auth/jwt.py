@@ -128,9 +128,9 @@ class JWT:
     def _registry(self, token: str) -> Any:
         from joserfc import jws
 
-        # Issuers add headers of their own, up to a chain of certificates.
+        # Issuers add headers of their own, up to a chain of certificates, and long lists of groups.
         registry = jws.JWSRegistry(algorithms=self._algorithms, strict_check_header=False)
-        registry.max_header_length = len(token)
+        registry.max_header_length = registry.max_payload_length = len(token)
         return registry
 
     def _callerOf(self, claims: JSON) -> Caller:

@@ -14,6 +14,7 @@ class Batch:
         self._channel = channel
         self._holding = Holding(account)
         self._replies: list[JSON] = []
+        self.peerAddress = channel.peerAddress
         self.send = channel.send
         self.congested = channel.congested
         self.reconnect = channel.reconnect

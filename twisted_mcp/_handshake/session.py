@@ -22,7 +22,7 @@ from .._toolset.caller import Caller, Peer
 from .._toolset.tools import toolError
 from .._wire.codec import JSON
 from .._wire.errors import INVALID_REQUEST, MISSING_CAPABILITY, ProtocolError
-from .._wire.messages import VERSION, errorReply, optional, present, required
+from .._wire.messages import VERSION, optional, present, required
 from .._wire.revisions import NEWEST_HANDSHAKE, REVISIONS
 from .batch import MAX_BATCH, Batch
 from .lowering import lowerError, lowerResult
@@ -151,8 +151,8 @@ class HandshakeSession(Session):
             return super()._receiveMalformed(message, error, channel, size, caller)
         if isinstance(channel, Batch) or len(message) > MAX_BATCH:
             reason = f"a batch holds at most {MAX_BATCH} single messages"
-            channel.reply(errorReply(None, ProtocolError(INVALID_REQUEST, reason)))
-            return True
+            error = ProtocolError(INVALID_REQUEST, reason)
+            return super()._receiveMalformed(None, error, channel, size, caller)
         batch = Batch(channel, self.requests.share)
         requests = sum(self.receive(each, batch, size // len(message), caller) for each in message)
         batch.expect(requests)

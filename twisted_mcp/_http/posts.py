@@ -31,6 +31,10 @@ class Post:
         if not self.takesJSON and not self.takesEvents:
             raise HTTPError(406, "accept application/json, text/event-stream or both")
 
+    @property
+    def peerAddress(self) -> str | None:
+        return self.request.client or None
+
     def events(self) -> EventResponse:
         if self._events is None:
             self._events = EventResponse(self.request, self._reactor, self.caller, self._opening)

@@ -1,6 +1,7 @@
 """One HTTP request and its response, as the protocol's rules see them."""
 
 from collections.abc import Callable, Mapping
+from time import monotonic
 from typing import Any, Protocol
 
 from twisted.internet.defer import Deferred
@@ -8,6 +9,7 @@ from twisted.internet.defer import Deferred
 from .._lines.backlog import Backlog
 from .._lines.protocol import Observer
 from .._server.shares import Share
+from .._server.watching import Refusal, Watcher
 from .._toolset.caller import Caller
 from .._wire.codec import JSON, encode
 from .._wire.errors import INVALID_REQUEST, ProtocolError
@@ -30,6 +32,12 @@ class HTTPRequest(Protocol):
     # Whose limits it counts against, and who sent it, from `chargeTo` on.
     share: Share
     caller: Caller | None
+    # When it was first seen, by `time.monotonic`.
+    began: float
+
+    @property
+    def watcher(self) -> Watcher | None:
+        """Who keeps the server's record, if anyone does."""
 
     @property
     def over(self) -> bool:
@@ -106,8 +114,21 @@ class HTTPError(Exception):
         return encode(errorReply(id, self.error))
 
     def send(self, request: HTTPRequest, id: RequestId | None = None) -> None:
+        if not request.over and (watcher := request.watcher) is not None:
+            watcher.refused(self._refusalOf(request))
         request.setHeaders(self.headers)
         request.respond(self.status, self.body(id))
+
+    def _refusalOf(self, request: HTTPRequest) -> Refusal:
+        return Refusal(
+            self.error,
+            self.caller or request.caller,
+            request.client or None,
+            monotonic() - request.began,
+            self.status,
+            request.header("mcp-method"),
+            request.header("mcp-name"),
+        )
 
 
 def traceEvents(trace: Observer, data: bytes) -> None:

@@ -66,6 +66,10 @@ class WebSession:
     def reply(self, message: JSON | list[JSON] | None) -> None:
         raise TypeError("a GET stream carries no replies")
 
+    @property
+    def peerAddress(self) -> None:
+        """Each of its requests has an address of its own."""
+
     def congested(self) -> bool:
         return self.stream.congested()
 

@@ -1,6 +1,7 @@
 """The front for a user's own Site: from a twisted.web request to an `HTTPRequest`."""
 
 from collections.abc import Callable
+from time import monotonic
 from typing import Any
 
 from twisted.internet.defer import Deferred, succeed
@@ -12,6 +13,7 @@ from .._lines.backlog import Backlog
 from .._lines.protocol import Observer
 from .._server.budget import Holding
 from .._server.shares import Share
+from .._server.watching import Watcher
 from .._toolset.caller import Caller
 from .._wire.codec import JSON
 from .._wire.leadingid import HEAD_BYTES, leadingId
@@ -35,6 +37,7 @@ class WebRequest:
         request: Any,
         authenticator: Authenticator,
         trace: Observer | None,
+        watcher: Watcher | None,
     ) -> None:
         self.webRequest = request
         self.method: str = request.method.decode("latin-1")
@@ -42,6 +45,8 @@ class WebRequest:
         self.below = any(request.postpath or ())
         self._authenticator = authenticator
         self.backlog = Backlog(self._charge, self._charge)
+        self.watcher = watcher
+        self.began = monotonic()
         self._trace = trace
         self._ended = False
 

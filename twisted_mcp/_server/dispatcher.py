@@ -1,6 +1,9 @@
 """The way of a request to its method."""
 
 from functools import partial
+from typing import Any
+
+from zope.interface import Interface
 
 from .._wire.codec import JSON
 from .exchange import Outcome
@@ -10,6 +13,10 @@ from .methods import MethodTable
 from .middleware import MiddlewareChain
 from .request import ClientRequest, Handle, Layer
 from .settings import CoreSettings
+
+
+class IOnlyWatches(Interface):
+    """Marks middleware of our own that changes and refuses nothing, so may see background work."""
 
 
 class Dispatcher:
@@ -50,6 +57,13 @@ class Dispatcher:
         for layer in self._layers:
             proceed = partial(_through, layer, proceed)
         return proceed(request)
+
+    def dispatchInBackground(self, request: ClientRequest, handle: Handle) -> Outcome:
+        """For work that a client's request has led to, which middleware has passed already."""
+        watching: list[Any] = [
+            it for it in self._settings.middleware if IOnlyWatches.providedBy(it)
+        ]
+        return self._middleware.run(watching, request, handle) if watching else handle(request)
 
     def _onceStarted(self, handle: Handle, request: ClientRequest) -> Outcome:
         if not self._lifecycle.ready:

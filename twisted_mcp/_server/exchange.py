@@ -22,6 +22,10 @@ Outcome = JSON | Deferred[JSON]
 class Channel(Protocol):
     """Where the messages about a request go. Transports provide it."""
 
+    @property
+    def peerAddress(self) -> str | None:
+        """The IP address that the request came from, if it has one. It is for the record."""
+
     def send(self, message: JSON) -> None:
         """Send a notification or a question."""
 

@@ -15,6 +15,7 @@ from .._wire.messages import RequestId
 from .budget import Holding
 from .bus import Bus
 from .catalog import Catalog, demandScopes
+from .dispatcher import Dispatcher
 from .entrymethods import EntryMethods
 from .exchange import Channel, Exchange, Outcome
 from .lifecycle import Lifecycle
@@ -46,8 +47,15 @@ class HostStream(Protocol):
 class BackgroundRequest:
     """A request that no connection owns. It is charged, logged and drained like any other."""
 
-    def __init__(self, requests: OpenRequests, channel: Channel, caller: Caller | None) -> None:
+    def __init__(
+        self,
+        requests: OpenRequests,
+        dispatcher: Dispatcher,
+        channel: Channel,
+        caller: Caller | None,
+    ) -> None:
         self._requests = requests
+        self._dispatcher = dispatcher
         self._channel = channel
         self._caller = caller
 
@@ -60,13 +68,15 @@ class BackgroundRequest:
         return self._requests.share
 
     def start(self, method: Method, id: RequestId, params: JSON, peer: Peer, size: int) -> None:
-        """Serve `method`, with no middleware. The channel gets the answer."""
+        """Serve `method`, without the user's middleware. The channel gets the answer."""
         requests, caller, meta = self._requests, self._caller, params.get("_meta", {})
         exchange = Exchange(requests, self._channel, id, method.name, params, caller, size)
         request = ClientRequest(
             exchange, requests.share, method.name, params, meta, caller, peer, isInBackground=True
         )
-        requests.serve(exchange, lambda _: method.handle(request))
+        requests.serve(
+            exchange, lambda _: self._dispatcher.dispatchInBackground(request, method.handle)
+        )
 
     def cancel(self) -> None:
         self._requests.cancel()
@@ -87,6 +97,7 @@ class ExtensionHost:
     _shares: Shares
     _lifecycle: Lifecycle
     _requestsFor: Callable[[Share], OpenRequests]
+    _dispatcher: Dispatcher
 
     def entry(self, kind: str, key: str) -> Entry | None:
         """An entry by the name that clients know, whatever mounts it came through."""
@@ -109,7 +120,7 @@ class ExtensionHost:
     ) -> BackgroundRequest:
         """`share` is that of the client who asked for the work, if it did so at this process."""
         share = share or self._shares.of(clientOf(caller) if caller else ("background",))
-        return BackgroundRequest(self._requestsFor(share), channel, caller)
+        return BackgroundRequest(self._requestsFor(share), self._dispatcher, channel, caller)
 
     def notify(self, notice: Notice) -> None:
         """Send a notice to those who subscribed, in every process."""

@@ -8,13 +8,15 @@ from twisted.python.failure import Failure
 
 from .._async.once import Once
 from .._async.timers import Timer
+from .._toolset.caller import Caller
 from .._wire.codec import quoted
 from .._wire.errors import INVALID_REQUEST, ProtocolError, shuttingDown
 from .._wire.messages import RequestId
 from .budget import Holding, noRoom, weightOf
-from .exchange import Exchange, Outcome
+from .exchange import Channel, Exchange, Outcome
 from .faults import FaultLog
 from .shares import Share
+from .watching import Refusal, Watcher
 
 # The limit on open requests bounds these.
 _TINY_BYTES = 512
@@ -23,7 +25,7 @@ _TINY_BYTES = 512
 class OpenRequests:
     """Owns exchanges: charges them to `share` while they are open, and cancels or drains them.
 
-    `watch`, if given, is shown each exchange as it begins.
+    `watcher`, if given, is shown each exchange as it begins.
     """
 
     draining = False
@@ -37,12 +39,12 @@ class OpenRequests:
         share: Share,
         reactor: Any,
         faults: FaultLog,
-        watch: Callable[[Exchange], object] | None,
+        watcher: Watcher | None,
     ) -> None:
         self.share = share
         self._reactor = reactor
         self._faults = faults
-        self._watch = watch
+        self._watcher = watcher
         self._open: dict[RequestId, Exchange] = {}
 
     def __len__(self) -> int:
@@ -65,8 +67,8 @@ class OpenRequests:
 
     def serve(self, exchange: Exchange, work: Callable[[Exchange], Outcome]) -> None:
         """Settle `exchange` with whatever `work` gives or raises, now or later."""
-        if self._watch is not None:
-            self._watch(exchange)
+        if self._watcher is not None:
+            self._watcher.began(exchange)
         self._serving += 1
         try:
             outcome = work(exchange)
@@ -82,6 +84,11 @@ class OpenRequests:
         if self._served is not None and not self._serving:
             served, self._served = self._served, None
             served.fire(None)
+
+    def noteRefusal(self, error: ProtocolError, channel: Channel, caller: Caller | None) -> None:
+        """A message of this client's has got `error` without ever being a request."""
+        if self._watcher is not None:
+            self._watcher.refused(Refusal(error, caller, channel.peerAddress))
 
     def cancelOne(self, id: RequestId) -> None:
         if id in self._open:

@@ -95,6 +95,7 @@ class Session:
         self, message: Any, error: ProtocolError, channel: Channel, size: int, caller: Caller | None
     ) -> bool:
         channel.reply(errorReply(idOf(message), error))
+        self.requests.noteRefusal(error, channel, caller)
         return True
 
     def _receiveResponse(self, response: JSON) -> None:

@@ -52,6 +52,7 @@ class ServerProtocol(MessageProtocol):
     """
 
     address: Any = None
+    peerAddress: str | None = None
     _output: Output
     # The refusal of a line that is being skipped, which waits for the id at the end of that line.
     _refusal: ProtocolError | None = None
@@ -90,6 +91,7 @@ class ServerProtocol(MessageProtocol):
 
     def connectionMade(self) -> None:
         self.address = self.transport.getPeer()
+        self.peerAddress = getattr(self.address, "host", None)
         self._output = Output(self.transport, self.share, self._reactor, self._resume, self.abort)
         try:
             self._connections.checkRoom()
@@ -129,7 +131,7 @@ class ServerProtocol(MessageProtocol):
             # Or a web page could post to this port, and have its body taken for a request.
             self._turnAway(ProtocolError(INVALID_REQUEST, "this port takes JSON lines, not HTTP"))
         else:
-            self.send(errorReply(None, error))
+            self._refuse(None, error)
 
     def lineLengthExceeded(self, line: bytes) -> None:
         if self.MAX_LENGTH >= 2**16:
@@ -235,7 +237,11 @@ class ServerProtocol(MessageProtocol):
         refusal, self._refusal = self._refusal, None
         self._lineDeadline.cancel()
         if refusal is not None:
-            self.send(errorReply(id, refusal))
+            self._refuse(id, refusal)
+
+    def _refuse(self, id: RequestId | None, error: ProtocolError) -> None:
+        self.send(errorReply(id, error))
+        self._session.requests.noteRefusal(error, self, self.caller)
 
     def _lineIsLate(self) -> None:
         seconds = self._settings.requestTimeout
@@ -248,7 +254,7 @@ class ServerProtocol(MessageProtocol):
         self._sendRefusal(None)
 
     def _turnAway(self, error: ProtocolError) -> None:
-        self.send(errorReply(None, error))
+        self._refuse(None, error)
         self._ignoreInput()
         self.drain(0)
 

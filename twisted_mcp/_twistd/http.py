@@ -14,7 +14,7 @@ from .._auth.tokenfile import TokenFile
 from .._http.authentication import Bearer
 from .._toolset.caller import listed
 from ..interfaces import ITokenVerifier
-from .options import HTTP_ONLY, Options
+from .options import TOKEN_FLAGS, Options
 
 _log = Logger("twisted_mcp")
 
@@ -28,18 +28,17 @@ _OF_SCOPES = ("scope", "scope-prefix", "scope-implies")
 
 
 def httpServices(server: Server, options: Options, folder: Path) -> list[HTTPService]:
-    flags = {flag: _stripped(flag, options[flag]) for flag in (*HTTP_ONLY, "proxy")}
-    hosts, path = list(flags["allow-host"]), None
-    if flags["resource"]:
-        parts = urlsplit(flags["resource"])
+    hosts, path = list(options["allow-host"]), None
+    if resource := _stripped("resource", options["resource"]):
+        parts = urlsplit(resource)
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError("--resource must be a URL, such as https://mcp.example.com/mcp")
         hosts.append(parts.netloc)
         path = parts.path or "/"
-    bearer = _bearer(flags, folder, assemblerOf(server).reactor)
+    bearer = bearerOf(options, folder, assemblerOf(server).reactor)
     if bearer is not None:
         _mentionHiddenScopes(server, bearer)
-    mcp = MCPResource(server, authenticate=bearer, hosts=hosts, origins=flags["allow-origin"])
+    mcp = MCPResource(server, authenticate=bearer, hosts=hosts, origins=options["allow-origin"])
     exposed = bool(options["allow-unauthenticated"])
     return [
         HTTPService(mcp, each, allowUnauthenticated=exposed, path=path) for each in options["http"]
@@ -51,12 +50,13 @@ def _stripped(flag: str, value: str | list[str] | None) -> Any:
         return None
     items = [each.strip() for each in listed(value)]
     # As from a variable that was not set, which must not turn authentication off.
-    if not all(items) and flag not in ("scope", "allow-host", "allow-origin"):
+    if not all(items) and flag != "scope":
         raise ValueError(f"--{flag} is empty; give it a value")
     return items[0] if isinstance(value, str) else items
 
 
-def _bearer(flags: Flags, folder: Path, reactor: Any) -> Bearer | None:
+def bearerOf(options: Options, folder: Path, reactor: Any) -> Bearer | None:
+    flags = {flag: _stripped(flag, options[flag]) for flag in (*TOKEN_FLAGS, "proxy")}
     verifier: ITokenVerifier
     if flags["token-file"]:
         _refuse(flags, ("jwks", *_OF_INTROSPECTION), "choose one of --token-file and {}")

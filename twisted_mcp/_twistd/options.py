@@ -21,15 +21,16 @@ _FLAGGED = {
 }
 _SWITCHES = {flag: setting for flag, setting in _FLAGGED.items() if setting.default is False}
 _NUMBERS = {flag: setting for flag, setting in _FLAGGED.items() if flag not in _SWITCHES}
-_REPEATED_FOR_HTTP = (
-    *("allow-host", "allow-origin", "issuer", "audience", "algorithm"),
+_REPEATED_FOR_TOKENS = (
+    *("issuer", "audience", "algorithm"),
     *("scope", "scope-claim", "scope-implies", "name-claim"),
 )
-_REPEATED = ("toolset", "listen", "http", *_REPEATED_FOR_HTTP)
-HTTP_ONLY = (
+_REPEATED = ("toolset", "listen", "http", "allow-host", "allow-origin", *_REPEATED_FOR_TOKENS)
+TOKEN_FLAGS = (
     *("token-file", "jwks", "resource", "audience-claim", "scope-prefix"),
-    *("introspection-client", "introspection-url", *_REPEATED_FOR_HTTP),
+    *("introspection-client", "introspection-url", *_REPEATED_FOR_TOKENS),
 )
+_HTTP_ONLY = ("allow-host", "allow-origin", *TOKEN_FLAGS)
 
 
 def refuse(problem: object) -> NoReturn:
@@ -68,6 +69,7 @@ class Options(usage.Options):
 
     optParameters = [
         ["trace", None, None, "Append every message to this file."],
+        ["audit-log", None, None, "Append a JSON line for each request and refusal to this file."],
         ["tasks", None, None, "Keep tasks in this SQLite file, so that they survive a restart."],
         ["redis", None, None, "Share tasks and notices with other processes, through this URL."],
         ["token-file", None, None, "Take the bearer tokens in this file."],
@@ -167,7 +169,7 @@ class Options(usage.Options):
     def postOptions(self) -> None:
         if not self["toolset"]:
             raise usage.UsageError("name what to serve, as in --toolset pkg.mod")
-        for flag in HTTP_ONLY:
+        for flag in _HTTP_ONLY:
             if self[flag] and not self["http"]:
                 raise usage.UsageError(f"--{flag} is for HTTP, and there is no --http")
         parent: Any = self.parent or {}

@@ -34,6 +34,13 @@ def makeService(options: Options) -> IService:
             setattr(server, name, value)
         if options["trace"]:
             server.trace = Trace(str(folder / Path(options["trace"]).expanduser()))
+        if options["audit-log"] is not None:
+            from .._visibility.audit import checkWritable
+
+            server.auditLog = folder / Path(options["audit-log"]).expanduser()
+            checkWritable(server.auditLog)
+        if options["audit-arguments"] and server.auditLog is None:
+            raise ValueError("--audit-arguments needs --audit-log")
         if options["tasks"]:
             server.tasks = folder / Path(options["tasks"]).expanduser()
         if options["redis"]:

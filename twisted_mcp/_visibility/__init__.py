@@ -1,5 +1,6 @@
-"""Seeing what a server does: the request log, and OpenTelemetry.
+"""Seeing what a server does: the request log, the audit log, and OpenTelemetry.
 
-`requestlog` watches each exchange, so it also sees requests that are refused before any middleware.
-`telemetry` is middleware. Nothing here may change a request or a result, or record a result.
+`requestlog` watches each exchange and each refusal, so it also sees what never reaches middleware.
+`audit` is an observer of its events. `telemetry` is middleware. Nothing here may change a request
+or a result, or record a result.
 """

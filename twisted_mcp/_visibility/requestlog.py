@@ -1,35 +1,61 @@
-"""One structured log event for each request."""
+"""One structured log event for each request, and for each message that is refused unread."""
 
+from collections.abc import Callable
 from functools import partial
 from time import time
 from typing import Any
 
-from twisted.logger import LogLevel, globalLogPublisher
+from twisted.logger import LogLevel
 
 from .._async.logstream import ROUTINE
 from .._server.exchange import Exchange
 from .._server.methods import MethodTable
+from .._server.watching import Refusal
 from .._wire.codec import JSON
+from .._wire.errors import HEADER_MISMATCH
 
+NAMESPACE = "twisted_mcp.requests"
 _LONGEST = 200
 # These act on a session, and so are not in the table of methods.
 _SESSION_TARGETS = {"resources/subscribe": "uri", "resources/unsubscribe": "uri"}
 
+# An `ILogObserver`, and whether it may see arguments.
+Reader = tuple[Callable[[Any], object], bool]
+
 
 class RequestLog:
-    """Logs each exchange that it is shown, as that ends.
+    """A `Watcher` that gives its `readers` an event for each exchange, as that ends.
 
     Its events are made by hand, with their text written out. A `Logger`, and an observer's work on
     each field of a format, would together cost more than a small call does.
     """
 
-    def __init__(self, methods: MethodTable, reactor: Any, withArguments: bool) -> None:
+    def __init__(self, methods: MethodTable, reactor: Any, readers: list[Reader]) -> None:
         self._methods = methods
         self._seconds = reactor.seconds
-        self._withArguments = withArguments
+        self._readers = readers
 
-    def watch(self, exchange: Exchange) -> None:
+    def began(self, exchange: Exchange) -> None:
         exchange.observe(partial(self._ended, exchange, self._seconds()))
+
+    def refused(self, refusal: Refusal) -> None:
+        method, error = refusal.method, refusal.error
+        # The words of a mismatch quote arguments, or a task's whole id.
+        reason = (
+            "a header differs from the body" if error.code == HEADER_MISMATCH else error.message
+        )
+        event: Any = {
+            "method": method and method[:_LONGEST],
+            "target": self._loggable(method, refusal.target) if method else None,
+            "caller": refusal.caller and refusal.caller.name,
+            "address": refusal.address,
+            "duration": refusal.duration,
+            "outcome": "refused",
+            "code": error.code,
+            "status": refusal.status,
+            "reason": reason[:_LONGEST],
+        }
+        self._emit(event, _refusalLine(event), {})
 
     def _ended(self, exchange: Exchange, began: float, reply: JSON | None) -> None:
         params = exchange.params if type(exchange.params) is dict else {}
@@ -37,19 +63,26 @@ class RequestLog:
             "method": exchange.method[:_LONGEST],
             "target": self._targetOf(exchange.method, params),
             "caller": exchange.caller and exchange.caller.name,
+            "address": exchange.channel.peerAddress,
             "duration": self._seconds() - began,
             "outcome": _outcomeOf(reply),
             "code": reply["error"]["code"] if reply and "error" in reply else None,
-            "log_level": LogLevel.info,
-            "log_namespace": "twisted_mcp.requests",
-            ROUTINE: True,
-            "log_time": time(),
         }
-        event["log_format"] = _lineOf(event).replace("{", "{{").replace("}", "}}")
-        if self._withArguments:
-            event["arguments"] = params.get("arguments")
-            event["log_format"] += " with {arguments!r}" * (event["arguments"] is not None)
-        globalLogPublisher(event)
+        self._emit(event, _lineOf(event), params)
+
+    def _emit(self, event: JSON, line: str, params: JSON) -> None:
+        event["log_format"] = format = line.replace("{", "{{").replace("}", "}}")
+        event["log_level"] = LogLevel.info
+        event["log_namespace"] = NAMESPACE
+        event["log_time"] = time()
+        event[ROUTINE] = True
+        for observer, withArguments in self._readers:
+            if withArguments:
+                arguments = params.get("arguments")
+                longer = format + " with {arguments!r}" * (arguments is not None)
+                observer(event | {"arguments": arguments, "log_format": longer})
+            else:
+                observer(event)
 
     def _targetOf(self, name: str, params: JSON) -> str | None:
         method = self._methods.get(name)
@@ -57,6 +90,10 @@ class RequestLog:
         if not isinstance(target, str):
             return None
         return target[: _LONGEST if method is None else method.loggedCharacters or _LONGEST]
+
+    def _loggable(self, name: str, target: str | None) -> str | None:
+        """As much of a header's target as would be logged of the same one in a body."""
+        return self._targetOf(name, {self._methods.targetOf(name) or "-": target})
 
 
 def _lineOf(event: JSON) -> str:
@@ -66,6 +103,14 @@ def _lineOf(event: JSON) -> str:
     code = "" if event["code"] is None else f" {event['code']}"
     ending = f"{event['outcome']}{code} in {event['duration']:.4f} s"
     return f"{event['method']!r}{target}{caller}: {ending}"
+
+
+def _refusalLine(event: JSON) -> str:
+    what = " ".join(repr(event[field]) for field in ("method", "target") if event[field])
+    caller = "" if event["caller"] is None else f" by {event['caller']!r}"
+    address = "" if event["address"] is None else f" from {event['address']!r}"
+    ending = f"refused {event['status'] or event['code']} {event['reason']!r}"
+    return f"{what or 'a message'}{caller}{address}: {ending}"
 
 
 def _outcomeOf(reply: JSON | None) -> str:

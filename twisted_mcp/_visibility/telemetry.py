@@ -6,9 +6,10 @@ from typing import Any
 from zope.interface import implementer
 
 from .._handshake.session import OWN_METHODS
+from .._server.dispatcher import IOnlyWatches
 from .._server.middleware import Proceed, Request, contextOf
+from .._wire import errors
 from .._wire.codec import JSON
-from .._wire.errors import ProtocolError
 from .._wire.revisions import LIBRARY_VERSION
 from ..interfaces import IMiddleware
 
@@ -17,13 +18,23 @@ _NAMED = {
     "tools/call": ("tools", "gen_ai.tool.name"),
     "prompts/get": ("prompts", "gen_ai.prompt.name"),
 }
+# The conventions name the first five. The others are a client's doing too, and are HTTP's 4xx.
+_CLIENTS_MISTAKES = frozenset(
+    {
+        *(errors.PARSE_ERROR, errors.INVALID_REQUEST, errors.METHOD_NOT_FOUND),
+        *(errors.INVALID_PARAMS, -32002),
+        *(errors.HEADER_MISMATCH, errors.MISSING_CAPABILITY, errors.UNSUPPORTED_VERSION),
+        *(errors.FORBIDDEN, errors.RATE_LIMITED),
+    }
+)
 
 
-@implementer(IMiddleware)
+@implementer(IMiddleware, IOnlyWatches)
 class Telemetry:
-    """Middleware that gives each request a span and a duration. Needs the extra `otel`.
+    """Middleware that gives each request a span and a duration, and each run of a task a span.
 
-    It continues the trace in `_meta`, and uses the global providers unless given others.
+    It continues the trace in `_meta`, and uses the global providers unless given others. Needs the
+    extra `otel`.
     """
 
     def __init__(self, *, tracerProvider: Any = None, meterProvider: Any = None) -> None:
@@ -47,65 +58,92 @@ class Telemetry:
         )
 
     async def __call__(self, request: Request, proceed: Proceed) -> JSON:
-        meta = contextOf(request).received.meta
-        carrier = {key: text for key, text in meta.items() if type(text) is str}
+        received = contextOf(request).received
+        ambient = self._trace.get_current_span().get_span_context()
+        if received.isInBackground and ambient.is_valid:
+            # That is the span of the request which set the work going, and so its parent.
+            return await self._traced(request, proceed, [])
+        # Whatever else is current, such as an HTTP request's span, may carry many MCP requests.
+        links = [self._trace.Link(ambient)] if ambient.is_valid else []
+        carrier = {key: text for key, text in received.meta.items() if type(text) is str}
         # Attached whole, so that the handler has the baggage as well as the parent.
-        token = self._context.attach(self._extract(carrier))
+        token = self._context.attach(self._extract(carrier, self._context.Context()))
         try:
-            return await self._traced(request, proceed)
+            return await self._traced(request, proceed, links)
         finally:
             self._context.detach(token)
 
-    async def _traced(self, request: Request, proceed: Proceed) -> JSON:
+    async def _traced(self, request: Request, proceed: Proceed, links: list[Any]) -> JSON:
+        received, kinds = contextOf(request).received, self._trace.SpanKind
         name, labels = _labelled(request)
-        details = {"jsonrpc.request.id": _text(request.id, 100)}
-        if request.method.startswith("resources/") and isinstance(request.params.get("uri"), str):
-            details["mcp.resource.uri"] = _text(request.params["uri"], 1000)
         began = perf_counter()
         with self._tracer.start_as_current_span(
             name,
-            kind=self._trace.SpanKind.SERVER,
-            attributes=labels | details,
+            kind=kinds.INTERNAL if received.isInBackground else kinds.SERVER,
+            attributes=labels | _details(request),
+            links=links,
             record_exception=False,
             set_status_on_exception=False,
         ) as span:
-            fault: dict[str, str] = {}
+            ending: dict[str, str] = {}
             try:
                 result = await proceed(request)
                 if result.get("isError"):
-                    fault = {"error.type": "tool_error"}
+                    ending = {"error.type": "tool_error"}
                 return result
-            except ProtocolError as error:
-                fault = dict.fromkeys(["error.type", "rpc.response.status_code"], str(error.code))
-                raise
             except Exception as error:
-                fault = {"error.type": type(error).__qualname__}
+                ending = _endingOf(error)
                 raise
             finally:
-                if contextOf(request).received.exchange.settled:
-                    # Whatever the handler made of being stopped, the client never saw it.
-                    fault = {"error.type": "cancelled"}
-                if fault:
-                    span.set_attributes(fault)
+                if received.exchange.settled:
+                    # Whatever the handler made of being stopped, the client never saw it. For a
+                    # subscription, to be cancelled is the ordinary end.
+                    isOrdinary = request.method == "subscriptions/listen"
+                    ending = {} if isOrdinary else {"error.type": "cancelled"}
+                span.set_attributes(ending)
+                if "error.type" in ending:
                     span.set_status(self._trace.StatusCode.ERROR)
-                self._duration.record(perf_counter() - began, labels | fault)
+                if not received.isInBackground:
+                    self._duration.record(perf_counter() - began, labels | ending)
 
 
 def _labelled(request: Request) -> tuple[str, dict[str, str]]:
     """Only names that exist are used, or a client could make any number of time series."""
     context = contextOf(request)
-    method = context.methods.get(request.method)
-    isKnown = request.method in OWN_METHODS if method is None else method.eras
+    method, isInBackground = context.methods.get(request.method), context.received.isInBackground
+    isKnown = request.method in OWN_METHODS if method is None else method.eras or isInBackground
     name = request.method if isKnown else "_OTHER"
     labels = {"mcp.method.name": name, "mcp.protocol.version": request.revision}
-    if request.method in _NAMED:
-        kind, attribute = _NAMED[request.method]
-        if request.target in context.catalog.entries[kind]:
-            labels[attribute] = str(request.target)
-            name += f" {request.target}"
-    if request.method == "tools/call":
+    # Work in the background is the run of a tool.
+    like = "tools/call" if isInBackground else request.method
+    if like in _NAMED:
+        kind, attribute = _NAMED[like]
+        target = request.params.get("name")
+        if isinstance(target, str) and target in context.catalog.entries[kind]:
+            labels[attribute] = target
+            name += f" {target}"
+    if like == "tools/call":
         labels["gen_ai.operation.name"] = "execute_tool"
     return name, labels
+
+
+def _details(request: Request) -> dict[str, str]:
+    """What has too many values for a metric."""
+    received = contextOf(request).received
+    # A run's id is its task's, which is enough to read the result by.
+    details = {} if received.isInBackground else {"jsonrpc.request.id": _text(request.id, 100)}
+    if address := received.exchange.channel.peerAddress:
+        details["client.address"] = address
+    if request.method.startswith("resources/") and isinstance(request.params.get("uri"), str):
+        details["mcp.resource.uri"] = _text(request.params["uri"], 1000)
+    return details
+
+
+def _endingOf(error: Exception) -> dict[str, str]:
+    if not isinstance(error, errors.ProtocolError):
+        return {"error.type": type(error).__qualname__}
+    ending = {"rpc.response.status_code": str(error.code)}
+    return ending if error.code in _CLIENTS_MISTAKES else ending | {"error.type": str(error.code)}
 
 
 def _text(value: object, longest: int) -> str:

@@ -1,5 +1,7 @@
 """Tasks in the request log and in traces."""
 
+from twisted_mcp import ToolError
+
 from ...visibility.case import rowsOf
 from ...visibility.test_telemetry import META, TRACE, Recorder
 from .case import TaskCase
@@ -34,4 +36,22 @@ class Visibility(TaskCase):
             recorder.tracer.start_span("inner").end()
 
         self.serve(middleware=[recorder.middleware]).result("tools/call", name="job", _meta=META)
-        self.assertEqual([span.context.trace_id for span in recorder.spans()], [TRACE] * 2)
+        spans = {span.name: span for span in recorder.spans()}
+        self.assertEqual({span.context.trace_id for span in spans.values()}, {TRACE})
+        self.assertEqual(spans["inner"].parent, spans["tasks/run job"].context)
+        self.assertEqual(spans["tasks/run job"].parent, spans["tools/call job"].context)
+
+    def test_its_span_lasts_as_its_run_does_and_other_middleware_never_sees_it(self):
+        recorder, seen = Recorder(), []
+
+        def note(request, proceed):
+            seen.append(request.method)
+            return proceed(request)
+
+        id = self.serve(middleware=[recorder.middleware, note]).begin()
+        self.assertEqual([span.name for span in recorder.spans()], ["tools/call work"])
+        self.jobs[0].done.errback(ToolError("no"))
+        run = recorder.spans()[1]
+        self.assertEqual((run.name, run.attributes["error.type"]), ("tasks/run work", "tool_error"))
+        self.assertNotIn(id, run.to_json())
+        self.assertEqual((seen, len(recorder.metric().data.data_points)), (["tools/call"], 1))

@@ -25,6 +25,8 @@ class Run:
     `onEnded` is told once the run has its outcome, or none.
     """
 
+    peerAddress = None
+
     def __init__(
         self,
         host: ExtensionHost,

@@ -14,6 +14,7 @@ from twisted.web.server import Site
 from ..._async.once import Once
 from ..._async.timers import Ticker
 from ..._server.budget import Account
+from ..._server.watching import Watcher
 from ..authentication import Authenticator
 from ..request import HTTPRequest
 from ..settings import HTTPSettings
@@ -41,6 +42,7 @@ class ListenerFactory(ServerFactory):
         admit: Callable[[HTTPRequest], object],
         isServing: Callable[[], bool],
         stranger: Callable[[], Account],
+        watcher: Callable[[], Watcher | None],
         paths: list[str],
         authenticator: Authenticator,
         reactor: Any,
@@ -52,6 +54,7 @@ class ListenerFactory(ServerFactory):
             quote(path.rstrip("/"), _PATH_MARKS) + slash for path in paths for slash in ("", "/")
         )
         self.authenticator = authenticator
+        self.watcher = watcher
         self._reactor = reactor
         self._settings = settings
         self._stranger = stranger

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from http import HTTPStatus
+from time import monotonic
 from typing import Any, Protocol
 
 from twisted.internet.defer import CancelledError, Deferred, fail
@@ -10,6 +11,7 @@ from twisted.internet.interfaces import ISSLTransport
 from ..._lines.backlog import Backlog
 from ..._lines.protocol import Observer
 from ..._server.shares import Share
+from ..._server.watching import Watcher
 from ..._toolset.caller import Caller
 from ..._wire.codec import JSON
 from ..authentication import Authenticator
@@ -50,6 +52,7 @@ class Front(Protocol):
     """What the requests of one listener have in common."""
 
     authenticator: Authenticator
+    watcher: Callable[[], Watcher | None]
     paths: frozenset[str]
     # The header `Date`, with the end of its line.
     date: bytes
@@ -80,12 +83,17 @@ class ListenerRequest:
         self.header: Callable[[str], str | None] = head.values.get
         self.client = carrier.client
         self.backlog = carrier.backlog
+        self.began = monotonic()
         self.over = False
         self._isStreaming = False
         self._isLost = False
         self._headers: dict[bytes, bytes] | None = None
         self._watchers: list[Callable[[], object]] | None = None
         self._view: WebView | None = None
+
+    @property
+    def watcher(self) -> Watcher | None:
+        return self._front.watcher()
 
     @property
     def hasBody(self) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import stat
+import subprocess
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,6 +11,8 @@ from twisted.logger import formatEvent
 
 from ..http.memory import onBothFronts
 from ..http.test_auth import AuthCase, token
+from ..support.programs import ROOT, TWISTD
+from ..support.wire import callLine
 from .case import VisibilityCase, requestsIn, rowsOf
 
 
@@ -146,3 +149,13 @@ class OverAStream(WithFile, VisibilityCase):
         warnings = [formatEvent(it) for it in self.events if it["log_level"].name == "warn"]
         self.assertEqual((len(warnings), len(rowsOf(self.events))), (5, 20))
         self.assertIn("has lost 5 lines so far: [Errno 28]", warnings[-1])
+
+
+def test_a_stdio_server_records_requests_and_bad_lines(tmp_path):
+    path = tmp_path / "audit.jsonl"
+    command = [TWISTD, "mcp", "--toolset", "tests.http.toolset:tools", "--audit-log", path]
+    lines = b"not JSON\n" + callLine(1, "echo", text="hunter2")
+    subprocess.run(command, input=lines, cwd=ROOT, capture_output=True, check=True, timeout=60)
+    records = [json.loads(line) for line in path.read_text().splitlines()]
+    rows = [(each["target"], each["outcome"], each["address"]) for each in records]
+    assert rows == [(None, "refused", None), ("echo", "complete", None)]

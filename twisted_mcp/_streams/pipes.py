@@ -16,7 +16,6 @@ from twisted.python.failure import Failure
 
 from .._async.timers import Ticker
 from .._wire.errors import ProtocolError
-from .._wire.messages import errorReply
 from .protocol import ServerProtocol
 
 _log = Logger("twisted_mcp")
@@ -67,7 +66,7 @@ class PipeProtocol(ServerProtocol):
 
     def badLineReceived(self, line: bytes, error: ProtocolError) -> None:
         # No web page can write here, so a line that looks like HTTP is no reason to close.
-        self.send(errorReply(None, error))
+        self._refuse(None, error)
 
     def readConnectionLost(self) -> None:
         # The last line may have no newline.

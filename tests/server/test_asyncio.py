@@ -60,6 +60,41 @@ def test_a_server_that_cannot_run_a_tool_says_so_when_it_starts():
     assert b"cannot run: asyncio=True needs the asyncio reactor" in log
 
 
+WEB = """
+import asyncio
+from twisted.internet import asyncioreactor
+asyncioreactor.install(asyncio.new_event_loop())
+from twisted.internet.task import react
+from twisted_mcp import Caller, Server
+from twisted_mcp.auth import Bearer
+from twisted_mcp.client import connect
+from twisted_mcp.web import HTTPService, MCPResource
+from tests.server.looped import tools
+from tests.support.programs import freePort
+
+class Verifier:
+    async def verify(self, token):
+        async with asyncio.timeout(60):
+            return await asyncio.sleep(0.001, Caller(token))
+
+def giveFuture(request):
+    return asyncio.ensure_future(asyncio.sleep(0.001, Caller("ann")))
+
+async def main(reactor):
+    for authenticate in (Bearer(Verifier()), giveFuture):
+        port = freePort()
+        HTTPService(MCPResource(Server(tools), authenticate=authenticate), str(port)).startService()
+        async with await connect(f"http://127.0.0.1:{port}/mcp", token="ann") as client:
+            print((await client.call("nap")).text)
+
+react(main)
+"""
+
+
+def test_a_verifier_and_an_authenticate_function_await_asyncio():
+    assert python("-c", WEB).split() == ["rested"] * 2
+
+
 KIT = """
 from tests.server.looped import server, steps
 from twisted_mcp.testing import connect

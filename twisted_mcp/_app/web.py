@@ -70,7 +70,10 @@ class MCPResource(Resource):
         ownHost = [self._url.netloc] if self._url else []
         self._origins = Origins([*listed(hosts), *ownHost], listed(origins))
         self._authenticator = Authenticator(
-            authenticate, self._origins.knowsHost, self._assembler.catalog.scopes
+            authenticate,
+            self._origins.knowsHost,
+            self._assembler.catalog.scopes,
+            lambda found: self._assembler.current().coroutines.follow(found),
         )
         self._caller: Caller | None = None
 

@@ -81,7 +81,9 @@ class Authenticator:
         authenticate: Authenticate | None,
         answersTo: Callable[[str], bool],
         scopesInUse: Callable[[], frozenset[str]],
+        follow: Callable[[Any], Any],
     ) -> None:
+        """`follow` makes a Deferred of what has to run on an event loop."""
         if not (authenticate is None or callable(authenticate) or isinstance(authenticate, Bearer)):
             raise TypeError("authenticate must be Bearer(verifier), or a function of the request")
         self.isOpen = authenticate is None
@@ -91,6 +93,7 @@ class Authenticator:
         self._bearer = bearer = authenticate if isinstance(authenticate, Bearer) else None
         self._answersTo = answersTo
         self._scopesInUse = scopesInUse
+        self._follow = follow
         prefix, implies = (bearer.scopePrefix, bearer.scopeImplies) if bearer else ("", {})
         self._rules = ScopeRules(prefix, implies)
         self._baseScopes = frozenset(
@@ -108,7 +111,7 @@ class Authenticator:
                 raise self._unauthorized(request, None, reason)
             assert self._bearer is not None
             found = self._bearer.verifier.verify(token)
-        if iscoroutine(found):
+        if iscoroutine(found := self._follow(found)):
             found = eagerly(found)
         if isinstance(found, Deferred):
             return found.addCallback(self._accept, request)

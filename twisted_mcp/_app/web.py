@@ -72,7 +72,7 @@ class MCPResource(Resource):
         self._authenticator = Authenticator(
             authenticate,
             self._origins.knowsHost,
-            self._assembler.catalog.scopes,
+            self._assembler.catalog.scopesInUse,
             lambda found: self._assembler.current().coroutines.follow(found),
         )
         self._caller: Caller | None = None

@@ -88,7 +88,7 @@ class Catalog(Registry):
             if permits(caller, entry.scopes):
                 yield number, entry.definition
 
-    def scopes(self) -> frozenset[str]:
+    def scopesInUse(self) -> frozenset[str]:
         """Every scope that some entry needs."""
         with LOCK:
             if self._scopes is None:

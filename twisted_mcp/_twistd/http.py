@@ -129,7 +129,7 @@ def _implications(rules: list[str]) -> dict[str, list[str]]:
 
 def _mentionHiddenScopes(server: Server, bearer: Bearer) -> None:
     """A host asks for the scopes of the challenge alone, and never calls what it cannot see."""
-    further = assemblerOf(server).catalog.scopes() - bearer.scopes
+    further = assemblerOf(server).catalog.scopesInUse() - bearer.scopes
     if bearer.issuers and bearer.scopes and further and not server.stepUp:
         _log.info(
             "Hosts will ask only for the scopes of --scope. With --step-up they can get: {scopes}",

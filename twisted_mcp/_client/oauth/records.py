@@ -1,0 +1,153 @@
+"""What a login consists of, and the text in which one server's logins are stored.
+
+The fields of these classes are the stored format. A later release must read what this one wrote,
+so a field can be added with a default, and any other change needs a new `FORMAT`.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+import attrs
+import msgspec
+
+FORMAT = 1
+
+# A token is renewed when this much of its life is left: a tenth, and at most a minute.
+_MARGIN_PART, _MARGIN_SECONDS = 0.1, 60.0
+
+
+class Reach(IntEnum):
+    """How far into our own network an address lies, or a login may go."""
+
+    PUBLIC = 0
+    PRIVATE = 1
+    LOOPBACK = 2
+    # Link-local and reserved addresses, where clouds serve their machines' credentials.
+    ANYWHERE = 3
+
+
+@attrs.frozen(kw_only=True)
+class Issuer:
+    """An authorization server, as its own metadata describes it."""
+
+    name: str
+    tokenEndpoint: str
+    authorizationEndpoint: str | None = None
+    registrationEndpoint: str | None = None
+    revocationEndpoint: str | None = None
+    scopes: tuple[str, ...] = ()
+    grants: tuple[str, ...] = ()
+    authMethods: tuple[str, ...] = ()
+    signingAlgorithms: tuple[str, ...] = ()
+    hasPKCE: bool = False
+    sendsIss: bool = False
+    takesMetadataDocuments: bool = False
+    # It has no metadata, and its endpoints are the defaults of revision 2025-03-26.
+    isGuessed: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class Identity:
+    """Who the client is to one issuer."""
+
+    id: str
+    secret: str | None = attrs.field(default=None, repr=False)
+    privateKey: str | None = attrs.field(default=None, repr=False)
+    # The rest is known only of a dynamic registration.
+    isDynamic: bool = False
+    authMethod: str | None = None
+    redirectURL: str | None = None
+    scopes: tuple[str, ...] | None = None
+    expires: float | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Tokens:
+    """What an issuer gave. Times are seconds since 1970, so that they hold after a restart."""
+
+    access: str = attrs.field(repr=False)
+    refresh: str | None = attrs.field(default=None, repr=False)
+    # Whether `access` is bound to the login's `dpopKey`.
+    isBound: bool = False
+    scopes: tuple[str, ...] = ()
+    issued: float
+    expires: float | None = None
+
+    def hasExpired(self, now: float) -> bool:
+        return self.expires is not None and now >= self.expires
+
+    def isDue(self, now: float) -> bool:
+        """Whether it is time to renew them."""
+        if self.expires is None:
+            return False
+        margin = min((self.expires - self.issued) * _MARGIN_PART, _MARGIN_SECONDS)
+        return now >= self.expires - margin
+
+
+@attrs.frozen(kw_only=True)
+class Login:
+    """The credentials for one resource from one issuer, and all that it takes to renew them."""
+
+    resource: str
+    issuer: Issuer
+    # The value of the `resource` parameter, or `None` to leave it out.
+    indicator: str | None
+    grant: str
+    reach: Reach
+    # Those that were asked for. The issuer may have granted fewer.
+    scopes: tuple[str, ...] = ()
+    client: Identity | None = None
+    # As the user set it, if they did.
+    redirectURL: str | None = None
+    assumesPKCE: bool = False
+    dpopKey: str | None = attrs.field(default=None, repr=False)
+    tokens: Tokens | None = None
+
+    def isFor(self, resource: str, issuer: str) -> bool:
+        return (self.resource, self.issuer.name) == (resource, issuer)
+
+    def secrets(self) -> list[str]:
+        """What has been sent to others, and so could come back in their messages."""
+        tokens = (self.tokens.access, self.tokens.refresh) if self.tokens else ()
+        return [each for each in (*tokens, self.client and self.client.secret) if each]
+
+
+class Unreadable(ValueError):
+    """A stored text is not a record."""
+
+
+class TooNew(Unreadable):
+    """A stored text is of a later format, and must be left as it is."""
+
+
+@attrs.frozen
+class _Versioned:
+    """The part of a record that every format has."""
+
+    format: int
+
+
+@attrs.frozen
+class _Record(_Versioned):
+    """All that is stored for one server. The login that was last used comes first."""
+
+    server: str
+    logins: list[Login]
+
+
+def dump(server: str, logins: Sequence[Login]) -> str:
+    return msgspec.json.encode(_Record(FORMAT, server, list(logins))).decode()
+
+
+def load(server: str, text: str) -> list[Login]:
+    """Raises `Unreadable`, whose message quotes nothing of `text`."""
+    try:
+        version = msgspec.json.decode(text, type=_Versioned).format
+        if version > FORMAT:
+            raise TooNew(f"it is of format {version}, which a later release wrote")
+        record = msgspec.json.decode(text, type=_Record)
+    except msgspec.DecodeError as error:
+        raise Unreadable(f"it is damaged ({error})") from None
+    if record.server != server:
+        raise Unreadable("it belongs to another server")
+    return record.logins

@@ -14,6 +14,8 @@ def pytest_configure():
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     sys.dont_write_bytecode = False
     os.environ.setdefault("NODE_COMPILE_CACHE", str(ROOT / ".node_cache"))
+    # No test may read or change the logins of whoever runs it. Nothing can be made under here.
+    os.environ["TWISTED_MCP_LOGINS"] = os.path.join(os.devnull, "logins")
 
 
 def pytest_collection_finish():

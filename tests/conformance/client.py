@@ -5,11 +5,15 @@ import os
 import sys
 from contextlib import suppress
 from posixpath import dirname
+from tempfile import TemporaryDirectory
 
+from twisted.internet.protocol import Protocol
 from twisted.internet.task import react
+from twisted.web.client import Agent
 
-from twisted_mcp.client import BadReply, connect
+from twisted_mcp.client import BadReply, ClientCredentials, JWTBearer, OAuth, TokenExchange, connect
 
+SCENARIO = os.environ["MCP_CONFORMANCE_SCENARIO"]
 CONTEXT = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
 
 
@@ -75,18 +79,51 @@ SCENARIOS = {
 }
 
 
-async def main(reactor):
-    # No revision is given: the client has to find each server's era.
-    connecting = connect(
-        sys.argv[-1],
-        reactor=reactor,
-        timeout=20,
-        elicit=lambda question: True,
-        sample=lambda params: "Paris",
-        roots=[],
+def oauthFor(reactor, folder):
+    """The options that a user would set, having been given what is in the context."""
+
+    async def browser(page):
+        # The suite's login page has no form, and redirects at once.
+        response = await Agent(reactor).request(b"GET", page.encode())
+        response.deliverBody(Protocol())
+        return response.headers.getRawHeaders("location")[0]
+
+    grant = None
+    if "idp_id_token" in CONTEXT:
+        endpoint, token = CONTEXT["idp_token_endpoint"], CONTEXT["idp_id_token"]
+        grant = TokenExchange(endpoint, token, clientId=CONTEXT["idp_client_id"])
+    elif "valid_jwt" in CONTEXT:
+        grant = JWTBearer(CONTEXT["valid_jwt"])
+    elif SCENARIO.startswith("auth/client-credentials"):
+        grant = ClientCredentials()
+    return OAuth(
+        browser=None if grant else browser,
+        grant=grant,
+        store=folder,
+        issuer=CONTEXT.get("issuer"),
+        clientId=CONTEXT.get("client_id"),
+        clientSecret=CONTEXT.get("client_secret"),
+        privateKey=CONTEXT.get("private_key_pem"),
+        clientMetadataURL="https://conformance-test.local/client-metadata.json",
+        dpop=SCENARIO.startswith("auth/dpop"),
     )
-    async with await connecting as client:
-        await SCENARIOS[os.environ["MCP_CONFORMANCE_SCENARIO"]](client)
+
+
+async def main(reactor):
+    logsIn = SCENARIO.startswith("auth/")
+    with TemporaryDirectory() as folder:
+        # No revision is given: the client has to find each server's era.
+        connecting = connect(
+            sys.argv[-1],
+            oauth=oauthFor(reactor, folder) if logsIn else None,
+            reactor=reactor,
+            timeout=20,
+            elicit=lambda question: True,
+            sample=lambda params: "Paris",
+            roots=[],
+        )
+        async with await connecting as client:
+            await (callEveryTool if logsIn else SCENARIOS[SCENARIO])(client)
 
 
 if __name__ == "__main__":

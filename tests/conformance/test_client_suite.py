@@ -1,4 +1,4 @@
-"""The official suite's client scenarios, but for `auth/`."""
+"""The official suite's client scenarios, each in every revision that it has."""
 
 import json
 import os
@@ -40,6 +40,31 @@ SCENARIOS = [
     ("sep-2640-client-verify-size", None),
     ("sep-2640-client-verify-frontmatter", None),
 ]
+BOTH = ("2025-11-25", "2026-07-28")
+# Those of extensions belong to no revision, and are run in both.
+LOGINS = {
+    BOTH: """
+        metadata-default metadata-var1 metadata-var2 metadata-var3 basic-cimd pre-registration
+        scope-from-www-authenticate scope-from-scopes-supported scope-omitted-when-undefined
+        scope-step-up scope-retry-limit client-credentials-jwt client-credentials-basic
+        enterprise-managed-authorization dpop dpop-nonce wif-jwt-bearer
+    """,
+    ("2025-06-18", *BOTH): """
+        token-endpoint-auth-basic token-endpoint-auth-post token-endpoint-auth-none
+    """,
+    ("2025-03-26",): "2025-03-26-oauth-metadata-backcompat 2025-03-26-oauth-endpoint-fallback",
+    ("2026-07-28",): """
+        resource-mismatch offline-access-scope offline-access-not-supported
+        authorization-server-migration iss-supported iss-not-advertised iss-supported-missing
+        iss-wrong-issuer iss-unexpected iss-normalized metadata-issuer-mismatch
+    """,
+}
+SCENARIOS += [
+    (f"auth/{name}", revision)
+    for revisions, names in LOGINS.items()
+    for name in names.split()
+    for revision in revisions
+]
 
 
 def suite(*arguments):
@@ -48,7 +73,7 @@ def suite(*arguments):
 
 
 def scenarioCommand(client, scenario, revision, folder):
-    version = ["--spec-version", revision] if revision else []
+    version = ["--spec-version", revision, "--force"] if revision else []
     flags = ["--command", shlex.join(client), "--scenario", scenario, *version]
     return suite("client", *flags, "-o", folder)
 
@@ -80,8 +105,10 @@ def assertPassed(ran, folder):
 
 
 def test_noScenarioIsLeftOut():
-    listed = re.findall(r"^  - (\S+)", run(suite("list", "--client")).stdout, re.MULTILINE)
-    assert {name for name in listed if not name.startswith("auth/")} == set(dict(SCENARIOS))
+    listed = re.findall(r"^  - (\S+) \[(.+)\]", run(suite("list", "--client")).stdout, re.MULTILINE)
+    assert {name for name, _ in listed} == set(dict(SCENARIOS))
+    dated = {(name, each) for name, dates in listed for each in re.findall(r"[\d-]{10}", dates)}
+    assert dated <= set(SCENARIOS)
 
 
 def test_theFirstScenarioPassesWithTheClientAsAProgram(tmp_path):

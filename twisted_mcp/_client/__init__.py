@@ -13,7 +13,8 @@ goes this way, and its reply comes back up:
     rounds      repeats the request with `answers` to the server's questions, or polls a task
     session     gives each request an id, and routes each message that arrives
     a transport `stream` for a socket; `process`, on `child`, for a server that we start;
-                `http`, on `fetching` and `responses`, for a URL
+                `http`, on `fetching` and `responses`, for a URL, by one of the `routes`
+    oauth       logs in when a URL asks for that; it is imported only if it is used
 
 The user gets what is in `values` and `errors`. Nothing that a server sends is trusted to be well
 formed, so it is read through `members`.

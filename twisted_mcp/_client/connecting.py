@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
+import attrs
 from twisted.internet.defer import CancelledError, Deferred, fail
 from twisted.internet.error import ConnectingCancelledError
 from twisted.internet.interfaces import IStreamClientEndpoint
@@ -18,6 +19,10 @@ from .session import Session
 from .settings import Options, Settings
 from .stream import StreamTransport
 from .tls import requireTLS
+from .waiting import Stopwatch
+
+if TYPE_CHECKING:
+    from .oauth.options import OAuth
 
 _FORMS = "a URL, or an endpoint such as unix:mcp.sock or tcp:127.0.0.1:9000"
 
@@ -49,7 +54,9 @@ def connect(
     address: str | IStreamClientEndpoint,
     *,
     token: str | Callable[[], object] | None = None,
+    oauth: "OAuth | None" = None,
     headers: Mapping[str, str] | None = None,
+    proxy: str | None = None,
     trustRoot: Any = None,
     agent: Any = None,
     **options: Unpack[Options],
@@ -57,25 +64,40 @@ def connect(
     """Connect to an HTTP or HTTPS URL, or to an endpoint that serves JSON lines.
 
     The named keywords are for URLs. `token` is a bearer token, or gives one before each request.
+    `oauth` says how to log in when the server asks. `proxy` is the URL of an outgoing HTTP proxy.
     `trustRoot` replaces the system's certificate authorities, and `agent` the whole HTTP client.
     """
 
     async def dial(settings: Settings) -> Session:
         if isinstance(address, str) and isURL(address):
-            # Imported late, so that other clients start without the web and TLS code.
-            from .fetching import Fetcher
-            from .http import HTTPTransport
-
-            url, given = address.strip(), headers or {}
-            fetcher = Fetcher(settings.reactor, url, token, given, trustRoot, agent)
-            return Session(settings, lambda session: HTTPTransport(session, fetcher))
+            return dialURL(settings, address.strip())
         if any(each is not None for each in (token, headers, trustRoot, agent)):
             raise ValueError("a token, headers, trustRoot and agent need an http(s):// URL")
+        if oauth is not None or proxy is not None:
+            raise ValueError("oauth and proxy need an http(s):// URL")
         session = Session(settings, StreamTransport)
         await reach(settings.reactor, address, session.transport)
         return session
 
-    return _open(dial, options)
+    def dialURL(settings: Settings, url: str) -> Session:
+        # Imported late, so that other clients start without the web, TLS and OAuth code.
+        from .fetching import Fetcher
+        from .http import HTTPTransport
+        from .routes import Route
+
+        reactor, route = settings.reactor, Route(trustRoot, agent, proxy)
+        if oauth is None:
+            fetcher = Fetcher(reactor, url, token, headers or {}, route)
+        elif token is not None:
+            raise ValueError("give a token or oauth, not both")
+        else:
+            from .oauth.fetcher import LoginFetcher
+
+            assert settings.loggingIn is not None
+            fetcher = LoginFetcher(reactor, url, oauth, headers or {}, route, settings.loggingIn)
+        return Session(settings, lambda session: HTTPTransport(session, fetcher))
+
+    return _open(dial, options, logsIn=oauth is not None)
 
 
 def isURL(address: str) -> bool:
@@ -121,9 +143,11 @@ def _endpoint(reactor: Any, description: str) -> IStreamClientEndpoint:
     return endpoint
 
 
-def _open(dial: Dial, options: Options) -> Deferred[Client]:
+def _open(dial: Dial, options: Options, logsIn: bool = False) -> Deferred[Client]:
     try:
         settings = Settings(**options)
     except (TypeError, ValueError):
         return fail()
+    if logsIn:
+        settings = attrs.evolve(settings, loggingIn=Stopwatch(settings.reactor.seconds))
     return establish(dial, settings).addCallback(Client)

@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._wire.codec import quoted
@@ -48,6 +48,28 @@ class HTTPFailure(Disconnected):
     def __init__(self, message: str, status: int, headers: Mapping[str, str]) -> None:
         super().__init__(message, status)
         self.headers = headers
+
+
+class LoginFailed(Disconnected):
+    """No token could be had: an issuer or the user refused, or the server's metadata is unsafe."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+
+
+class LoginRequired(LoginFailed):
+    """A person has to log in, and none could be asked. `scopes` are those that a token lacked."""
+
+    def __init__(self, message: str, scopes: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.scopes = tuple(scopes)
+
+
+def concealed(text: str, secrets: Iterable[str]) -> str:
+    """Another's text with our `secrets` taken out."""
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = text.replace(secret, "[secret]")
+    return text
 
 
 def printable(text: str) -> str:

@@ -1,24 +1,16 @@
 """Single HTTP requests: credentials, redirects, bodies, and what their failures mean."""
 
-import os
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 from urllib.parse import quote, urljoin, urlsplit
 
 from twisted.internet.defer import Deferred, succeed
-from twisted.internet.endpoints import HostnameEndpoint, wrapClientTLS
 from twisted.internet.error import ConnectionClosed
 from twisted.python.failure import Failure
-from twisted.web.client import (
-    URI,
-    Agent,
-    BrowserLikePolicyForHTTPS,
-    HTTPConnectionPool,
-    ResponseFailed,
-)
+from twisted.web.client import HTTPConnectionPool, ResponseFailed
 from twisted.web.http_headers import Headers
-from twisted.web.iweb import IAgentEndpointFactory, IBodyProducer
+from twisted.web.iweb import IBodyProducer
 from zope.interface import implementer
 
 from .._async.bodies import BodyTooLong, readBody, streamBody
@@ -26,10 +18,13 @@ from .._async.cancellation import abandonable
 from .._async.internals import isNotHTTP, silencePool
 from .._wire.codec import quoted
 from .errors import Disconnected, HTTPFailure, printable, tooLong
+from .routes import Route
 from .tls import explained, requireTLS
-from .waiting import consult
+from .waiting import consult, ignore
 
 Token = str | Callable[[], object]
+# Gives the headers that authorize a request with this method to this URL.
+Credentials = Callable[[bytes, str], Mapping[str, str]]
 
 MAX_CONNECTIONS = 256
 # Node and uvicorn close a connection that has been idle for five seconds. We drop it sooner,
@@ -64,25 +59,6 @@ class _Upload:
     resumeProducing = stopProducing = pauseProducing
 
 
-@implementer(IAgentEndpointFactory)
-class _OneOrigin:
-    """Gives an `Agent` the same endpoint for every request.
-
-    Left to itself, it would make one each time, and load the trusted certificates again.
-    """
-
-    def __init__(self, reactor: Any, url: str, trustRoot: Any) -> None:
-        uri = URI.fromBytes(url.encode())
-        host = urlsplit(url).hostname or ""
-        self._endpoint: Any = HostnameEndpoint(reactor, host, uri.port)
-        if uri.scheme == b"https":
-            tls = BrowserLikePolicyForHTTPS(trustRoot).creatorForNetloc(host.encode(), uri.port)
-            self._endpoint = wrapClientTLS(tls, self._endpoint)
-
-    def endpointForURI(self, uri: object) -> Any:
-        return self._endpoint
-
-
 class Fetcher:
     """Makes HTTP requests to one URL, with its credentials, over a pool of connections."""
 
@@ -92,13 +68,14 @@ class Fetcher:
         url: str,
         token: Token | None,
         headers: Mapping[str, str],
-        trustRoot: Any,
-        agent: Any,
+        route: Route,
     ) -> None:
         self._reactor = reactor
-        self._url = _checkedURL(url)
+        self.url = checkedURL(url)
         # A query may hold a key, which has no place in an error.
-        self.place = self._url.partition("?")[0]
+        self.place = self.url.partition("?")[0]
+        # The addresses at which the server has been reached, where the route lets us know.
+        self.peers: set[str] = set()
         self._token = token if token is None or callable(token) else _checkedToken(token)
         self._headers = {
             name.strip().lower(): _checkedHeader(name.strip(), value.strip())
@@ -109,34 +86,43 @@ class Fetcher:
         self._pool.maxPersistentPerHost = MAX_CONNECTIONS
         self._pool.cachedConnectionTimeout = _IDLE_SECONDS
         silencePool(self._pool)
-        if isinstance(trustRoot, str | os.PathLike):
-            raise TypeError("trustRoot is no path; give ssl.Certificate.loadPEM(the file's bytes)")
-        if agent is not None and trustRoot is not None:
-            raise TypeError("give agent or trustRoot, not both: an agent has its own TLS policy")
-        self._agent = agent or Agent.usingEndpointFactory(
-            reactor, _OneOrigin(reactor, self._url, trustRoot), self._pool
-        )
+        self._agent = route.agentFor(reactor, self.url, self._pool, self.peers)
 
-    async def fetch(self, method: bytes, headers: Mapping[str, Any], body: bytes | None) -> Any:
-        """The response, whose body is still to be read."""
-        sent = Headers({name: [value] for name, value in self._headers.items()})
-        for name, value in headers.items():
-            sent.setRawHeaders(name, [value])
+    async def fetch(
+        self, method: bytes, headers: Mapping[str, Any], body: bytes | None, mayAsk: bool = False
+    ) -> Any:
+        """The response, whose body is still to be read.
+
+        `mayAsk` says that the request is worth asking a person to log in for.
+        """
+        bearer = {}
         if (token := self._token) is not None:
             token = _checkedToken(await consult(token)) if callable(token) else token
-            sent.setRawHeaders("authorization", [f"Bearer {token}"])
-        url = self._url
+            bearer = {"authorization": f"Bearer {token}"}
+        return await self.send(method, headers, body, lambda method, url: bearer)
+
+    async def send(
+        self, method: bytes, headers: Mapping[str, Any], body: bytes | None, sign: Credentials
+    ) -> Any:
+        """Like `fetch`, with the credentials that `sign` gives for each address on the way."""
+        sent = Headers({name: [value] for name, value in self._headers.items()})
+        url = self.url
         for _ in range(_MAX_REDIRECTS):
+            for name, value in {**headers, **sign(method, url)}.items():
+                sent.setRawHeaders(name, [value])
             response = await self._request(method, url, sent, body)
             self._hasAnswered = True
             if response.code not in (307, 308):
                 break
-            target = urljoin(url, header(response, "location"))
+            try:
+                target = urljoin(url, header(response, "location"))
+            except ValueError:
+                break
             # Only within the origin, so that credentials go nowhere else.
             if urlsplit(target)[:2] != urlsplit(url)[:2]:
                 break
             await self.stream(response, lambda data: None)
-            url = _checkedURL(target)
+            url = checkedURL(target)
         else:
             raise self.refusal(response, "")
         return response
@@ -144,6 +130,14 @@ class Fetcher:
     def stream(self, response: Any, consume: Callable[[bytes], object]) -> Deferred[None]:
         """Feed a body to `consume`. Cancelling, or an exception there, drops the connection."""
         return streamBody(self._reactor, response, consume).addErrback(_brokeOff)
+
+    def discard(self, response: Any) -> None:
+        """Let go of a response. If its body is still on its way, drop the connection."""
+        self.stream(response, ignore).addErrback(ignore).cancel()
+
+    def conceal(self, text: str) -> str:
+        """What a server said, without any secret of a login that it repeats."""
+        return text
 
     async def read(self, response: Any, limit: int) -> bytes:
         reading = Deferred.fromCoroutine(readBody(self._reactor, response, limit))
@@ -161,10 +155,7 @@ class Fetcher:
             parts.append(f"it points to {quoted(location, 300)}; connect there if you trust it")
         elif status in _REMEDIES:
             parts.append(_REMEDIES[status])
-        headers = {
-            name.decode("latin-1").lower(): b", ".join(values).decode("latin-1")
-            for name, values in response.headers.getAllRawHeaders()
-        }
+        headers = {name: self.conceal(value) for name, value in headersOf(response).items()}
         return HTTPFailure("; ".join(parts), status, headers)
 
     def close(self) -> Deferred[Any]:
@@ -192,6 +183,14 @@ def header(response: Any, name: str) -> str:
     return str(values[-1].decode("latin-1").strip()) if values else ""
 
 
+def headersOf(response: Any) -> dict[str, str]:
+    """By name, in lower case. The values of one that is repeated are joined."""
+    return {
+        name.decode("latin-1").lower(): b", ".join(values).decode("latin-1")
+        for name, values in response.headers.getAllRawHeaders()
+    }
+
+
 def _brokeOff(failure: Failure) -> NoReturn:
     failure.trap(ResponseFailed)
     raise Disconnected(f"the server's answer broke off: {_cause(failure)}")
@@ -211,7 +210,7 @@ def _cause(failure: Failure) -> str:
     return explained(text, failure.value)
 
 
-def _checkedURL(url: str) -> str:
+def checkedURL(url: str) -> str:
     try:
         parts = urlsplit(url)
         host, port = (parts.hostname or "").encode("idna").decode(), parts.port

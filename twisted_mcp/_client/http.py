@@ -87,7 +87,7 @@ class HTTPTransport:
         body = self._encode(message)
 
         async def deliver() -> None:
-            response = await self._post(message, body, {})
+            response = await self._post(message, body, {}, mayAsk=False)
             if response.code >= 300:
                 raise await self._responses.failure(response, None)
             await self._fetcher.stream(response, ignore)
@@ -160,7 +160,7 @@ class HTTPTransport:
         return message.get("method") in _OPENING
 
     def _post(
-        self, message: JSON, body: bytes, mirrored: Mapping[str, str]
+        self, message: JSON, body: bytes, mirrored: Mapping[str, str], mayAsk: bool = True
     ) -> Coroutine[Any, Any, Any]:
         method = message.get("method")
         headers = _POST | ({} if method == "initialize" else self._headers())
@@ -169,7 +169,7 @@ class HTTPTransport:
             if (target := message["params"].get(_TARGETS.get(method))) is not None:
                 headers["mcp-name"] = encodeValue(target)
             headers |= mirrored
-        return self._fetcher.fetch(b"POST", headers, body)
+        return self._fetcher.fetch(b"POST", headers, body, mayAsk)
 
     async def _exchange(self, message: JSON, body: bytes, mirrored: Mapping[str, str]) -> None:
         if self._renewal is not None and not self._opens(message):

@@ -18,7 +18,7 @@ from .._wire.errors import HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERS
 from .._wire.messages import SERVER_INFO, notification
 from .._wire.revisions import NEWEST_HANDSHAKE, REVISIONS, STATELESS, Revision
 from .answers import capabilitiesOf
-from .errors import BadReply, Disconnected, TimedOut
+from .errors import BadReply, Disconnected, LoginFailed, TimedOut
 from .members import lenient
 from .session import Session
 from .settings import Settings
@@ -57,7 +57,7 @@ def establish(dial: Dial, settings: Settings) -> Deferred[Session]:
             return failure
         return sessions[-1].close().addCallback(lambda _: failure)
 
-    opening = Operation(settings.reactor, {}, "connecting to the server", None)
+    opening = Operation(settings.reactor, {}, "connecting to the server", settings.loggingIn)
     opening.follow(Deferred.fromCoroutine(attempts()), settings.timeout)
     return opening.result.addErrback(cleanUp)
 
@@ -87,7 +87,7 @@ async def _probe(session: Session) -> None:
     try:
         patience = min(settings.probeTimeout, settings.timeout / 2)
         if not outcomes and patience != inf:
-            await atMost(session.reactor, patience, answered.wait())
+            await _patiently(settings, patience, answered)
         elif not outcomes:
             await answered.wait()
         if not outcomes:
@@ -98,6 +98,16 @@ async def _probe(session: Session) -> None:
             await handshake(session, _fallback(outcomes[0]))
     finally:
         probe.cancel()
+
+
+async def _patiently(settings: Settings, patience: float, answered: Once[None]) -> None:
+    """Wait for the probe's answer. While a person logs in, the server is not being silent."""
+    stopwatch = settings.loggingIn
+    while not answered.happened:
+        before = stopwatch and stopwatch.read()
+        await atMost(settings.reactor, patience, answered.wait())
+        if stopwatch is None or stopwatch.read() == before:
+            return
 
 
 async def _afterSilence(session: Session, outcomes: list[Any]) -> None:
@@ -143,6 +153,8 @@ def _fallback(outcome: JSON | Failure) -> Revision:
         offered = lenient(outcome, "supportedVersions", list)
     elif isinstance(outcome.value, ProtocolError) and outcome.value.code in _STATELESS_ERRORS:
         offered = _supported(outcome.value) or outcome.raiseException()
+    elif outcome.check(LoginFailed):
+        outcome.raiseException()
     elif outcome.check(ProtocolError, BadReply, Disconnected, TimedOut):
         offered = []
     else:

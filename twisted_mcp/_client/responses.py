@@ -72,6 +72,7 @@ class Responses:
         detail, reply = "", None
         with suppress(BadReply, Disconnected):
             body = await self._fetcher.read(response, _MAX_ERROR_BYTES)
+            body = self._fetcher.conceal(body.decode("latin-1")).encode("latin-1")
             detail = " ".join(body[:1000].decode(errors="replace").split())
             reply = self._decode(body)
         if type(reply) is dict and type(reply.get("error")) is dict:

@@ -120,7 +120,7 @@ class Session:
         self._questions: dict[RequestId, Deferred[JSON]] = {}
         # In the handshake era a question does not say which call it is for, so the time taken to
         # answer it extends the deadline of every call.
-        self._answering = Stopwatch(self.reactor.seconds)
+        self._answering = Stopwatch(self.reactor.seconds, settings.loggingIn)
         extensions: JSON = {"extensions": {TASKS: {}}} if settings.tasks else {}
         self._meta: JSON = {
             VERSION: STATELESS.name,
@@ -167,6 +167,8 @@ class Session:
         elif not timeout > 0:
             return fail(ValueError(f"timeout must be above 0, not {timeout}; math.inf is no limit"))
         answering = None if self.revision.stateless else self._answering
+        if answering is None and self.settings.loggingIn is not None:
+            answering = Stopwatch(self.reactor.seconds, self.settings.loggingIn)
         operation = Operation(self.reactor, self._operations, label, answering)
         try:
             started = work(operation, *arguments)

@@ -12,6 +12,7 @@ from .._wire.codec import JSON
 from .._wire.messages import LOG_LEVELS
 from .._wire.revisions import LIBRARY_VERSION, REVISIONS
 from .values import Log, Question
+from .waiting import Stopwatch
 
 Roots = Sequence[str | os.PathLike[str] | JSON]
 
@@ -35,7 +36,7 @@ class Options(TypedDict, total=False):
     maxMessageBytes: int
 
 
-def _orGlobal(reactor: Any) -> Any:
+def orGlobal(reactor: Any) -> Any:
     if reactor is not None:
         return reactor
     from twisted.internet import reactor as installed
@@ -62,7 +63,7 @@ def _level(given: str) -> str:
 class Settings:
     """The `Options` that were given, checked, and the defaults of the rest."""
 
-    reactor: Any = attrs.field(default=None, converter=_orGlobal)
+    reactor: Any = attrs.field(default=None, converter=orGlobal)
     name: str = "twisted_mcp"
     version: str = LIBRARY_VERSION
     revision: str | None = attrs.field(default=None, converter=_revision)
@@ -76,6 +77,8 @@ class Settings:
     tasks: bool = True
     trace: Observer | None = None
     maxMessageBytes: int = attrs.field(default=16 * 2**20, validator=gt(0))
+    # Not an option. With `oauth`, it times the waits for a person, which count against no deadline.
+    loggingIn: Stopwatch | None = None
 
     @property
     def identity(self) -> JSON:

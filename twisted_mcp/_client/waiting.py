@@ -22,25 +22,36 @@ T = TypeVar("T")
 
 
 class Stopwatch:
-    """Adds up the time during which at least one of the Deferreds given to `time` was pending."""
+    """Adds up the time during which at least one of the Deferreds given to `time` was pending.
 
-    def __init__(self, seconds: Callable[[], float]) -> None:
+    To that it adds what is on the stopwatch `plus`.
+    """
+
+    def __init__(self, seconds: Callable[[], float], plus: "Stopwatch | None" = None) -> None:
         self._seconds = seconds
+        self._plus = plus
         self._total = self._since = 0.0
-        self.running = 0
+        self._pending = 0
+
+    @property
+    def running(self) -> bool:
+        return self._pending > 0 or (self._plus is not None and self._plus.running)
 
     def read(self) -> float:
-        return self._total + self._seconds() - self._since if self.running else self._total
+        return self._own() if self._plus is None else self._own() + self._plus.read()
+
+    def _own(self) -> float:
+        return self._total + self._seconds() - self._since if self._pending else self._total
 
     def time(self, work: Deferred[T]) -> Deferred[T]:
         def stop(outcome: Any) -> Any:
-            self._total, self._since = self.read(), self._seconds()
-            self.running -= 1
+            self._total, self._since = self._own(), self._seconds()
+            self._pending -= 1
             return outcome
 
         if not work.called:
-            self._total, self._since = self.read(), self._seconds()
-            self.running += 1
+            self._total, self._since = self._own(), self._seconds()
+            self._pending += 1
             work.addBoth(stop)
         return work
 

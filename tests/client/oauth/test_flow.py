@@ -1,0 +1,342 @@
+"""Logging in, stepping up, refreshing and logging out, through the public API."""
+
+import socket
+
+import pytest
+from pytest_twisted import ensureDeferred
+from twisted.internet.defer import CancelledError, Deferred, DeferredList, gatherResults
+
+from tests.support.programs import freePort, isListening
+from twisted_mcp._async.once import Once
+from twisted_mcp.client import (
+    ClientCredentials,
+    HTTPFailure,
+    JWTBearer,
+    LoginFailed,
+    LoginRequired,
+    OAuth,
+    logout,
+)
+
+from .mocks import RESOURCE_PATH, follow, get, never, paste, pause, queryOf, until
+
+SECRET = "s3cret +/:é"
+GIVEN = {"clientId": "given", "clientSecret": SECRET}
+
+
+def portOf(page):
+    return int(queryOf(page)["redirect_uri"].split(":")[2].split("/")[0])
+
+
+def start(coroutine):
+    return Deferred.fromCoroutine(coroutine)
+
+
+@pytest.mark.parametrize("browser", [follow, paste])
+@ensureDeferred
+async def test_aLoginServesLaterClientsWithNoFurtherRequest(world, browser):
+    assert await world.call(browser=browser) == "read"
+    [visit] = world.issuer.visits
+    assert visit["resource"] == world.issuer.grants[0]["resource"] == world.server.url
+    assert not isListening(int(visit["redirect_uri"].split(":")[2].split("/")[0]))
+    world.issuer.heard.clear()
+    world.server.url = world.server.url.replace("http", "HTTP") + "?view=all"
+    assert await world.call() == "read"
+    assert world.issuer.heard == []
+
+
+@ensureDeferred
+async def test_withNoBrowserItFailsAtOnce_andWritesNothing(world):
+    with pytest.raises(LoginRequired, match="needs a login"):
+        await world.call()
+    assert world.issuer.registrations == []
+    assert not world.folder.exists()
+
+
+@ensureDeferred
+async def test_aRunningClientTakesUpALoginThatIsMadeLater(world):
+    world.server.open = {"server/discover", "tools/list", "ping"}
+    async with await world.connect(world.oauth()) as client:
+        with pytest.raises(LoginRequired):
+            await client.call("read")
+        await world.login(scopes="read")
+        assert (await client.call("read")).text == "read"
+    async with await world.connect(world.oauth()) as client:
+        assert client.instructions == "read"
+
+
+@pytest.mark.parametrize("browser", [None, follow])
+@ensureDeferred
+async def test_aServerWithNoIssuerGivesItsOwn401(world, browser):
+    del world.server.routes[RESOURCE_PATH]
+    with pytest.raises(HTTPFailure, match="HTTP 401"):
+        await world.call(browser=browser)
+    with pytest.raises(LoginFailed, match="names no authorization server"):
+        await world.login()
+
+
+@ensureDeferred
+async def test_aSlowPersonUsesUpNoTimeout(world):
+    async def slowly(page):
+        await pause(2.3)
+        await follow(page)
+
+    oauth = world.oauth(browser=slowly)
+    async with await world.connect(oauth, timeout=2, probeTimeout=1) as client:
+        assert (await client.call("write")).text == "read write"
+    assert not any("initialize" in each for each in world.server.heard)
+
+
+@ensureDeferred
+async def test_manyCallsShareOneStepUp_whichKeepsTheEarlierScopes(world):
+    async with await world.connect(world.oauth(browser=follow)) as client:
+        replies = await gatherResults([client.call("write") for _ in range(20)])
+    assert {reply.text for reply in replies} == {"read write"}
+    assert [each["scope"] for each in world.issuer.visits] == ["read", "read write"]
+
+
+@ensureDeferred
+async def test_aStepUpWithNoBrowserNamesTheScopes(world):
+    await world.login()
+    with pytest.raises(LoginRequired) as raised:
+        await world.call("write")
+    assert raised.value.scopes == ("write",)
+    assert await world.call() == "read"
+
+
+@ensureDeferred
+async def test_aScopeThatIsWithheldIsAskedForOnce(world):
+    world.issuer.withheld = {"write"}
+    async with await world.connect(world.oauth(browser=follow)) as client:
+        for _ in range(3):
+            with pytest.raises(HTTPFailure, match="403"):
+                await client.call("write")
+    assert len(world.issuer.visits) == 2
+    world.issuer.withheld = set()
+    assert await world.call("write", browser=follow) == "read write"
+
+
+@ensureDeferred
+async def test_aRefusalInTheBrowserEndsTheAttempt(world):
+    pages = []
+
+    def deny(page):
+        pages.append(page)
+        return f"/?error=access_denied&state={queryOf(page)['state']}&iss={world.issuer.origin}"
+
+    with pytest.raises(LoginFailed, match="access_denied"):
+        await world.call(browser=deny)
+    assert len(pages) == 1
+
+
+@ensureDeferred
+async def test_aServerThatRefusesEveryTokenCausesOneLogin(world):
+    world.issuer.reply["access_token"] = "unknown-to-the-server"
+    with pytest.raises(LoginFailed, match="had just given"):
+        await world.call(browser=follow)
+    assert world.issuer.grantTypes == ["authorization_code"]
+
+
+@ensureDeferred
+async def test_clientsThatStartTogetherOpenOneBrowser(world):
+    calls = [start(world.call(browser=follow)) for _ in range(4)]
+    assert await gatherResults(calls) == ["read"] * 4
+    assert len(world.issuer.visits) == len(world.issuer.registrations) == 1
+
+
+@pytest.mark.parametrize("isForeseen", [True, False])
+@ensureDeferred
+async def test_clientsShareOneRefresh(world, isForeseen):
+    await world.login()
+    world.issuer.access.clear()
+    world.reactor.ahead = 3590 if isForeseen else 0
+    assert await gatherResults([start(world.call()) for _ in range(4)]) == ["read"] * 4
+    assert world.issuer.grantTypes == ["authorization_code", "refresh_token"]
+    assert world.issuer.grants[1]["resource"] == world.server.url
+
+
+@ensureDeferred
+async def test_aRefreshDoesNotWaitForAnothersBrowser(world):
+    await world.login()
+    pages = []
+    waiting = world.login(browser=pages.append)
+    await until(lambda: pages)
+    world.reactor.ahead = 4000
+    assert await world.call() == "read"
+    waiting.cancel()
+    with pytest.raises(CancelledError):
+        await waiting
+    assert not isListening(portOf(pages[0]))
+
+
+@ensureDeferred
+async def test_aCancelledCallDoesNotLoseTheNewRefreshToken(world):
+    await world.login()
+    client = await world.connect(world.oauth())
+    world.reactor.ahead, world.issuer.gate = 4000, Once()
+    call = client.tools()
+    await until(lambda: len(world.issuer.grants) == 2)
+    call.cancel()
+    closing = client.close()
+    await pause(0.05)
+    world.issuer.gate.fire(None)
+    await DeferredList([call, closing], consumeErrors=True)
+    world.reactor.ahead = 8000
+    assert await world.call() == "read"
+
+
+@ensureDeferred
+async def test_anIssuerThatIsDownCostsNoLogin(world):
+    await world.login()
+    working, world.issuer.routes["/token"] = world.issuer.routes["/token"], lambda *_: (503, {})
+    world.reactor.ahead = 3590
+    assert await world.call() == "read"
+    world.reactor.ahead = 4000
+    with pytest.raises(LoginFailed, match="HTTP 503"):
+        await world.call(browser=follow)
+    world.issuer.routes["/token"] = working
+    assert await world.call() == "read"
+    assert len(world.issuer.visits) == 1
+
+
+@ensureDeferred
+async def test_aRefusedRefreshLeadsToTheBrowser_withTheSameClientAndScopes(world):
+    await world.login(scopes=["write"])
+    world.issuer.refresh.clear()
+    world.reactor.ahead = 4000
+    assert await world.call(browser=follow) == "read write"
+    assert len(world.issuer.registrations) == 1
+
+
+@ensureDeferred
+async def test_aRefreshTokenIsKeptIfNoNewOneComes(world):
+    await world.login()
+    [kept] = world.issuer.refresh
+    world.issuer.reply["refresh_token"] = None
+    for world.reactor.ahead in (4000, 8000):
+        world.issuer.refresh[kept] = {"read"}
+        assert await world.call() == "read"
+
+
+@ensureDeferred
+async def test_aForgottenClientRegistersAgain(world):
+    await world.login()
+    world.issuer.clients.clear()
+    world.reactor.ahead = 4000
+    assert await world.call(browser=follow) == "read"
+    assert len(world.issuer.registrations) == 2
+
+
+@ensureDeferred
+async def test_anUnfinishedLoginRegistersAgain(world):
+    await world.login()
+    with pytest.raises(LoginFailed, match="not finished in the browser"):
+        await world.login(browser=never, timeout=0.1)
+    assert await world.call() == "read"
+    await world.login()
+    assert len(world.issuer.registrations) == 2
+
+
+@ensureDeferred
+async def test_aBusyPortIsReplaced(world):
+    await world.login()
+    first = world.issuer.visits[0]["redirect_uri"]
+    with socket.create_server(("127.0.0.1", int(first.split(":")[2].split("/")[0]))):
+        await world.login()
+    assert world.issuer.registrations[1]["redirect_uris"] != [first]
+
+
+@ensureDeferred
+async def test_aFixedRedirectURLIsKept_andIfBusyTakesOnlyAPaste(world):
+    port = freePort()
+    await world.login(redirectURL=(url := f"http://localhost:{port}/back"), **GIVEN)
+    with socket.create_server(("127.0.0.1", port)):
+        with pytest.raises(LoginFailed, match=f"port {port} cannot be used"):
+            await world.call("write", browser=lambda page: None)
+        assert await world.call("write", browser=paste) == "read write"
+    assert {(e["redirect_uri"], e["client_id"]) for e in world.issuer.visits} == {(url, "given")}
+
+
+@ensureDeferred
+async def test_aStrayRequestDoesNotEndTheLogin(world):
+    statuses = []
+
+    async def browser(page):
+        for query in ("", "code=x&state=guess", "error=access_denied"):
+            statuses.append((await get(f"{queryOf(page)['redirect_uri']}?{query}")).code)
+        await follow(page)
+
+    assert await world.call(browser=browser) == "read"
+    assert statuses == [400] * 3
+
+
+@ensureDeferred
+async def test_aServiceHasItsOwnRedirectURL(world):
+    assert await world.call(browser=paste, redirectURL="https://app.example.com/back") == "read"
+    assert world.issuer.registrations[0]["application_type"] == "web"
+
+
+@pytest.mark.parametrize("route", [None, lambda *_: (403, {})])
+@ensureDeferred
+async def test_anIssuerThatRegistersNobodySaysWhatToDo(world, route):
+    if route is None:
+        del world.issuer.metadata["registration_endpoint"]
+    world.issuer.routes["/registration"] = route
+    with pytest.raises(LoginFailed, match="clientId="):
+        await world.call(browser=never)
+
+
+@pytest.mark.parametrize(("resource", "sent"), [("api://app", "api://app"), (False, None)])
+@ensureDeferred
+async def test_theResourceCanBeReplacedOrLeftOut_forGood(world, resource, sent):
+    await world.login(resource=resource)
+    world.reactor.ahead = 4000
+    await world.call("write", browser=follow)
+    assert {e.get("resource") for e in world.issuer.visits + world.issuer.grants} == {sent}
+
+
+@ensureDeferred
+async def test_aMachineKeepsItsTokensInMemory_stepsUpAndRenews(world, monkeypatch):
+    await world.login(scopes="admin")
+    monkeypatch.setenv("TWISTED_MCP_LOGINS", str(world.folder))
+    async with await world.connect(OAuth(grant=ClientCredentials(), **GIVEN)) as client:
+        assert (await client.call("write")).text == "read write"
+        world.reactor.ahead = 4000
+        assert (await client.call("read")).text == "read write"
+    assert world.issuer.grantTypes[1:] == ["client_credentials"] * 3
+    assert await world.call() == "admin read"
+
+
+@ensureDeferred
+async def test_anAssertionIsAskedForEachTime(world):
+    grant = JWTBearer(iter(["first\n", "second\n"]).__next__)
+    await world.call("write", grant=grant, **GIVEN)
+    assert [each["assertion"] for each in world.issuer.grants] == ["first", "second"]
+
+
+@ensureDeferred
+async def test_aChangedSecretReplacesTheStoredOne(world):
+    await world.login(**GIVEN)
+    world.issuer.clients["given"]["client_secret"] = "new"
+    world.reactor.ahead = 4000
+    assert await world.call(clientId="given", clientSecret="new") == "read"
+    world.reactor.ahead = 8000
+    assert await world.call(clientId="given") == "read"
+
+
+@ensureDeferred
+async def test_logoutForgetsAndRevokes(world):
+    await world.login()
+    assert await logout(world.server.url + "/", world.oauth()) is True
+    assert world.issuer.revoked == [*world.issuer.refresh, *world.issuer.access]
+    assert list(world.folder.glob("*.json")) == []
+    assert await logout(world.server.url, world.oauth()) is False
+
+
+@ensureDeferred
+async def test_logoutForgetsEvenIfItCannotRevoke(world):
+    await world.login()
+    await world.issuer.port.stopListening()
+    with pytest.raises(LoginFailed, match="forgotten, but"):
+        await logout(world.server.url, world.oauth())
+    assert list(world.folder.glob("*.json")) == []

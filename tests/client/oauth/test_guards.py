@@ -1,0 +1,203 @@
+"""What a server's or an issuer's metadata cannot make a login do."""
+
+import traceback
+from urllib.parse import urlsplit
+
+import pytest
+from pytest_twisted import ensureDeferred
+from twisted.logger import capturedLogs, formatEvent
+from twisted.web.client import Agent
+
+from twisted_mcp.client import ClientCredentials, HTTPFailure, LoginFailed, LoginRequired, connect
+
+from .mocks import ISSUER_PATH, RESOURCE_PATH, Issuer, Mock, Server, follow, never
+from .test_flow import GIVEN, SECRET
+
+PUBLIC = "http://mcp.example.test"
+
+
+class PublicName:
+    """An agent that reaches a mock on loopback under the name `PUBLIC`, as a proxy would."""
+
+    def __init__(self, world):
+        self._agent, self._origin = Agent(world.reactor), world.server.origin.encode()
+
+    def request(self, method, uri, *rest):
+        return self._agent.request(method, uri.replace(PUBLIC.encode(), self._origin), *rest)
+
+
+async def callPublic(world, **options):
+    server = world.server
+    server.url = server.metadata["resource"] = f"{PUBLIC}/mcp"
+    server.hint = server.hint.replace(server.origin, PUBLIC)
+    async with await world.connect(world.oauth(**options), agent=PublicName(world)) as client:
+        return (await client.call("write")).text
+
+
+@pytest.mark.parametrize("way", ["hint", "issuer", "redirect", "name"])
+@ensureDeferred
+async def test_aPublicServerCannotLeadToAPrivateAddress(world, way):
+    inner = world.issuer
+    if way == "hint":
+        world.server.hint = f"{inner.origin}/admin"
+    elif way == "redirect":
+        world.server.routes[RESOURCE_PATH] = lambda *_: (302, {}, {"location": inner.origin})
+    elif way == "name":
+        world.reactor.names["inner.test"] = "127.0.0.1"
+        world.server.hint = f"https://inner.test:{urlsplit(inner.origin).port}/"
+    with pytest.raises(LoginFailed, match="more private address"):
+        await callPublic(world, browser=follow)
+    assert inner.heard == []
+
+
+@ensureDeferred
+async def test_theUserCanAllowIt_andThatIsRemembered(world):
+    assert await callPublic(world, browser=follow, allowPrivate=True) == "read write"
+    world.issuer.access.clear()
+    assert await callPublic(world) == "read write"
+
+
+@ensureDeferred
+async def test_aRequestConnectsToTheAddressThatWasChecked(world):
+    world.server.hint = world.server.hint.replace("127.0.0.1", "localhost")
+    with pytest.raises(LoginRequired):
+        await world.call()
+    assert world.reactor.lookups.count("localhost") == 1
+
+
+@pytest.mark.parametrize("page", ["file:///etc/passwd", "javascript:alert(1)", "http://a.test/"])
+@ensureDeferred
+async def test_nothingButASecureWebPageIsOpened(world, page):
+    world.issuer.metadata["authorization_endpoint"] = page
+    opened = []
+    with pytest.raises(LoginFailed, match="refused"):
+        await world.call(browser=opened.append)
+    assert opened == []
+
+
+@ensureDeferred
+async def test_anIssuerWithoutPKCEIsRefusedUnlessVouchedFor(world):
+    del world.issuer.metadata["code_challenge_methods_supported"]
+    with pytest.raises(LoginFailed, match="PKCE"):
+        await world.call(browser=never)
+    await world.login(assumePKCE=True)
+    assert await world.call("write", browser=follow) == "read write"
+
+
+@ensureDeferred
+async def test_aServerCannotGetAnothersToken(world):
+    await world.login()
+    honest, world.server = world.server, world.add(Server, world.issuer)
+    world.server.metadata["resource"] = honest.url
+    with pytest.raises(LoginFailed, match="another resource"):
+        await world.call(browser=follow)
+    assert "access-" not in str(world.server.heard)
+
+
+@ensureDeferred
+async def test_aNewIssuerGetsNothingOfTheOld(world):
+    await world.login()
+    old, new = world.issuer, world.add(Issuer)
+    world.server.trust(new)
+    assert await world.call(browser=follow) == "read"
+    assert new.grantTypes == ["authorization_code"]
+    assert not any(each in str(new.heard) for each in [*old.refresh, old.visits[0]["client_id"]])
+    world.server.trust(old)
+    assert await world.call() == "read"
+
+
+@pytest.mark.parametrize("knownBy", ["option", "store", "memory"])
+@ensureDeferred
+async def test_aGivenSecretGoesToOneIssuerOnly(world, knownBy):
+    options = {"grant": ClientCredentials(), **GIVEN}
+    oauth = world.oauth(**options, issuer=world.issuer.origin if knownBy == "option" else None)
+    if knownBy != "option":
+        await (await world.connect(oauth)).close()
+    other = world.add(Issuer)
+    if knownBy == "memory":
+        world.server = world.add(Server, other)
+    world.server.trust(other)
+    with pytest.raises(LoginFailed, match="issuer"):
+        await world.connect(world.oauth(**options) if knownBy == "store" else oauth)
+    assert other.grants == []
+
+
+@ensureDeferred
+async def test_aTokenRequestFollowsNoRedirectToAnotherOrigin(world):
+    elsewhere = world.add(Mock)
+    world.issuer.routes["/token"] = lambda *_: (307, {}, {"location": elsewhere.origin})
+    with pytest.raises(LoginFailed, match="HTTP 307"):
+        await world.call(browser=follow)
+    assert elsewhere.heard == []
+
+
+@ensureDeferred
+async def test_theUsersHeadersGoToTheServerAlone(world):
+    await (await world.connect(world.oauth(browser=follow), headers={"X-Key": "mine"})).close()
+    assert all("mine" in each for each in world.server.heard)
+    assert "mine" not in str(world.issuer.heard)
+
+
+@pytest.mark.parametrize(
+    ("answer", "problem"),
+    [
+        ((200, "x" * 2**21), "more than"),
+        ((200, ["issuer"]), "no metadata"),
+        ((200, {"issuer": 7}), "is for another"),
+        ((503, {}), "try again"),
+        ((302, {}, {"location": ISSUER_PATH}), "no metadata"),
+        ((302, {}, {"location": "http://[/"}), "no metadata"),
+        ((307, {}, {"location": "http://[/"}), "no metadata"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+@ensureDeferred
+async def test_badMetadataGetsAClearError(world, answer, problem):
+    world.issuer.routes[ISSUER_PATH] = lambda *_: answer
+    with pytest.raises(LoginFailed, match=problem):
+        await world.call(browser=never)
+
+
+@pytest.mark.parametrize("host", ["a..b", "a" * 70 + ".test", "xn--.test", "_"])
+@ensureDeferred
+async def test_aMalformedHostGetsAClearError(world, host):
+    world.server.hint = f"https://{host}/"
+    with pytest.raises(LoginFailed):
+        await world.call(browser=never)
+
+
+@ensureDeferred
+async def test_noSecretReachesALogATraceOrAnError_evenIfItIsEchoed(world):
+    def echo(status):
+        def route(request, body):
+            said = f"{request.getHeader('authorization')} {body} {SECRET}"
+            return status, {"error": "invalid_request", "error_description": said}
+
+        return route
+
+    shown = []
+    with capturedLogs() as events:
+        oauth = world.oauth(browser=follow, **GIVEN)
+        async with await world.connect(oauth, trace=lambda *line: shown.append(line)) as client:
+            world.server.routes["/mcp"] = lambda request, body: (
+                500,
+                request.getHeader("authorization"),
+                {"x-echo": request.getHeader("authorization")},
+            )
+            with pytest.raises(HTTPFailure, match="secret") as raised:
+                await client.tools()
+            shown += [*traceback.format_exception(raised.value), raised.value.headers]
+            world.issuer.routes["/token"], world.reactor.ahead = echo(500), 4000
+            with pytest.raises(LoginFailed, match="invalid_request") as raised:
+                await client.tools()
+            shown += traceback.format_exception(raised.value)
+    text = str(shown + [formatEvent(each) for each in events])
+    for secret in ("access-", "refresh-", "code-", "s3cret", "Z2l2ZW4"):
+        assert secret not in text
+
+
+@pytest.mark.parametrize("other", [{"token": "t"}, {"headers": {"Authorization": "Basic x"}}])
+@ensureDeferred
+async def test_oauthGoesWithNoOtherCredentials(world, other):
+    with pytest.raises(ValueError, match="not both"):
+        await connect(world.server.url, oauth=world.oauth(), **other)

@@ -1,0 +1,55 @@
+"""Fetching the metadata that says who issues a server's tokens."""
+
+from collections.abc import Sequence
+
+from ..._wire.codec import JSON
+from ..errors import LoginFailed
+from . import metadata
+from .addresses import canonical, isSecure, originOf
+from .metadata import NoIssuer, Resource
+from .options import OAuth
+from .records import Issuer, Login
+from .web import Web
+
+
+async def discover(
+    web: Web, oauth: OAuth, hint: str | None, stored: Sequence[Login]
+) -> tuple[Resource, Issuer]:
+    """The resource that `web.server` is, and the issuer to ask. `hint` is from its challenge."""
+    server = web.server
+    document = await _first(web, metadata.resourceURLs(server, hint), "resource")
+    if document is None:
+        resource = Resource(canonical(server))
+    else:
+        # A stored resource has passed this check, or was given by the user then.
+        trusted = [each.resource for each in stored] + ([oauth.resource] if oauth.resource else [])
+        resource = metadata.resourceFrom(document, server, trusted)
+    known = [each.issuer.name for each in stored]
+    if resource.issuers:
+        name = metadata.chooseIssuer(resource.issuers, oauth.issuer, known)
+    elif oauth.issuer is not None or known:
+        name = oauth.issuer or known[0]
+    elif document is None and isSecure(originOf(server)):
+        # In revision 2025-03-26 a server is its own issuer.
+        name = originOf(server)
+    else:
+        raise NoIssuer(server)
+    if (found := await _first(web, metadata.issuerURLs(name), "issuer")) is not None:
+        return resource, metadata.issuerFrom(found, name)
+    if document is None and name == originOf(server):
+        return resource, metadata.guessedIssuer(name)
+    raise LoginFailed(f"the issuer {name} has no metadata at any of the well-known addresses")
+
+
+async def _first(web: Web, urls: Sequence[str], member: str) -> JSON | None:
+    """The first document that has `member`, or `None` if there is surely no such document."""
+    trouble = None
+    for url in urls:
+        answer = await web.get(url)
+        if answer.status == 200 and member in answer.document:
+            return answer.document
+        if answer.isTransient:
+            trouble = f"{url.partition('?')[0]} answered HTTP {answer.status}"
+    if trouble is not None:
+        raise LoginFailed(f"the login failed: {trouble}; try again later")
+    return None

@@ -1,0 +1,194 @@
+"""Putting a login's token on each request, and resending those that are challenged."""
+
+from collections.abc import Callable, Coroutine, Hashable, Mapping
+from functools import partial
+from typing import Any
+
+from twisted.internet.defer import Deferred
+from twisted.logger import Logger
+
+from ..._async.once import Once
+from ..errors import LoginFailed, concealed
+from ..fetching import Fetcher, header, headersOf
+from ..routes import Route
+from ..waiting import Stopwatch, ignore, together
+from .challenges import Challenge, challengeOf
+from .flow import Flow
+from .metadata import NoIssuer
+from .options import OAuth
+from .records import Login, Tokens
+from .signing import Proofs
+from .web import Web
+
+_log = Logger("twisted_mcp")
+
+# Enough for a login and a step-up, each followed by a DPoP nonce.
+_MAX_RESENDS = 5
+
+
+class LoginFetcher(Fetcher):
+    """A `Fetcher` that logs in. A challenged request has not been run, so it is safe to resend.
+
+    The time spent waiting for a person is put on the stopwatch `waiting`.
+    """
+
+    def __init__(
+        self,
+        reactor: Any,
+        url: str,
+        oauth: OAuth,
+        headers: Mapping[str, str],
+        route: Route,
+        waiting: Stopwatch,
+    ) -> None:
+        super().__init__(reactor, url, None, headers, route)
+        requireOAuth(oauth, headers)
+        self._flow = Flow(oauth, Web(reactor, route, self.url, headers), self.peers, waiting)
+        self._shared = _SharedWork()
+        self._proofs = Proofs()
+        self._login: Login | None = None
+        self._hasLoaded = False
+        # These could not be renewed ahead of time, and are used until they expire.
+        self._unrenewable: Tokens | None = None
+        self._steppedUp: set[str] = set()
+
+    async def fetch(
+        self, method: bytes, headers: Mapping[str, Any], body: bytes | None, mayAsk: bool = False
+    ) -> Any:
+        began = None
+        for resends in range(_MAX_RESENDS + 1):
+            login = await self._current()
+            response = await self.send(method, headers, body, partial(self._credentials, login))
+            self._proofs.heard(self.url, header(response, "dpop-nonce"))
+            if response.code not in (401, 403) or resends == _MAX_RESENDS:
+                break
+            challenge = challengeOf(response.code, headersOf(response).get("www-authenticate", ""))
+            if challenge is None:
+                break
+            isNew = began is not None and login and login.tokens and login.tokens.issued >= began
+            began = self._reactor.seconds() if began is None else began
+            try:
+                if not await self._meet(challenge, login, bool(isNew), mayAsk):
+                    break
+            except BaseException:
+                self.discard(response)
+                raise
+            self.discard(response)
+        return response
+
+    def conceal(self, text: str) -> str:
+        return concealed(text, self._login.secrets() if self._login else [])
+
+    def close(self) -> Deferred[Any]:
+        return together([self._shared.ended(), super().close()])
+
+    async def _meet(self, challenge: Challenge, used: Login | None, isNew: bool, may: bool) -> bool:
+        """Get what `challenge` asks for. False if that cannot help, so that the refusal stands.
+
+        `isNew` says that the token that was `used` was got for this very request, and `may` that
+        a person may be asked.
+        """
+        if used is not self._login or (challenge.error == "use_dpop_nonce" and used is not None):
+            return True
+        if used is not None and used.tokens is not None:
+            if challenge.lacksScopes:
+                if set(challenge.scopes) <= self._steppedUp.union(used.tokens.scopes):
+                    return False
+            elif isNew:
+                raise LoginFailed(
+                    f"{self.place} answered HTTP 401 to a token that {used.issuer.name} had just "
+                    "given for it; the server may expect another issuer or audience"
+                )
+
+        async def answer() -> None:
+            self._login = await self._flow.answer(challenge, used, may)
+            if challenge.lacksScopes:
+                self._steppedUp.update(challenge.scopes)
+
+        try:
+            await self._shared.run((challenge, may), answer)
+        except NoIssuer:
+            return False
+        return True
+
+    async def _current(self) -> Login | None:
+        if not self._hasLoaded:
+            await self._shared.run("load", self._load)
+        tokens, now = self._login and self._login.tokens, self._reactor.seconds()
+        if tokens and (
+            tokens.hasExpired(now) if tokens is self._unrenewable else tokens.isDue(now)
+        ):
+            await self._shared.run("renew", self._renew)
+        return self._login
+
+    async def _load(self) -> None:
+        try:
+            self._login = await self._flow.stored()
+        except LoginFailed as error:
+            # The server may need no login. If it does, this comes up again as an error.
+            _log.warn("Going on without a login: {error}", error=str(error))
+        self._hasLoaded = True
+
+    async def _renew(self) -> None:
+        old = self._login
+        assert old is not None and old.tokens is not None
+        try:
+            new = await self._flow.renew(old)
+        except LoginFailed:
+            if old.tokens.hasExpired(self._reactor.seconds()):
+                raise
+            new = None
+        if new is None and not old.tokens.hasExpired(self._reactor.seconds()):
+            self._unrenewable = old.tokens
+        elif self._login is old:
+            self._login = new
+
+    def _credentials(self, login: Login | None, method: bytes, url: str) -> dict[str, str]:
+        if login is None or login.tokens is None:
+            return {}
+        token = login.tokens.access
+        if not (login.tokens.isBound and login.dpopKey):
+            return {"authorization": f"Bearer {token}"}
+        now = self._reactor.seconds()
+        proof = self._proofs.make(login.dpopKey, method.decode(), url, now, token)
+        return {"authorization": f"DPoP {token}", "dpop": proof}
+
+
+def requireOAuth(oauth: object, headers: Mapping[str, str]) -> None:
+    if not isinstance(oauth, OAuth):
+        raise TypeError(f"oauth must be an OAuth(...), not a {type(oauth).__name__}")
+    if any(name.strip().lower() == "authorization" for name in headers):
+        raise ValueError("give oauth or an Authorization header, not both")
+
+
+class _SharedWork:
+    """Does a piece of work once for all who need it at the same time, and shares its outcome.
+
+    So a hundred calls that are refused together open one browser, and fail together if the user
+    says no. The work is cancelled when nobody waits for it any more.
+    """
+
+    def __init__(self) -> None:
+        self._joinable: dict[Hashable, tuple[Deferred[None], Once[None], list[object]]] = {}
+        self._running: set[Once[None]] = set()
+
+    async def run(self, key: Hashable, start: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        if key not in self._joinable or self._joinable[key][1].happened:
+            outcome: Once[None] = Once()
+            self._running.add(outcome)
+            outcome.wait().addBoth(lambda _: self._running.discard(outcome))
+            self._joinable[key] = Deferred.fromCoroutine(start()).addBoth(outcome.fire), outcome, []
+        job = work, outcome, waiters = self._joinable[key]
+        waiters.append(None)
+        try:
+            await outcome.wait()
+        finally:
+            waiters.pop()
+            if not waiters:
+                if self._joinable.get(key) is job:
+                    del self._joinable[key]
+                work.cancel()
+
+    def ended(self) -> Deferred[Any]:
+        """Fires once all work has ended. What was cancelled may still be storing tokens."""
+        return together(each.wait().addErrback(ignore) for each in list(self._running))

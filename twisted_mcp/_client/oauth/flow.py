@@ -1,0 +1,230 @@
+"""Getting a token for one server, by the least troublesome way that will do.
+
+That is: one that another client has stored meanwhile, a refresh or a machine's grant, and only
+then a person with a browser. Each decision is made under a lock, on what is in the store then.
+"""
+
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+import attrs
+from twisted.internet.defer import CancelledError, Deferred
+
+from ..._async.once import Once
+from ..errors import LoginFailed, LoginRequired
+from ..waiting import Stopwatch
+from . import authorization, clients, grants, planning
+from .addresses import canonical, reachOfServer
+from .browser import Callback
+from .challenges import Challenge, scopesIn
+from .discovery import discover
+from .endpoints import Endpoints, Refused
+from .metadata import NoIssuer
+from .options import OAuth
+from .records import Identity, Login, Reach
+from .stores import Logins
+from .web import Web
+
+# Whether a stored login makes getting a new one needless.
+Test = Callable[[Login], bool]
+
+
+class Flow:
+    """Gets the logins of `web.server`, and keeps them in the user's store.
+
+    `peers` are the addresses at which the server has been reached. The time spent waiting for a
+    person is put on the stopwatch `waiting`.
+    """
+
+    def __init__(self, oauth: OAuth, web: Web, peers: set[str], waiting: Stopwatch) -> None:
+        self._oauth = oauth
+        self._web = web
+        self._peers = peers
+        self._waiting = waiting
+        self._reactor = web.reactor
+        self._server = canonical(web.server)
+        self._logins = Logins(web.reactor, oauth._openStore(), self._server)
+        self._endpoints = Endpoints(web)
+
+    async def stored(self) -> Login | None:
+        """The latest login that has tokens."""
+        usable = (each for each in await self._logins.all() if each.tokens is not None)
+        return next((each for each in usable if planning.suits(self._oauth, each)), None)
+
+    async def renew(self, login: Login) -> Login | None:
+        """A successor to a login that is about to expire, if one can be had with no person."""
+        async with self._logins.recordLock():
+            stored = await self._find(login)
+            if stored is None or self._replaces(login)(stored):
+                return stored
+            return await self._unattended(stored, stored)
+
+    async def answer(self, challenge: Challenge, refused: Login | None, mayAsk: bool) -> Login:
+        """A login to try in place of the one that was `refused` with `challenge`."""
+        plan = await self._plan(challenge)
+        needed = challenge.scopes if challenge.lacksScopes else ()
+        willDo = self._replaces(refused, needed)
+        # Looked for first, so that a client with no login writes nothing, not even a lock.
+        if plan.grant != grants.CODE or await self._find(plan) is not None:
+            async with self._logins.recordLock():
+                stored = await self._find(plan)
+                if stored is not None and willDo(stored):
+                    return stored
+                # A refresh cannot add a scope.
+                if found := await self._unattended(plan, None if needed else stored):
+                    return found
+        if mayAsk and self._oauth.browser is not None:
+            return await self._ask(plan, willDo)
+        if plan.issuer.isGuessed and plan.client is None:
+            raise NoIssuer(self._server)
+        lack = f"a login with the scopes {' '.join(needed)}" if needed else "a login"
+        raise LoginRequired(f"{self._server} needs {lack}", needed)
+
+    async def logIn(self, challenge: Challenge) -> Login:
+        """A new login, even if there is one, unless another client finishes one first."""
+        plan = await self._plan(challenge)
+        if plan.grant != grants.CODE:
+            async with self._logins.recordLock():
+                return await self._keep(self._endpoints.redeemGrant(plan, self._oauth.grant))
+        if self._oauth.browser is None:
+            raise ValueError("logging in takes a browser or a grant")
+        return await self._ask(plan, self._replaces(await self._find(plan), plan.scopes))
+
+    async def _plan(self, challenge: Challenge) -> Login:
+        stored = await self._logins.all()
+        # The user's leave is remembered with the login that it was given for.
+        if self._oauth.allowPrivate or any(each.reach is Reach.ANYWHERE for each in stored):
+            reach = Reach.ANYWHERE
+        else:
+            reach = reachOfServer(self._web.server, self._peers)
+        web = self._web.within(reach)
+        resource, issuer = await discover(web, self._oauth, challenge.metadataURL, stored)
+        return planning.plan(self._oauth, challenge, resource, issuer, reach, stored)
+
+    async def _find(self, like: Login) -> Login | None:
+        stored = await self._logins.find(like)
+        return stored if stored is not None and planning.suits(self._oauth, stored) else None
+
+    def _replaces(self, old: Login | None, scopes: tuple[str, ...] = ()) -> Test:
+        """A test for a login that has a fresh token, not that of `old`, asked with `scopes`."""
+        spent = old.tokens.access if old and old.tokens else None
+
+        def test(login: Login) -> bool:
+            return (
+                login.tokens is not None
+                and login.tokens.access != spent
+                and not login.tokens.isDue(self._reactor.seconds())
+                and set(scopes) <= set(login.scopes)
+            )
+
+        return test
+
+    async def _unattended(self, plan: Login, stored: Login | None) -> Login | None:
+        """Redeem a machine's grant, or the refresh token of `stored`. The record is locked."""
+        if plan.grant != grants.CODE:
+            login = attrs.evolve(plan, client=planning.updated(self._oauth, plan.client))
+            return await self._keep(self._endpoints.redeemGrant(login, self._oauth.grant))
+        if stored is None or stored.tokens is None or stored.tokens.refresh is None:
+            return None
+        # The tokens are those of the stored client, whichever a new login would use.
+        client = planning.updated(self._oauth, stored.client)
+        login = attrs.evolve(stored, issuer=plan.issuer, reach=plan.reach, client=client)
+        form = grants.refresh(login, stored.tokens.refresh)
+        try:
+            return await self._keep(self._endpoints.redeem(login, form))
+        except Refused as refusal:
+            if refusal.error == "invalid_client":
+                login = _unproven(login)
+            await self._logins.keep(attrs.evolve(login, tokens=None))
+            return None
+
+    async def _keep(self, redeeming: Coroutine[Any, Any, Login]) -> Login:
+        """Store what a token request brings, even if we are cancelled meanwhile.
+
+        The issuer may have spent our refresh token, and its reply holds the only new one.
+        """
+
+        async def work() -> Login:
+            return await self._logins.keep(await redeeming)
+
+        kept: Once[Login] = Once()
+        Deferred.fromCoroutine(work()).addBoth(kept.fire)
+        try:
+            return await kept.wait()
+        except CancelledError:
+            with suppress(Exception):
+                await kept.wait()
+            raise
+
+    async def _ask(self, plan: Login, willDo: Test) -> Login:
+        """Have a person log in, unless they do so for another client while we wait our turn."""
+
+        async def inTurn() -> Login:
+            async with self._logins.browserLock(self._oauth.timeout):
+                stored = await self._find(plan)
+                if stored is not None and willDo(stored):
+                    return stored
+                return await self._authorize(_merged(plan, stored))
+
+        return await self._waiting.time(Deferred.fromCoroutine(inTurn()))
+
+    async def _authorize(self, login: Login) -> Login:
+        oauth = self._oauth
+        assert oauth.browser is not None
+        endpoint = authorization.endpointOf(login)
+        await self._web.within(login.reach).requireOpenable(endpoint)
+        earlier = login.client.redirectURL if login.client else None
+        callback = Callback(self._reactor, login.redirectURL, earlier)
+        try:
+            client = await self._clientFor(login, callback.url)
+            login = attrs.evolve(login, client=client)
+            visit = authorization.Authorization(login, client.id, callback.url)
+            visiting = Deferred.fromCoroutine(
+                callback.visit(oauth.browser, visit.url(endpoint), visit.isAnsweredBy)
+            )
+            visiting.addTimeout(oauth.timeout, self._reactor, _abandoned)
+            address = await visiting
+        finally:
+            await callback.close()
+        form = visit.tokenRequest(address)
+        async with self._logins.recordLock():
+            return await self._keep(self._endpoints.redeem(login, form))
+
+    async def _clientFor(self, login: Login, redirectURL: str) -> Identity:
+        scopes, client = authorization.scopesToAsk(login), login.client
+        if client is None or not clients.canAuthorize(
+            client, redirectURL, scopes, self._reactor.seconds()
+        ):
+            name = self._oauth.clientName
+            request = clients.registration(login.issuer, name, redirectURL, scopes)
+            return await self._endpoints.register(login, request)
+        if client.isDynamic:
+            # If the issuer has forgotten it, only the browser is told. So it is not to be used
+            # again unless this login ends well, and stores it afresh.
+            async with self._logins.recordLock():
+                if (stored := await self._find(login)) is not None:
+                    await self._logins.keep(_unproven(stored))
+        return client
+
+
+def _merged(plan: Login, stored: Login | None) -> Login:
+    """`plan`, with what has been stored since it was made: more scopes, or a lost registration."""
+    if stored is None:
+        return plan
+    isOurChoice = plan.client is not None and not plan.client.isDynamic
+    return attrs.evolve(
+        plan,
+        scopes=scopesIn([*stored.scopes, *plan.scopes]),
+        client=plan.client if isOurChoice else stored.client,
+    )
+
+
+def _unproven(login: Login) -> Login:
+    """`login`, with its dynamic registration good for its tokens but for no new authorization."""
+    client = login.client and attrs.evolve(login.client, redirectURL=None)
+    return attrs.evolve(login, client=client)
+
+
+def _abandoned(outcome: object, seconds: float) -> None:
+    raise LoginFailed(f"the login was not finished in the browser within {seconds:g} s")

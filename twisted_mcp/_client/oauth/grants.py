@@ -1,0 +1,85 @@
+"""Requests to a token endpoint, and reading its replies."""
+
+import re
+from contextlib import suppress
+from math import inf
+
+from ..._wire.codec import JSON, quoted
+from ..._wire.messages import present
+from ..errors import LoginFailed
+from ..members import lenient
+from .challenges import scopesIn
+from .records import Login, Tokens
+
+Form = dict[str, str]
+
+CODE = "authorization_code"
+REFRESH = "refresh_token"
+CLIENT_CREDENTIALS = "client_credentials"
+JWT_BEARER = "urn:ietf:params:oauth:grant-type:jwt-bearer"
+TOKEN_EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
+
+_ID_TOKEN = "urn:ietf:params:oauth:token-type:id_token"
+_ID_JAG = "urn:ietf:params:oauth:token-type:id-jag"
+
+
+def refresh(login: Login, token: str) -> Form:
+    return present(grant_type=REFRESH, refresh_token=token, resource=login.indicator)
+
+
+def clientCredentials(login: Login) -> Form:
+    return {"grant_type": CLIENT_CREDENTIALS} | _target(login)
+
+
+def jwtBearer(login: Login, assertion: str) -> Form:
+    return {"grant_type": JWT_BEARER, "assertion": assertion} | _target(login)
+
+
+def tokenExchange(login: Login, idToken: str) -> Form:
+    """Asks an identity provider for an assertion that is good only at the login's issuer."""
+    return {
+        "grant_type": TOKEN_EXCHANGE,
+        "requested_token_type": _ID_JAG,
+        "audience": login.issuer.name,
+        "subject_token": idToken,
+        "subject_token_type": _ID_TOKEN,
+    } | _target(login)
+
+
+def assertionFrom(reply: JSON) -> str:
+    """The assertion in the reply to a `tokenExchange`. No other kind of token may be passed on."""
+    if reply.get("issued_token_type") != _ID_JAG or not lenient(reply, "access_token", str):
+        raise LoginFailed("the identity provider's reply holds no identity assertion grant")
+    return str(reply["access_token"])
+
+
+def tokensFrom(reply: JSON, login: Login, now: float) -> Tokens:
+    """The tokens in a reply. A refresh keeps of `login.tokens` what the reply leaves out."""
+    access, earlier = lenient(reply, "access_token", str), login.tokens
+    if not re.fullmatch(r"[\x21-\x7e]+", access):
+        raise LoginFailed(f"the reply of {login.issuer.name} holds no usable access_token")
+    kind = lenient(reply, "token_type", str).lower()
+    if kind == "dpop" and login.dpopKey is None:
+        raise LoginFailed(f"{login.issuer.name} gave a {quoted(kind)} token, but was sent no key")
+    granted = scopesIn(lenient(reply, "scope", str).split())
+    lifetime = secondsIn(reply, "expires_in")
+    return Tokens(
+        access=access,
+        refresh=lenient(reply, "refresh_token", str) or (earlier.refresh if earlier else None),
+        isBound=kind == "dpop",
+        scopes=granted or (earlier.scopes if earlier else login.scopes),
+        issued=now,
+        expires=None if lifetime is None else now + lifetime,
+    )
+
+
+def secondsIn(reply: JSON, name: str) -> float | None:
+    """A number above 0, which some issuers send as a string."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if 0 < (seconds := float(reply.get(name, 0))) < inf:
+            return seconds
+    return None
+
+
+def _target(login: Login) -> Form:
+    return present(resource=login.indicator, scope=" ".join(login.scopes) or None)

@@ -1,0 +1,130 @@
+"""The two documents of discovery: where each may be, and what it has to say.
+
+The server's (RFC 9728) names a resource and its issuers. An issuer's (RFC 8414, or OpenID Connect
+Discovery) names its endpoints.
+"""
+
+from collections.abc import Collection, Sequence
+from urllib.parse import urlsplit
+
+import attrs
+
+from ..._wire.codec import JSON, quoted
+from ..errors import LoginFailed
+from ..members import ifAny, lenient
+from .addresses import canonical, covers, originOf, requireSecure
+from .challenges import scopesIn
+from .records import Issuer
+
+_RESOURCE = "/.well-known/oauth-protected-resource"
+_OAUTH = "/.well-known/oauth-authorization-server"
+_OPENID = "/.well-known/openid-configuration"
+
+
+class NoIssuer(LoginFailed):
+    """The server gives no sign of taking OAuth logins."""
+
+    def __init__(self, server: str) -> None:
+        super().__init__(
+            f"{canonical(server)} names no authorization server, so there is nowhere to log in; "
+            "if it needs credentials, give a token or a header"
+        )
+
+
+@attrs.frozen
+class Resource:
+    """What a server says of itself. `name` is spelt as it gave it, since issuers compare it so."""
+
+    name: str
+    issuers: tuple[str, ...] = ()
+    scopes: tuple[str, ...] = ()
+    needsDPoP: bool = False
+
+
+def resourceURLs(server: str, hint: str | None) -> list[str]:
+    """Where a server's document may be, in the order in which to try."""
+    origin, path = originOf(server), urlsplit(server).path.rstrip("/")
+    places = [hint, origin + _RESOURCE + path, origin + _RESOURCE]
+    return list(dict.fromkeys(filter(None, places)))
+
+
+def resourceFrom(document: JSON, server: str, trusted: Collection[str]) -> Resource:
+    """It must name this server, or a resource that the user has `trusted` to stand for it.
+
+    Otherwise a server could have us fetch it a token that is good at another.
+    """
+    name = lenient(document, "resource", str)
+    if name not in trusted and not covers(name, server):
+        raise LoginFailed(
+            f"the metadata of {canonical(server)} is for another resource, {quoted(name, 200)}; "
+            "connect to that URL, or if it is right, give it with resource="
+        )
+    return Resource(
+        name,
+        _strings(document, "authorization_servers"),
+        scopesIn(lenient(document, "scopes_supported", list)),
+        document.get("dpop_bound_access_tokens_required") is True,
+    )
+
+
+def chooseIssuer(listed: Sequence[str], wanted: str | None, known: Sequence[str]) -> str:
+    """The one that the user `wanted`, or else one that is `known` from a login, or the first."""
+    for name in known if wanted is None else [wanted]:
+        # Servers often add or drop a last slash. The user's spelling is then the one to check.
+        if name.rstrip("/") in (each.rstrip("/") for each in listed):
+            return name
+    if wanted is not None:
+        raise LoginFailed(
+            f"the server's issuer is {quoted(listed[0], 200)}, and not {wanted}; "
+            "credentials for one issuer are never sent to another"
+        )
+    return listed[0]
+
+
+def issuerURLs(name: str) -> list[str]:
+    """Where an issuer's document may be, in the order in which to try."""
+    requireSecure(name)
+    origin, path = originOf(name), urlsplit(name).path.rstrip("/")
+    places = [origin + _OAUTH + path, origin + _OPENID + path, origin + path + _OPENID]
+    return list(dict.fromkeys(places))
+
+
+def issuerFrom(document: JSON, name: str) -> Issuer:
+    """It must name the very issuer that was looked up, or one could pass for another."""
+    if document.get("issuer") != name:
+        raise LoginFailed(
+            f"the metadata of the issuer {name} is for another, "
+            f"{quoted(document.get('issuer'), 200)}"
+        )
+    if not lenient(document, "token_endpoint", str):
+        raise LoginFailed(f"the metadata of the issuer {name} has no token_endpoint")
+    return Issuer(
+        name=name,
+        tokenEndpoint=document["token_endpoint"],
+        authorizationEndpoint=ifAny(document, "authorization_endpoint", str),
+        registrationEndpoint=ifAny(document, "registration_endpoint", str),
+        revocationEndpoint=ifAny(document, "revocation_endpoint", str),
+        scopes=_strings(document, "scopes_supported"),
+        grants=_strings(document, "grant_types_supported"),
+        authMethods=_strings(document, "token_endpoint_auth_methods_supported"),
+        signingAlgorithms=_strings(document, "token_endpoint_auth_signing_alg_values_supported"),
+        hasPKCE="S256" in _strings(document, "code_challenge_methods_supported"),
+        sendsIss=document.get("authorization_response_iss_parameter_supported") is True,
+        takesMetadataDocuments=document.get("client_id_metadata_document_supported") is True,
+    )
+
+
+def guessedIssuer(origin: str) -> Issuer:
+    """Revision 2025-03-26 lets a server with no metadata have these endpoints, with PKCE."""
+    return Issuer(
+        name=origin,
+        tokenEndpoint=f"{origin}/token",
+        authorizationEndpoint=f"{origin}/authorize",
+        registrationEndpoint=f"{origin}/register",
+        hasPKCE=True,
+        isGuessed=True,
+    )
+
+
+def _strings(document: JSON, name: str) -> tuple[str, ...]:
+    return tuple(each for each in lenient(document, name, list) if type(each) is str)

@@ -1,0 +1,120 @@
+"""Logging in before a server asks for it, and logging out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from twisted.internet.defer import Deferred
+
+from ..._wire.codec import encode
+from ..._wire.messages import request
+from ..errors import LoginFailed, TimedOut
+from ..fetching import Fetcher, checkedURL, headersOf
+from ..responses import EVENTS, JSON_TYPE
+from ..routes import Route
+from ..settings import orGlobal
+from ..waiting import Stopwatch
+from .addresses import canonical
+from .challenges import Challenge, challengeOf
+from .endpoints import Endpoints
+from .fetcher import requireOAuth
+from .flow import Flow
+from .options import OAuth
+from .records import TooNew, Unreadable
+from .stores import Logins
+from .web import Web
+
+_PROBE_SECONDS = 30.0
+
+
+def login(
+    url: str,
+    oauth: OAuth,
+    *,
+    headers: Mapping[str, str] | None = None,
+    trustRoot: Any = None,
+    agent: Any = None,
+    proxy: str | None = None,
+    reactor: Any = None,
+) -> Deferred[None]:
+    """Log in to the server at `url` now, and store the login, even if there is one already.
+
+    The keywords are those of `connect`.
+    """
+
+    async def logIn() -> None:
+        web = _webOf(url, oauth, headers, Route(trustRoot, agent, proxy), reactor)
+        fetcher = Fetcher(web.reactor, web.server, None, web.headers, web.route)
+        try:
+            probing = Deferred.fromCoroutine(_provoke(fetcher))
+            probing.addTimeout(_PROBE_SECONDS, web.reactor, _silent)
+            challenge = await probing
+        finally:
+            await fetcher.close()
+        await Flow(oauth, web, fetcher.peers, Stopwatch(web.reactor.seconds)).logIn(challenge)
+
+    return Deferred.fromCoroutine(logIn())
+
+
+def logout(
+    url: str,
+    oauth: OAuth,
+    *,
+    headers: Mapping[str, str] | None = None,
+    trustRoot: Any = None,
+    agent: Any = None,
+    proxy: str | None = None,
+    reactor: Any = None,
+) -> Deferred[bool]:
+    """Forget all that is stored for the server at `url`, and have its tokens revoked.
+
+    Gives whether there was anything. If an issuer does not revoke them, they are forgotten all
+    the same, and it fails with `LoginFailed`.
+    """
+
+    async def logOut() -> bool:
+        web = _webOf(url, oauth, headers, Route(trustRoot, agent, proxy), reactor)
+        logins = Logins(web.reactor, oauth._openStore(), canonical(web.server))
+        problems = []
+        async with logins.recordLock():
+            try:
+                found = await logins.all()
+            except LoginFailed as error:
+                cause = error.__cause__
+                if not isinstance(cause, Unreadable) or isinstance(cause, TooNew):
+                    raise
+                found, problems = [], [f"the record could not be read, since {cause}"]
+            await logins.forget()
+        for each in found:
+            try:
+                await Endpoints(web).revoke(each)
+            except LoginFailed as error:
+                problems.append(str(error))
+        if problems:
+            raise NotRevoked(f"the login is forgotten, but its tokens stay valid: {problems[0]}")
+        return bool(found)
+
+    return Deferred.fromCoroutine(logOut())
+
+
+class NotRevoked(LoginFailed):
+    """A login has been forgotten, but its issuer has not revoked its tokens."""
+
+
+def _webOf(
+    url: str, oauth: OAuth, headers: Mapping[str, str] | None, route: Route, reactor: Any
+) -> Web:
+    requireOAuth(oauth, headers or {})
+    return Web(orGlobal(reactor), route, checkedURL(url.strip()), headers or {})
+
+
+async def _provoke(fetcher: Fetcher) -> Challenge:
+    """The challenge to a request with no token. It is empty if the server challenges only calls."""
+    headers = {"accept": f"{JSON_TYPE}, {EVENTS}", "content-type": JSON_TYPE}
+    response = await fetcher.fetch(b"POST", headers, encode(request(0, "ping", {})))
+    fetcher.discard(response)
+    said = headersOf(response).get("www-authenticate", "")
+    return challengeOf(response.code, said) or Challenge()
+
+
+def _silent(outcome: object, seconds: float) -> None:
+    raise TimedOut(f"the server did not answer in {seconds:g} s")

@@ -1,0 +1,118 @@
+"""Working out what to ask of an issuer, from the user's options, the server and earlier logins."""
+
+from collections.abc import Sequence
+
+from ..errors import LoginFailed
+from . import signing
+from .challenges import Challenge, scopesIn
+from .grants import CLIENT_CREDENTIALS, CODE
+from .metadata import Resource
+from .options import OAuth
+from .records import Identity, Issuer, Login, Reach
+
+# A server could ask for one more after each token.
+_MAX_SCOPES = 1000
+
+
+def suits(oauth: OAuth, login: Login) -> bool:
+    """Whether a stored login is one that these options could have asked for.
+
+    Options that name no client suit any login that can be renewed from the store alone.
+    """
+    if oauth.issuer not in (None, login.issuer.name):
+        return False
+    if oauth.resource is not None and login.indicator != (oauth.resource or None):
+        return False
+    if oauth.dpop and login.dpopKey is None:
+        return False
+    if oauth.clientId is None:
+        return login.grant in (CODE, CLIENT_CREDENTIALS)
+    return login.client is not None and (login.client.id, login.grant) == (
+        oauth.clientId,
+        _grantOf(oauth),
+    )
+
+
+def plan(
+    oauth: OAuth,
+    challenge: Challenge,
+    resource: Resource,
+    issuer: Issuer,
+    reach: Reach,
+    stored: Sequence[Login],
+) -> Login:
+    """The login to get, with no tokens yet.
+
+    What the options leave open is as it was last time, for this resource and this issuer alone.
+    """
+    same = (each for each in stored if each.isFor(resource.name, issuer.name))
+    earlier = next((each for each in same if suits(oauth, each)), None)
+    if oauth.resource is not None:
+        indicator = oauth.resource or None
+    else:
+        indicator = earlier.indicator if earlier else resource.name
+    dpopKey = earlier.dpopKey if earlier else None
+    if dpopKey is None and (oauth.dpop or resource.needsDPoP or challenge.needsDPoP):
+        dpopKey = signing.newKey()
+    return Login(
+        resource=resource.name,
+        issuer=issuer,
+        indicator=indicator,
+        grant=earlier.grant if earlier else _grantOf(oauth),
+        reach=reach,
+        scopes=_scopes(oauth, challenge, resource, earlier),
+        client=_client(oauth, issuer, earlier, stored),
+        redirectURL=oauth.redirectURL or (earlier.redirectURL if earlier else None),
+        assumesPKCE=oauth.assumePKCE or (earlier is not None and earlier.assumesPKCE),
+        dpopKey=dpopKey,
+    )
+
+
+def updated(oauth: OAuth, client: Identity | None) -> Identity | None:
+    """A stored client, with the secret or key that is now given for it, if one is."""
+    if (
+        client is None
+        or client.id != oauth.clientId
+        or not (oauth.clientSecret or oauth.privateKey)
+    ):
+        return client
+    return Identity(id=client.id, secret=oauth.clientSecret, privateKey=oauth.privateKey)
+
+
+def _grantOf(oauth: OAuth) -> str:
+    return CODE if oauth.grant is None else oauth.grant._name
+
+
+def _scopes(
+    oauth: OAuth, challenge: Challenge, resource: Resource, earlier: Login | None
+) -> tuple[str, ...]:
+    """The earlier ones, the user's and the challenge's; failing those, all that the server has."""
+    kept = earlier.scopes if earlier else ()
+    scopes = scopesIn([*kept, *oauth.scopes, *challenge.scopes]) or resource.scopes
+    if len(scopes) > _MAX_SCOPES:
+        raise LoginFailed(f"the server asks for more than {_MAX_SCOPES} scopes")
+    return scopes
+
+
+def _client(
+    oauth: OAuth, issuer: Issuer, earlier: Login | None, stored: Sequence[Login]
+) -> Identity | None:
+    """In the specification's order: one that was given, a metadata document, or a registration."""
+    if oauth.clientId is not None:
+        if oauth.issuer is None:
+            _requireSameIssuer(oauth, issuer, stored)
+        return updated(oauth, earlier.client if earlier else Identity(id=oauth.clientId))
+    if oauth.clientMetadataURL is not None and issuer.takesMetadataDocuments:
+        return Identity(id=oauth.clientMetadataURL, privateKey=oauth.privateKey)
+    return earlier.client if earlier else None
+
+
+def _requireSameIssuer(oauth: OAuth, issuer: Issuer, stored: Sequence[Login]) -> None:
+    """A client that was given without its issuer belongs to the first that it was used with."""
+    used = (each.issuer.name for each in stored if each.client and each.client.id == oauth.clientId)
+    owner = oauth._bind(next(used, issuer.name))
+    if owner != issuer.name:
+        raise LoginFailed(
+            f"the client {oauth.clientId} belongs to {owner}, and the server now names "
+            f"{issuer.name}; if the client is that issuer's, say so with issuer="
+        )

@@ -1,0 +1,159 @@
+"""Where logins are kept, and how several clients share them."""
+
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Protocol
+
+from twisted.internet.defer import Deferred, maybeDeferred
+
+from ..._async.timers import sleep
+from ..errors import LoginFailed
+from . import files, records
+from .records import Login
+
+FOLDER_VARIABLE = "TWISTED_MCP_LOGINS"
+
+# A server could name a new issuer each time.
+_MAX_LOGINS = 8
+_POLL_SECONDS = 0.1
+# Longer than the few requests that are made under the lock on a record.
+_RECORD_PATIENCE = 120.0
+
+
+class TokenStore(Protocol):
+    """Keeps one user's logins. A key is a server's URL, and the text holds secrets.
+
+    Each method may answer at once, return a Deferred or be a coroutine function.
+    """
+
+    def load(self, key: str) -> Any:
+        """The text that was last saved, or `None`."""
+
+    def save(self, key: str, text: str | None) -> Any:
+        """Replace the text in one step. `None` deletes it."""
+
+    def tryLock(self, name: str) -> Any:
+        """Take a lock and give a function that frees it, or give `None` if it is held.
+
+        It must exclude everyone who uses the same logins, in this process too.
+        """
+
+
+class FolderStore:
+    """A `TokenStore` with a private file for each server."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        default = os.environ.get(FOLDER_VARIABLE) or files.stateFolder() / "twisted-mcp" / "logins"
+        self._folder = Path(os.path.abspath(os.path.expanduser(path or default)))
+
+    def load(self, key: str) -> str | None:
+        data = files.readPrivate(self._path(key, ".json"))
+        return None if data is None else data.decode("utf-8-sig", "replace")
+
+    def save(self, key: str, text: str | None) -> None:
+        if text is None:
+            self._path(key, ".json").unlink(missing_ok=True)
+        else:
+            files.writePrivate(self._path(key, ".json"), text.encode())
+
+    def tryLock(self, name: str) -> Callable[[], None] | None:
+        return files.tryLock(self._path(name, ".lock"))
+
+    def _path(self, key: str, suffix: str) -> Path:
+        return self._folder / (sha256(key.encode()).hexdigest()[:32] + suffix)
+
+
+class MemoryStore:
+    """A `TokenStore` that ends with its process."""
+
+    def __init__(self) -> None:
+        self._texts: dict[str, str] = {}
+        self._held: set[str] = set()
+
+    def load(self, key: str) -> str | None:
+        return self._texts.get(key)
+
+    def save(self, key: str, text: str | None) -> None:
+        if text is None:
+            self._texts.pop(key, None)
+        else:
+            self._texts[key] = text
+
+    def tryLock(self, name: str) -> Callable[[], None] | None:
+        if name in self._held:
+            return None
+        self._held.add(name)
+        return lambda: self._held.remove(name)
+
+
+class Logins:
+    """One server's logins in a store, one for each resource and issuer.
+
+    There are two locks. The one on the record is held to change it, and across a refresh, so that
+    a refresh token is spent once. The one on the browser is held while a person logs in. They are
+    apart so that nobody who needs only a refresh waits for a person.
+    """
+
+    def __init__(self, reactor: Any, store: TokenStore, server: str) -> None:
+        self._reactor = reactor
+        self._store = store
+        self._server = server
+
+    async def all(self) -> list[Login]:
+        """The latest comes first."""
+        text = await self._use(self._store.load, self._server)
+        try:
+            return [] if text is None else records.load(self._server, text)
+        except records.Unreadable as error:
+            remedy = "upgrade" if isinstance(error, records.TooNew) else "log out, and in again"
+            problem = f"the stored login for {self._server} cannot be read: {error}; {remedy}"
+            raise LoginFailed(problem) from error
+
+    async def find(self, like: Login) -> Login | None:
+        """What is now stored for the same resource and issuer."""
+        found = (each for each in await self.all() if each.isFor(like.resource, like.issuer.name))
+        return next(found, None)
+
+    async def keep(self, login: Login) -> Login:
+        """The caller holds `recordLock`."""
+        others = [e for e in await self.all() if not e.isFor(login.resource, login.issuer.name)]
+        text = records.dump(self._server, [login, *others][:_MAX_LOGINS])
+        await self._use(self._store.save, self._server, text)
+        return login
+
+    async def forget(self) -> None:
+        """The caller holds `recordLock`."""
+        await self._use(self._store.save, self._server, None)
+
+    def recordLock(self) -> Any:
+        return self._locked(self._server, _RECORD_PATIENCE)
+
+    def browserLock(self, patience: float) -> Any:
+        return self._locked(f"{self._server} browser", patience)
+
+    @asynccontextmanager
+    async def _locked(self, name: str, patience: float) -> AsyncIterator[None]:
+        deadline = self._reactor.seconds() + patience
+        while (free := await self._use(self._store.tryLock, name)) is None:
+            if self._reactor.seconds() >= deadline:
+                raise LoginFailed(
+                    f"another client has been logging in to {self._server} for {patience:g} s; "
+                    "finish that login, or end it"
+                )
+            await sleep(self._reactor, _POLL_SECONDS)
+        try:
+            yield
+        finally:
+            # What was done under the lock stands, even if the lock has been lost.
+            with suppress(LoginFailed):
+                await self._use(free)
+
+    async def _use(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        answer: Deferred[Any] = maybeDeferred(method, *arguments)
+        try:
+            return await answer
+        except OSError as error:
+            raise LoginFailed(f"the store of logins cannot be used: {error}") from error

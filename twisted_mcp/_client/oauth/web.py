@@ -1,0 +1,181 @@
+"""Every HTTP request of a login, held to the rules of `addresses`."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urljoin
+
+import attrs
+from twisted.internet.defer import Deferred
+from twisted.internet.interfaces import (
+    IHostnameResolver,
+    IReactorPluggableNameResolver,
+    IResolutionReceiver,
+)
+from zope.interface import implementer
+
+from ..._async.once import Once
+from ..._wire.codec import JSON, decode
+from ..._wire.errors import ProtocolError
+from ..errors import BadReply, Disconnected, LoginFailed
+from ..fetching import Fetcher, header
+from ..routes import Route
+from .addresses import hostOf, isWebURL, originOf, requireSecure, requireWithin
+from .records import Reach
+
+_SECONDS = 30.0
+_MAX_BYTES = 2**20
+_MAX_REDIRECTS = 3
+
+
+@attrs.frozen
+class Answer:
+    """A response. `document` is its body if that is a JSON object, and otherwise empty."""
+
+    status: int
+    document: JSON = attrs.field(repr=False)
+    location: str
+    nonce: str
+
+    @property
+    def isTransient(self) -> bool:
+        """Whether it says only that the other side cannot answer now."""
+        return self.status >= 500 or self.status in (408, 429)
+
+
+@attrs.frozen
+class Web:
+    """Makes requests for the login of `server`, to addresses that are within `reach`.
+
+    They go by the same `route` as the server's own. The user's `headers` go to its origin alone.
+    """
+
+    reactor: Any
+    route: Route
+    server: str = attrs.field(repr=False)
+    headers: Mapping[str, str] = attrs.field(repr=False)
+    reach: Reach = Reach.PUBLIC
+
+    def within(self, reach: Reach) -> "Web":
+        return attrs.evolve(self, reach=reach)
+
+    async def get(self, url: str) -> Answer:
+        """A document. Each redirect is checked like the first address."""
+        for _ in range(_MAX_REDIRECTS + 1):
+            # The user chose the server's origin, so its documents may be read even over HTTP.
+            if not self._isServers(url):
+                requireSecure(url)
+            answer = await self._request(b"GET", url, {}, None)
+            if not (300 <= answer.status < 400 and answer.location):
+                break
+            with suppress(ValueError):
+                url = urljoin(url, answer.location)
+        return answer
+
+    async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Answer:
+        """What is posted holds secrets, so no redirect takes it to another origin."""
+        requireSecure(url)
+        return await self._request(b"POST", url, headers, body)
+
+    async def requireOpenable(self, url: str) -> None:
+        """Refuse a page that the user's browser should not be sent to."""
+        requireSecure(url)
+        await self._timed(url, self._resolve(url))
+
+    def _isServers(self, url: str) -> bool:
+        return isWebURL(url) and originOf(url) == originOf(self.server)
+
+    async def _request(
+        self, method: bytes, url: str, headers: Mapping[str, str], body: bytes | None
+    ) -> Answer:
+        try:
+            answer: Answer = await self._timed(url, self._exchange(method, url, headers, body))
+        except LoginFailed:
+            raise
+        except BadReply:
+            raise LoginFailed(f"{originOf(url)} sent more than {_MAX_BYTES} bytes") from None
+        # TLS has stricter rules for a host's name than a URL has, and raises `ValueError`.
+        except (Disconnected, ValueError) as error:
+            raise LoginFailed(f"the login failed: {error}") from None
+        return answer
+
+    async def _exchange(
+        self, method: bytes, url: str, headers: Mapping[str, str], body: bytes | None
+    ) -> Answer:
+        addresses = await self._resolve(url)
+        # Connect to what was checked: a second look-up could give another address.
+        reactor = _Resolved(self.reactor, addresses) if self.route.isDirect else self.reactor
+        fetcher = Fetcher(
+            reactor, url, None, self.headers if self._isServers(url) else {}, self.route
+        )
+        try:
+            sent = {"accept": "application/json", "connection": "close", **headers}
+            response = await fetcher.fetch(method, sent, body)
+            data = await fetcher.read(response, _MAX_BYTES)
+        finally:
+            await fetcher.close()
+        document = None
+        with suppress(ProtocolError):
+            document = decode(data)
+        return Answer(
+            response.code,
+            document if type(document) is dict else {},
+            header(response, "location"),
+            header(response, "dpop-nonce"),
+        )
+
+    async def _resolve(self, url: str) -> list[Any]:
+        """The addresses of a URL's host, all within reach. Behind a proxy there may be none."""
+        # The server's own origin is reached in any case, wherever it lies.
+        reach = Reach.ANYWHERE if self._isServers(url) else self.reach
+        requireWithin(reach, url, [])
+        lookup = _Lookup()
+        self.reactor.nameResolver.resolveHostName(lookup, hostOf(url))
+        await lookup.ended.wait()
+        requireWithin(reach, url, [each.host for each in lookup.addresses])
+        return lookup.addresses
+
+    def _timed(self, url: str, work: Any) -> Deferred[Any]:
+        def late(outcome: object, seconds: float) -> None:
+            raise LoginFailed(f"the login failed: {originOf(url)} did not answer in {seconds:g} s")
+
+        return Deferred.fromCoroutine(work).addTimeout(_SECONDS, self.reactor, late)
+
+
+@implementer(IResolutionReceiver)
+class _Lookup:
+    """Collects the addresses of a name."""
+
+    def __init__(self) -> None:
+        self.addresses: list[Any] = []
+        self.ended: Once[None] = Once()
+
+    def resolutionBegan(self, resolutionInProgress: Any) -> None:
+        pass
+
+    def addressResolved(self, address: Any) -> None:
+        self.addresses.append(address)
+
+    def resolutionComplete(self) -> None:
+        self.ended.fire(None)
+
+
+@implementer(IReactorPluggableNameResolver, IHostnameResolver)
+class _Resolved:
+    """A reactor on which every name has the given addresses."""
+
+    def __init__(self, reactor: Any, addresses: list[Any]) -> None:
+        self._reactor = reactor
+        self._addresses = addresses
+        self.nameResolver = self
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._reactor, name)
+
+    def resolveHostName(
+        self, resolutionReceiver: Any, hostName: str, portNumber: int = 0, *rest: Any, **more: Any
+    ) -> Any:
+        resolutionReceiver.resolutionBegan(None)
+        for address in self._addresses:
+            resolutionReceiver.addressResolved(attrs.evolve(address, port=portNumber))
+        resolutionReceiver.resolutionComplete()

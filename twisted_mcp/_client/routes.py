@@ -1,0 +1,73 @@
+"""The way that HTTP requests take: direct, through a proxy, or by a user's own agent."""
+
+import os
+from typing import Any
+from urllib.parse import urlsplit
+
+import attrs
+from twisted.internet.endpoints import HostnameEndpoint, wrapClientTLS
+from twisted.web.client import URI, Agent, BrowserLikePolicyForHTTPS
+from twisted.web.iweb import IAgentEndpointFactory
+from zope.interface import implementer
+
+from .._async.proxy import Proxy, agentThrough
+
+
+def _proxy(url: str | None) -> Proxy | None:
+    return None if url is None else Proxy.fromURL(url)
+
+
+@attrs.frozen
+class Route:
+    """The options of `connect` that say how to reach a host. A login goes the same way."""
+
+    trustRoot: Any = None
+    agent: Any = None
+    proxy: Proxy | None = attrs.field(default=None, converter=_proxy)
+
+    def __attrs_post_init__(self) -> None:
+        if isinstance(self.trustRoot, str | os.PathLike):
+            raise TypeError("trustRoot is no path; give ssl.Certificate.loadPEM(the file's bytes)")
+        if self.agent is not None and self.trustRoot is not None:
+            raise TypeError("give agent or trustRoot, not both: an agent has its own TLS policy")
+        if self.agent is not None and self.proxy is not None:
+            raise TypeError("give agent or proxy, not both: an agent makes its own connections")
+
+    @property
+    def isDirect(self) -> bool:
+        """Whether we make the connection to the host ourselves."""
+        return self.agent is None and self.proxy is None
+
+    def agentFor(self, reactor: Any, url: str, pool: Any, peers: set[str]) -> Any:
+        """An agent for one origin. A direct one adds to `peers` each address that it reaches."""
+        if self.isDirect:
+            origin = _OneOrigin(reactor, url, self.trustRoot, peers)
+            return Agent.usingEndpointFactory(reactor, origin, pool)
+        return self.agent or agentThrough(self.proxy, reactor, self.trustRoot, pool)
+
+
+@implementer(IAgentEndpointFactory)
+class _OneOrigin:
+    """Is an `Agent`'s endpoint for every request.
+
+    Left to itself, it would make one each time, and load the trusted certificates again.
+    """
+
+    def __init__(self, reactor: Any, url: str, trustRoot: Any, peers: set[str]) -> None:
+        uri = URI.fromBytes(url.encode())
+        host = urlsplit(url).hostname or ""
+        self._peers = peers
+        self._endpoint: Any = HostnameEndpoint(reactor, host, uri.port)
+        if uri.scheme == b"https":
+            tls = BrowserLikePolicyForHTTPS(trustRoot).creatorForNetloc(host.encode(), uri.port)
+            self._endpoint = wrapClientTLS(tls, self._endpoint)
+
+    def endpointForURI(self, uri: object) -> Any:
+        return self
+
+    def connect(self, protocolFactory: Any) -> Any:
+        return self._endpoint.connect(protocolFactory).addCallback(self._connected)
+
+    def _connected(self, protocol: Any) -> Any:
+        self._peers.add(protocol.transport.getPeer().host)
+        return protocol

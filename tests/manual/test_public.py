@@ -31,7 +31,7 @@ HANDED_OUT = (
 )
 # These have no signature of their own. The members of `ToolOptions` are under `KEYWORDS`.
 NAMES_ONLY = ("JSON", "Proceed", "ToolOptions", "__version__")
-COMMANDS = ("list", "call", "read", "prompt", "check", "config", "bridge")
+COMMANDS = ("list", "call", "read", "prompt", "check", "config", "bridge", "login", "logout")
 
 
 def parametersOf(name, function):

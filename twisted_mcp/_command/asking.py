@@ -7,17 +7,16 @@ from typing import Any
 
 from twisted.internet.defer import Deferred, DeferredLock
 
-from .._async.threads import Threads
 from .._client.members import lenient
 from .._client.values import Question
 from .._schema.handwritten import Handwritten
 from .._schema.scalars import SCALARS
 from .._schema.shape import Mismatch, Unsupported
 from .._wire.codec import JSON
+from .keyboard import Keyboard
 from .terminal import Terminal, oneLine
 from .typed import tidy, truth, valueOf
 
-_LONGEST_ANSWER = 2**20
 _FORMATS = {"date": date, "date-time": datetime}
 
 
@@ -27,9 +26,9 @@ class Interviewer:
     It reads one answer a line from stdin. The end of input dismisses the question.
     """
 
-    def __init__(self, reactor: Any, terminal: Terminal) -> None:
+    def __init__(self, keyboard: Keyboard, terminal: Terminal) -> None:
         self._terminal = terminal
-        self._threads = Threads(reactor, 1)
+        self._keyboard = keyboard
         self._turn = DeferredLock()
 
     def __call__(self, question: Question) -> Deferred[Any]:
@@ -74,7 +73,7 @@ class Interviewer:
     async def _line(self, prompt: str) -> str:
         while True:
             self._terminal.note(prompt, end="")
-            line = await self._threads.run(_readLine)
+            line = await self._keyboard.line()
             if not line:
                 raise EOFError
             if not os.isatty(0):
@@ -84,15 +83,6 @@ class Interviewer:
                 return tidy(line.decode())
             except UnicodeDecodeError:
                 self._terminal.note("  That is not UTF-8.")
-
-
-def _readLine() -> bytes:
-    # Unbuffered: a thread that holds a buffer's lock aborts the interpreter as it exits.
-    try:
-        with open(0, "rb", buffering=0, closefd=False) as stdin:
-            return stdin.readline(_LONGEST_ANSWER)
-    except OSError:
-        return b""
 
 
 def _choices(field: JSON) -> dict[str, str]:

@@ -16,6 +16,8 @@ from .._client.values import Log, contentsFrom, messagesFrom
 from .._wire.codec import JSON, encode
 from .._wire.errors import ProtocolError
 from .asking import Interviewer
+from .browsing import Browser, hasPerson
+from .keyboard import Keyboard
 from .showing import contentText, overview, replyText
 from .target import Target
 from .terminal import Terminal, UsageError, oneLine
@@ -34,6 +36,9 @@ class Job:
     target: Target
     # The end of what a spawned server wrote to stderr, unless that was shown as it came.
     serverLog: str = ""
+    _keyboard: Keyboard = attrs.field(
+        init=False, default=attrs.Factory(lambda job: Keyboard(job.reactor), takes_self=True)
+    )
 
     def connect(self, **options: Any) -> Deferred[Client]:
         given = self.given
@@ -41,13 +46,18 @@ class Job:
             "reactor": self.reactor,
             "name": "twisted-mcp",
             "revision": given.revision,
-            "elicit": Interviewer(self.reactor, self.terminal),
+            "elicit": Interviewer(self._keyboard, self.terminal),
             "roots": given.root or None,
             "log": self._logged,
             "logLevel": "debug" if given.verbose else "info",
         }
         if given.timeout is not None:
             settings["timeout"] = given.timeout
+        if self.target.usesLogin:
+            from .._client.oauth.options import OAuth
+
+            browser = Browser(self._keyboard, self.terminal) if hasPerson() else None
+            settings["oauth"] = OAuth(browser=browser)
         return self.target.connect(self.serverWrote, **settings | options)
 
     @property

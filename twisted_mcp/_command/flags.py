@@ -29,6 +29,13 @@ _SUBCOMMANDS = {
     "config": ("", "Print the JSON for a host's settings."),
 }
 _BRIDGE = "Join stdio to a daemon's socket."
+_LOGINS = {
+    "login": "Log in to a URL with OAuth, for all later commands.",
+    "logout": "Forget the login to a URL, and revoke its tokens.",
+}
+_PROXY = "an outgoing HTTP proxy, as in http://HOST:PORT"
+
+SECRET_VARIABLE = "TWISTED_MCP_CLIENT_SECRET"
 
 
 def parse(arguments: Sequence[str]) -> Namespace:
@@ -41,7 +48,8 @@ def parse(arguments: Sequence[str]) -> Namespace:
 
 
 def _topParser() -> ArgumentParser:
-    lines = {name: text for name, (_, text) in _SUBCOMMANDS.items()} | {"bridge": _BRIDGE}
+    lines = {name: text for name, (_, text) in _SUBCOMMANDS.items()} | _LOGINS
+    lines["bridge"] = _BRIDGE
     parser = ArgumentParser(
         "twisted-mcp",
         usage="twisted-mcp SUBCOMMAND ... SERVER",
@@ -57,6 +65,8 @@ def _topParser() -> ArgumentParser:
 
 
 def _parserOf(name: str) -> ArgumentParser:
+    if name in _LOGINS:
+        return _loginParser(name)
     if name == "bridge":
         parser = ArgumentParser("twisted-mcp bridge", description=_BRIDGE)
         parser.add_argument("endpoint", help="such as unix:mcp.sock or tcp:127.0.0.1:9000")
@@ -77,6 +87,7 @@ def _parserOf(name: str) -> ArgumentParser:
     ]:
         add(flag, action="append", default=[], metavar=value, help=f"{about}; repeatable")
     add("--token", help=f"a bearer token; ${TOKEN_VARIABLE} keeps it out of the process list")
+    add("--proxy", metavar="URL", help=_PROXY)
     add("--revision", type=_word, choices=REVISIONS, metavar="DATE", help="speak this revision")
     add("--timeout", type=_seconds, metavar="SECONDS", help="how long to wait for each answer")
     add("--json", action="store_true", help="print JSON")
@@ -85,6 +96,42 @@ def _parserOf(name: str) -> ArgumentParser:
         add("--raw", action="store_true", help="write the exact bytes, to a file or a pipe")
     if name in ("check", "config"):
         add("--name", help="the server's name in the host's settings")
+    return parser
+
+
+def _loginParser(name: str) -> ArgumentParser:
+    usage = f"twisted-mcp {name} [options] URL"
+    parser = ArgumentParser(f"twisted-mcp {name}", usage, _LOGINS[name], allow_abbrev=False)
+    parser.set_defaults(json=False)
+    add = parser.add_argument
+    add("url", metavar="URL", help="the server, such as https://example.com/mcp")
+    about = "an HTTP header for the server; repeatable"
+    add("--header", action="append", default=[], metavar="'NAME: VALUE'", help=about)
+    add("--proxy", metavar="URL", help=_PROXY)
+    if name == "logout":
+        return parser
+    add("--scope", action="append", default=[], help="a scope to ask for; repeatable")
+    for flag, value, about in [
+        ("--issuer", "URL", "the only authorization server to use"),
+        ("--client-id", "ID", "a client that you have registered there"),
+        ("--client-secret", "SECRET", f"its secret; or set ${SECRET_VARIABLE}"),
+        ("--private-key", "FILE", "its key, in PEM or as a JWK"),
+        ("--client-metadata-url", "URL", "a metadata document to use as the client's id"),
+        ("--redirect-url", "URL", "where the browser comes back to, if that is fixed"),
+        ("--resource", "URI", "the resource to name in place of the server's own"),
+    ]:
+        add(flag, metavar=value, help=about)
+    for flag, about in [
+        ("--no-resource", "name no resource, for an issuer that refuses it"),
+        ("--client-credentials", "log in as the client itself, with no browser"),
+        ("--no-browser", "only print the address"),
+        ("--dpop", "bind the tokens to a key"),
+        ("--allow-private", "let the login reach addresses more private than the server's"),
+        ("--assume-pkce", "go on though the issuer does not say that it has PKCE"),
+    ]:
+        add(flag, action="store_true", help=about)
+    about = "how long to wait for the browser (default: 300)"
+    add("--timeout", type=_seconds, metavar="SECONDS", help=about)
     return parser
 
 

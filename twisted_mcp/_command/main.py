@@ -22,6 +22,7 @@ from .check import check
 from .commands import Job, callTool, getPrompt, listEverything, readResource
 from .config import config
 from .flags import parse
+from .logins import logIn, logOut
 from .target import takeTarget
 from .terminal import Terminal, UsageError
 
@@ -34,6 +35,18 @@ _SUBCOMMANDS = {
     "prompt": getPrompt,
     "check": check,
     "config": config,
+}
+_LOGINS = {"login": logIn, "logout": logOut}
+# The client's errors name its keywords, which here are flags. Most are those of `login`.
+_FLAGS = {
+    "with timeout=": "with --timeout",
+    "with issuer=": "with login --issuer",
+    "with clientId=": "with login --client-id",
+    "with resource=": "with login --resource",
+    "with allowPrivate=True": "with login --allow-private",
+    "with assumePKCE=True": "with login --assume-pkce",
+    "redirectURL must": "--redirect-url must",
+    "clientMetadataURL must": "--client-metadata-url must",
 }
 
 
@@ -49,6 +62,8 @@ async def perform(reactor: Any, terminal: Terminal, given: Namespace) -> int:
     """Do what the command line says, explain any failure, and give the exit status."""
     job = None
     try:
+        if given.subcommand in _LOGINS:
+            return await _LOGINS[given.subcommand](reactor, terminal, given)
         if given.subcommand != "bridge":
             job = Job(reactor, terminal, given, takeTarget(given))
             return await _SUBCOMMANDS[given.subcommand](job)
@@ -124,7 +139,10 @@ def _explain(failure: Failure, terminal: Terminal, given: Namespace, job: Job | 
         terminal.sayJSON({"error": errorObject(error)})
     if "in the server's log" in str(error) and job and job.serverLog:
         terminal.note(job.serverLog.rstrip())
-    terminal.note(f"twisted-mcp: {str(error).replace('with timeout=', 'with --timeout')}")
+    message = str(error)
+    for keyword, flag in _FLAGS.items():
+        message = message.replace(keyword, flag)
+    terminal.note(f"twisted-mcp: {message}")
     if job and (hint := job.target.hintFor(error)):
         terminal.note(hint)
     return status

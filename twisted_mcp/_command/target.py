@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 import sysconfig
 from argparse import Namespace
@@ -14,7 +15,7 @@ from twisted.internet.defer import Deferred
 
 from .._client.client import Client
 from .._client.connecting import connect, isURL, spawn
-from .._client.errors import Disconnected, TimedOut
+from .._client.errors import Disconnected, LoginRequired, TimedOut
 from .._client.process import wordsOf
 from .._twistd.names import ASYNCIO_FLAG, NEEDS_ASYNCIO, RETRY_VARIABLE
 from .terminal import UsageError
@@ -66,10 +67,18 @@ class Target:
     env: dict[str, str]
     headers: dict[str, str]
     token: str | None
+    proxy: str | None = None
+
+    @property
+    def usesLogin(self) -> bool:
+        """Whether it is a URL for which no other credentials are given."""
+        hasOwn = self.token is not None or "authorization" in map(str.lower, self.headers)
+        return self.address is not None and isURL(self.address) and not hasOwn
 
     def connect(self, stderr: Callable[[str], object], **options: Any) -> Deferred[Client]:
         if self.address is not None:
-            return connect(self.address, token=self.token, headers=self.headers or None, **options)
+            http: Any = {"token": self.token, "headers": self.headers or None, "proxy": self.proxy}
+            return connect(self.address, **http, **options)
         # The server gets our whole environment, as it would if it were run from the same shell.
         options |= {"env": os.environ | self.env, "stderr": stderr}
         if self.command:
@@ -81,6 +90,13 @@ class Target:
         """What to try, if `error` suggests that the server was named in the wrong way."""
         if self.command and isinstance(error, Disconnected) and error.status == 0:
             return "A script serves with runStdio(server); for a toolset, use --toolset FILE."
+        if isinstance(error, LoginRequired) and self.address is not None:
+            scopes = [f"--scope={each}" for each in error.scopes]
+            words = ["twisted-mcp", "login", *scopes, self.address.partition("?")[0]]
+            # These may hold secrets, so they are named and not shown.
+            given = {"query": "?" in self.address, "--proxy": self.proxy, "--header": self.headers}
+            same = " and ".join(name for name in given if given[name])
+            return f"Run{f', with the same {same}' if same else ''}: {shlex.join(words)}"
         isSilent = isinstance(error, TimedOut) and str(error).startswith("connecting")
         if isSilent and self.address is not None and not isURL(self.address):
             return "If it serves HTTP there, give its URL, such as http://127.0.0.1:8080/mcp."
@@ -104,12 +120,18 @@ def takeTarget(given: Namespace) -> Target:
     overHTTP = address is not None and isURL(address)
     if (given.token or given.header) and not overHTTP:
         raise UsageError("--token and --header are for an http:// or https:// URL")
+    if given.proxy is not None and not overHTTP:
+        raise UsageError("--proxy is for an http:// or https:// URL")
     if given.env and address is not None:
         raise UsageError("--env is for a server that this command starts")
     token = given.token or os.environ.get(TOKEN_VARIABLE) or None
     env = _pairs(given.env, "=", "--env takes NAME=VALUE")
-    headers = _pairs(given.header, ":", "--header takes 'Name: value'")
-    return Target(given.toolset, command, address, env, headers, token if overHTTP else None)
+    headers, token = headersIn(given), token if overHTTP else None
+    return Target(given.toolset, command, address, env, headers, token, given.proxy)
+
+
+def headersIn(given: Namespace) -> dict[str, str]:
+    return _pairs(given.header, ":", "--header takes 'Name: value'")
 
 
 def _pairs(texts: Sequence[str], separator: str, usage: str) -> dict[str, str]:

@@ -49,6 +49,7 @@ nav:
       - visibility.md
   - Calling and testing:
       - client.md
+      - login.md
       - testing.md
       - command.md
   - Reference:

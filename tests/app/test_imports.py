@@ -49,6 +49,12 @@ def test_the_client_loads_no_server():
     assert within(loadedBy("twisted_mcp.client"), ours(SERVER)) == []
 
 
+def test_the_client_and_the_command_load_no_login_until_one_is_used():
+    for module in ("twisted_mcp.client", "twisted_mcp._command.main"):
+        assert within(loadedBy(module), ["twisted_mcp._client.oauth", "joserfc"]) == []
+    assert within(loadedBy("twisted_mcp._client.oauth.ondemand"), ["joserfc"]) == []
+
+
 def test_each_module_and_class_has_a_docstring():
     missing = []
     for path in (ROOT / "twisted_mcp").rglob("*.py"):

@@ -65,6 +65,10 @@ class LoginRequired(LoginFailed):
         self.scopes = tuple(scopes)
 
 
+class IssuerAway(LoginFailed):
+    """A host that a login needs cannot answer now. Nobody has refused, so a retry may work."""
+
+
 def concealed(text: str, secrets: Iterable[str]) -> str:
     """Another's text with our `secrets` taken out."""
     for secret in sorted(filter(None, secrets), key=len, reverse=True):

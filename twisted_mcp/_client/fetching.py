@@ -151,7 +151,7 @@ class Fetcher:
         parts = [f"{self.place} answered HTTP {status}"]
         if detail:
             parts[0] += f" with {quoted(detail, 300)}"
-        if location := header(response, "location"):
+        if location := self.conceal(header(response, "location")):
             parts.append(f"it points to {quoted(location, 300)}; connect there if you trust it")
         elif status in _REMEDIES:
             parts.append(_REMEDIES[status])

@@ -10,7 +10,7 @@ from twisted.python.failure import Failure
 from .._wire.codec import JSON, quoted
 from .._wire.errors import BUSY, INTERNAL_ERROR, RATE_LIMITED, ProtocolError
 from .answers import MAX_QUESTIONS, answer
-from .errors import BadReply, Disconnected, errorFrom
+from .errors import BadReply, Disconnected, IssuerAway, LoginFailed, errorFrom
 from .members import lenient, member
 from .session import Reporter, Session
 from .values import Progress
@@ -137,6 +137,8 @@ class Conversation:
 def _isTemporary(error: Disconnected | ProtocolError) -> bool:
     if isinstance(error, ProtocolError):
         return error.code in (BUSY, RATE_LIMITED)
+    if isinstance(error, LoginFailed):
+        return isinstance(error, IssuerAway)
     return error.status is None or error.status == 429 or error.status >= 500
 
 

@@ -43,6 +43,9 @@ class Route:
         if self.isDirect:
             origin = _OneOrigin(reactor, url, self.trustRoot, peers)
             return Agent.usingEndpointFactory(reactor, origin, pool)
+        if self.proxy is not None and url.startswith("http:"):
+            # Some proxies close after each response without saying so, which would lose a POST.
+            pool.persistent = False
         return self.agent or agentThrough(self.proxy, reactor, self.trustRoot, pool)
 
 

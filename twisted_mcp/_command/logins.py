@@ -20,6 +20,8 @@ async def logIn(reactor: Any, terminal: Terminal, given: Namespace) -> int:
     from .._client.oauth.stores import FolderStore
 
     url, isMachine = _urlIn(given), given.client_credentials
+    if given.no_resource and given.resource:
+        raise UsageError("give --resource or --no-resource, not both")
     # The variable may be set for another server's client, and is no mistake without an id.
     inherited = os.environ.get(SECRET_VARIABLE) if given.client_id else None
     oauth = OAuth(

@@ -52,13 +52,19 @@ class Mock(Resource):
 
     isLeaf = True
 
-    def __init__(self, reactor):
+    def __init__(self, reactor, tls=None):
         super().__init__()
         self.routes, self.heard = {}, []
         site = Site(self)
         site.log = lambda request: None
-        self.port = reactor.listenTCP(0, site, interface="127.0.0.1")
-        self.origin = f"http://127.0.0.1:{self.port.getHost().port}"
+        if tls is None:
+            self.port = reactor.listenTCP(0, site, interface="127.0.0.1")
+            self.origin = f"http://127.0.0.1:{self.port.getHost().port}"
+        else:
+            # With ALPN, Twisted 24.11 cannot serve TLS on a recent pyOpenSSL.
+            site.acceptableProtocols = list
+            self.port = reactor.listenSSL(0, site, tls, interface="127.0.0.1")
+            self.origin = f"https://localhost:{self.port.getHost().port}"
 
     def render(self, request):
         path, body = request.path.decode(), request.content.read().decode()
@@ -83,8 +89,8 @@ class Mock(Resource):
 class Issuer(Mock):
     """Rotates refresh tokens, checks PKCE and the client, and consents at once."""
 
-    def __init__(self, reactor):
-        super().__init__(reactor)
+    def __init__(self, reactor, tls=None):
+        super().__init__(reactor, tls)
         self.clients = {"given": {"client_secret": "s3cret +/:é"}}
         self.codes, self.access, self.refresh = {}, {}, {}
         self.visits, self.grants, self.registrations, self.revoked = [], [], [], []

@@ -1,12 +1,15 @@
 """Logging in, stepping up, refreshing and logging out, through the public API."""
 
 import socket
+from urllib.parse import urlsplit
 
 import pytest
 from pytest_twisted import ensureDeferred
 from twisted.internet.defer import CancelledError, Deferred, DeferredList, gatherResults
+from twisted.web.server import Site
 
-from tests.support.programs import freePort, isListening
+from tests.manual.test_samples import samplesOf
+from tests.support.programs import ROOT, freePort, isListening
 from twisted_mcp._async.once import Once
 from twisted_mcp.client import (
     ClientCredentials,
@@ -25,7 +28,7 @@ GIVEN = {"clientId": "given", "clientSecret": SECRET}
 
 
 def portOf(page):
-    return int(queryOf(page)["redirect_uri"].split(":")[2].split("/")[0])
+    return urlsplit(queryOf(page)["redirect_uri"]).port
 
 
 def start(coroutine):
@@ -38,7 +41,7 @@ async def test_aLoginServesLaterClientsWithNoFurtherRequest(world, browser):
     assert await world.call(browser=browser) == "read"
     [visit] = world.issuer.visits
     assert visit["resource"] == world.issuer.grants[0]["resource"] == world.server.url
-    assert not isListening(int(visit["redirect_uri"].split(":")[2].split("/")[0]))
+    assert not isListening(urlsplit(visit["redirect_uri"]).port)
     world.issuer.heard.clear()
     world.server.url = world.server.url.replace("http", "HTTP") + "?view=all"
     assert await world.call() == "read"
@@ -241,7 +244,7 @@ async def test_anUnfinishedLoginRegistersAgain(world):
 async def test_aBusyPortIsReplaced(world):
     await world.login()
     first = world.issuer.visits[0]["redirect_uri"]
-    with socket.create_server(("127.0.0.1", int(first.split(":")[2].split("/")[0]))):
+    with socket.create_server(("127.0.0.1", urlsplit(first).port)):
         await world.login()
     assert world.issuer.registrations[1]["redirect_uris"] != [first]
 
@@ -340,3 +343,69 @@ async def test_logoutForgetsEvenIfItCannotRevoke(world):
     with pytest.raises(LoginFailed, match="forgotten, but"):
         await logout(world.server.url, world.oauth())
     assert list(world.folder.glob("*.json")) == []
+
+
+@ensureDeferred
+async def test_scopesInTheOptionsAreAskedForThoughThereIsALogin(world):
+    await world.login()
+    with pytest.raises(LoginRequired):
+        await world.call(scopes="write")
+    assert await world.call(scopes="write", browser=follow) == "read write"
+    assert await world.call(scopes="write") == "read write"
+
+
+@ensureDeferred
+async def test_closingAClientEndsItsLogin(world):
+    await world.login()
+    pages = []
+    client = await world.connect(world.oauth(browser=pages.append))
+    call = DeferredList([client.call("write")], consumeErrors=True)
+    await until(lambda: pages)
+    await client.close()
+    assert not isListening(portOf(pages[0]))
+    assert (await call)[0][0] is False
+    assert await world.call("write", browser=follow) == "read write"
+
+
+@ensureDeferred
+async def test_followingATaskDoesNotAskAgainAfterARefusal(world):
+    await world.login()
+    pages, serve = [], world.server.routes["/mcp"]
+
+    def startTask(request, body):
+        status, reply, *headers = serve(request, body)
+        if "tools/call" in body:
+            reply["result"] = {"resultType": "task", "taskId": "t", "status": "working"}
+            world.issuer.access.clear()
+            world.issuer.refresh.clear()
+        return status, reply, *headers
+
+    def deny(page):
+        pages.append(page)
+        return f"/?error=access_denied&state={queryOf(page)['state']}&iss={world.issuer.origin}"
+
+    world.server.routes["/mcp"] = startTask
+    with pytest.raises(LoginFailed, match="access_denied"):
+        await world.call(browser=deny)
+    assert len(pages) == 1
+
+
+@ensureDeferred
+async def test_theManualsServiceLogsItsUserIn(world):
+    sample = {}
+    exec(samplesOf(ROOT / "docs/login.md"), sample)
+    callback = sample["Callback"]()
+    port = world.reactor.listenTCP(0, Site(callback), interface="127.0.0.1")
+
+    async def show(page):
+        query = (await paste(page)).partition("?")[2]
+        await get(f"http://127.0.0.1:{port.getHost().port}/?{query}")
+
+    callback.userOf = lambda request: "ann"
+    oauth = sample["oauthFor"]("ann", rows := {}, callback, show)
+    try:
+        async with await world.connect(oauth) as client:
+            assert (await client.call("write")).text == "read write"
+    finally:
+        await port.stopListening()
+    assert list(rows) == [("ann", world.server.url)]

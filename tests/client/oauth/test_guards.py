@@ -1,13 +1,17 @@
 """What a server's or an issuer's metadata cannot make a login do."""
 
 import traceback
+from contextlib import nullcontext
 from urllib.parse import urlsplit
 
 import pytest
 from pytest_twisted import ensureDeferred
+from twisted.internet.ssl import PrivateCertificate, trustRootFromCertificates
 from twisted.logger import capturedLogs, formatEvent
 from twisted.web.client import Agent
 
+from tests.support.certificates import selfSigned
+from tests.support.proxy import tinyproxy
 from twisted_mcp.client import ClientCredentials, HTTPFailure, LoginFailed, LoginRequired, connect
 
 from .mocks import ISSUER_PATH, RESOURCE_PATH, Issuer, Mock, Server, follow, never
@@ -106,20 +110,40 @@ async def test_aNewIssuerGetsNothingOfTheOld(world):
     assert await world.call() == "read"
 
 
-@pytest.mark.parametrize("knownBy", ["option", "store", "memory"])
+@pytest.mark.parametrize("knownBy", ["option", "store", "memory", "use"])
 @ensureDeferred
 async def test_aGivenSecretGoesToOneIssuerOnly(world, knownBy):
     options = {"grant": ClientCredentials(), **GIVEN}
     oauth = world.oauth(**options, issuer=world.issuer.origin if knownBy == "option" else None)
     if knownBy != "option":
         await (await world.connect(oauth)).close()
+    if knownBy == "use":
+        await (await world.connect(oauth := world.oauth(**options))).close()
     other = world.add(Issuer)
-    if knownBy == "memory":
+    if knownBy in ("memory", "use"):
         world.server = world.add(Server, other)
     world.server.trust(other)
     with pytest.raises(LoginFailed, match="issuer"):
         await world.connect(world.oauth(**options) if knownBy == "store" else oauth)
     assert other.grants == []
+
+
+@pytest.mark.parametrize("isProxied", [False, True])
+@ensureDeferred
+async def test_anIssuersCertificateIsChecked(world, tmp_path, isProxied):
+    selfSigned(tmp_path / "both.pem")
+    certificate = PrivateCertificate.loadPEM((tmp_path / "both.pem").read_bytes())
+    world.server.trust(issuer := world.add(Issuer, certificate.options()))
+    oauth = world.oauth(grant=ClientCredentials(), **GIVEN)
+    with tinyproxy(tmp_path) if isProxied else nullcontext() as proxy:
+        route = {"proxy": proxy.url} if isProxied else {}
+        with pytest.raises(LoginFailed, match="certificate is not trusted"):
+            await world.connect(oauth, **route)
+        assert issuer.heard == []
+        trustRoot = trustRootFromCertificates([certificate])
+        async with await world.connect(oauth, trustRoot=trustRoot, **route) as client:
+            assert (await client.call("write")).text == "read write"
+        assert not isProxied or "CONNECT localhost:" in proxy.log()
 
 
 @ensureDeferred

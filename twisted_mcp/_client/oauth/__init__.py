@@ -4,6 +4,7 @@ A request goes out with the token that is stored for its server, if there is one
 answers 401, or 403 for want of a scope, we find out who issues its tokens, get one, and resend.
 
     fetcher        puts the token on each request, and resends after a challenge
+    sharing        lets requests that are refused together wait for one login
     flow           decides how to get a token: from the store, by a refresh, a grant or a browser
     planning       works out what to ask for: the client, the scopes and the resource
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..._wire.codec import JSON
-from ..errors import LoginFailed
+from ..errors import IssuerAway, LoginFailed
 from . import metadata
 from .addresses import canonical, isSecure, originOf
 from .metadata import NoIssuer, Resource
@@ -51,5 +51,5 @@ async def _first(web: Web, urls: Sequence[str], member: str) -> JSON | None:
         if answer.isTransient:
             trouble = f"{url.partition('?')[0]} answered HTTP {answer.status}"
     if trouble is not None:
-        raise LoginFailed(f"the login failed: {trouble}; try again later")
+        raise IssuerAway(f"the login failed: {trouble}; try again later")
     return None

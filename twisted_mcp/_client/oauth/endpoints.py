@@ -6,7 +6,7 @@ from urllib.parse import quote_plus, urlencode
 import attrs
 
 from ..._wire.codec import JSON, encode, quoted
-from ..errors import LoginFailed, concealed
+from ..errors import IssuerAway, LoginFailed, concealed
 from ..members import lenient
 from ..waiting import consult
 from . import clients, grants
@@ -142,8 +142,10 @@ def _refusal(issuer: Issuer, what: str, answer: Answer, secrets: Iterable[str]) 
     message = f"{issuer.name} answered {what} with HTTP {answer.status}"
     if reason:
         message += f" and {quoted(reason, 300)}"
+    if answer.isTransient:
+        return IssuerAway(message)
     # An answer with no OAuth error may be from a gateway in between, and proves nothing.
-    isFinal = error and error not in _PASSING_ERRORS and not answer.isTransient
+    isFinal = error and error not in _PASSING_ERRORS
     return Refused(message, error) if isFinal else LoginFailed(message)
 
 

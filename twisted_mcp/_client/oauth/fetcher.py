@@ -1,22 +1,23 @@
 """Putting a login's token on each request, and resending those that are challenged."""
 
-from collections.abc import Callable, Coroutine, Hashable, Mapping
+from collections.abc import Mapping
 from functools import partial
+from math import inf
 from typing import Any
 
 from twisted.internet.defer import Deferred
 from twisted.logger import Logger
 
-from ..._async.once import Once
 from ..errors import LoginFailed, concealed
 from ..fetching import Fetcher, header, headersOf
 from ..routes import Route
-from ..waiting import Stopwatch, ignore, together
+from ..waiting import Stopwatch, together
 from .challenges import Challenge, challengeOf
 from .flow import Flow
 from .metadata import NoIssuer
 from .options import OAuth
 from .records import Login, Tokens
+from .sharing import SharedWork
 from .signing import Proofs
 from .web import Web
 
@@ -44,7 +45,7 @@ class LoginFetcher(Fetcher):
         super().__init__(reactor, url, None, headers, route)
         requireOAuth(oauth, headers)
         self._flow = Flow(oauth, Web(reactor, route, self.url, headers), self.peers, waiting)
-        self._shared = _SharedWork()
+        self._shared = SharedWork()
         self._proofs = Proofs()
         self._login: Login | None = None
         self._hasLoaded = False
@@ -55,7 +56,7 @@ class LoginFetcher(Fetcher):
     async def fetch(
         self, method: bytes, headers: Mapping[str, Any], body: bytes | None, mayAsk: bool = False
     ) -> Any:
-        began = None
+        firstRefused = inf
         for resends in range(_MAX_RESENDS + 1):
             login = await self._current()
             response = await self.send(method, headers, body, partial(self._credentials, login))
@@ -65,10 +66,10 @@ class LoginFetcher(Fetcher):
             challenge = challengeOf(response.code, headersOf(response).get("www-authenticate", ""))
             if challenge is None:
                 break
-            isNew = began is not None and login and login.tokens and login.tokens.issued >= began
-            began = self._reactor.seconds() if began is None else began
+            isNew = bool(login and login.tokens and login.tokens.issued >= firstRefused)
+            firstRefused = min(firstRefused, self._reactor.seconds())
             try:
-                if not await self._meet(challenge, login, bool(isNew), mayAsk):
+                if not await self._meet(challenge, login, isNew, mayAsk):
                     break
             except BaseException:
                 self.discard(response)
@@ -82,11 +83,12 @@ class LoginFetcher(Fetcher):
     def close(self) -> Deferred[Any]:
         return together([self._shared.ended(), super().close()])
 
-    async def _meet(self, challenge: Challenge, used: Login | None, isNew: bool, may: bool) -> bool:
+    async def _meet(
+        self, challenge: Challenge, used: Login | None, isNew: bool, mayAsk: bool
+    ) -> bool:
         """Get what `challenge` asks for. False if that cannot help, so that the refusal stands.
 
-        `isNew` says that the token that was `used` was got for this very request, and `may` that
-        a person may be asked.
+        `isNew` says that the token that was `used` was got for this very request.
         """
         if used is not self._login or (challenge.error == "use_dpop_nonce" and used is not None):
             return True
@@ -101,12 +103,12 @@ class LoginFetcher(Fetcher):
                 )
 
         async def answer() -> None:
-            self._login = await self._flow.answer(challenge, used, may)
+            self._login = await self._flow.answer(challenge, used, mayAsk)
             if challenge.lacksScopes:
                 self._steppedUp.update(challenge.scopes)
 
         try:
-            await self._shared.run((challenge, may), answer)
+            await self._shared.run((challenge, mayAsk), answer)
         except NoIssuer:
             return False
         return True
@@ -159,36 +161,3 @@ def requireOAuth(oauth: object, headers: Mapping[str, str]) -> None:
         raise TypeError(f"oauth must be an OAuth(...), not a {type(oauth).__name__}")
     if any(name.strip().lower() == "authorization" for name in headers):
         raise ValueError("give oauth or an Authorization header, not both")
-
-
-class _SharedWork:
-    """Does a piece of work once for all who need it at the same time, and shares its outcome.
-
-    So a hundred calls that are refused together open one browser, and fail together if the user
-    says no. The work is cancelled when nobody waits for it any more.
-    """
-
-    def __init__(self) -> None:
-        self._joinable: dict[Hashable, tuple[Deferred[None], Once[None], list[object]]] = {}
-        self._running: set[Once[None]] = set()
-
-    async def run(self, key: Hashable, start: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        if key not in self._joinable or self._joinable[key][1].happened:
-            outcome: Once[None] = Once()
-            self._running.add(outcome)
-            outcome.wait().addBoth(lambda _: self._running.discard(outcome))
-            self._joinable[key] = Deferred.fromCoroutine(start()).addBoth(outcome.fire), outcome, []
-        job = work, outcome, waiters = self._joinable[key]
-        waiters.append(None)
-        try:
-            await outcome.wait()
-        finally:
-            waiters.pop()
-            if not waiters:
-                if self._joinable.get(key) is job:
-                    del self._joinable[key]
-                work.cancel()
-
-    def ended(self) -> Deferred[Any]:
-        """Fires once all work has ended. What was cancelled may still be storing tokens."""
-        return together(each.wait().addErrback(ignore) for each in list(self._running))

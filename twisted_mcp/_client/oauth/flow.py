@@ -48,9 +48,14 @@ class Flow:
         self._endpoints = Endpoints(web)
 
     async def stored(self) -> Login | None:
-        """The latest login that has tokens."""
-        usable = (each for each in await self._logins.all() if each.tokens is not None)
-        return next((each for each in usable if planning.suits(self._oauth, each)), None)
+        """The latest login that has tokens, and was asked for with all the user's scopes."""
+        for login in await self._logins.all():
+            if login.tokens is not None and planning.suits(self._oauth, login):
+                if self._oauth.clientId is not None:
+                    self._oauth._bind(login.issuer.name)
+                if set(self._oauth.scopes) <= set(login.scopes):
+                    return login
+        return None
 
     async def renew(self, login: Login) -> Login | None:
         """A successor to a login that is about to expire, if one can be had with no person."""
@@ -63,7 +68,9 @@ class Flow:
     async def answer(self, challenge: Challenge, refused: Login | None, mayAsk: bool) -> Login:
         """A login to try in place of the one that was `refused` with `challenge`."""
         plan = await self._plan(challenge)
-        needed = challenge.scopes if challenge.lacksScopes else ()
+        needed = scopesIn(
+            [*self._oauth.scopes, *(challenge.scopes if challenge.lacksScopes else ())]
+        )
         willDo = self._replaces(refused, needed)
         # Looked for first, so that a client with no login writes nothing, not even a lock.
         if plan.grant != grants.CODE or await self._find(plan) is not None:
@@ -72,7 +79,8 @@ class Flow:
                 if stored is not None and willDo(stored):
                     return stored
                 # A refresh cannot add a scope.
-                if found := await self._unattended(plan, None if needed else stored):
+                hasAll = stored and not challenge.lacksScopes and set(needed) <= set(stored.scopes)
+                if found := await self._unattended(plan, stored if hasAll else None):
                     return found
         if mayAsk and self._oauth.browser is not None:
             return await self._ask(plan, willDo)

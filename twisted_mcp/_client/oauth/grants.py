@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from math import inf
 
-from ..._wire.codec import JSON, quoted
+from ..._wire.codec import JSON
 from ..._wire.messages import present
 from ..errors import LoginFailed
 from ..members import lenient
@@ -60,7 +60,7 @@ def tokensFrom(reply: JSON, login: Login, now: float) -> Tokens:
         raise LoginFailed(f"the reply of {login.issuer.name} holds no usable access_token")
     kind = lenient(reply, "token_type", str).lower()
     if kind == "dpop" and login.dpopKey is None:
-        raise LoginFailed(f"{login.issuer.name} gave a {quoted(kind)} token, but was sent no key")
+        raise LoginFailed(f"{login.issuer.name} gave a DPoP token, but was sent no key")
     granted = scopesIn(lenient(reply, "scope", str).split())
     lifetime = secondsIn(reply, "expires_in")
     return Tokens(

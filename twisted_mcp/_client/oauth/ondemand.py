@@ -112,6 +112,8 @@ async def _provoke(fetcher: Fetcher) -> Challenge:
     headers = {"accept": f"{JSON_TYPE}, {EVENTS}", "content-type": JSON_TYPE}
     response = await fetcher.fetch(b"POST", headers, encode(request(0, "ping", {})))
     fetcher.discard(response)
+    if 300 <= response.code < 400:
+        raise fetcher.refusal(response, "")
     said = headersOf(response).get("www-authenticate", "")
     return challengeOf(response.code, said) or Challenge()
 

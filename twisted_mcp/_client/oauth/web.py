@@ -17,7 +17,7 @@ from zope.interface import implementer
 from ..._async.once import Once
 from ..._wire.codec import JSON, decode
 from ..._wire.errors import ProtocolError
-from ..errors import BadReply, Disconnected, LoginFailed
+from ..errors import BadReply, Disconnected, IssuerAway, LoginFailed
 from ..fetching import Fetcher, header
 from ..routes import Route
 from .addresses import hostOf, isWebURL, originOf, requireSecure, requireWithin
@@ -96,7 +96,7 @@ class Web:
             raise LoginFailed(f"{originOf(url)} sent more than {_MAX_BYTES} bytes") from None
         # TLS has stricter rules for a host's name than a URL has, and raises `ValueError`.
         except (Disconnected, ValueError) as error:
-            raise LoginFailed(f"the login failed: {error}") from None
+            raise IssuerAway(f"the login failed: {error}") from None
         return answer
 
     async def _exchange(
@@ -137,7 +137,7 @@ class Web:
 
     def _timed(self, url: str, work: Any) -> Deferred[Any]:
         def late(outcome: object, seconds: float) -> None:
-            raise LoginFailed(f"the login failed: {originOf(url)} did not answer in {seconds:g} s")
+            raise IssuerAway(f"the login failed: {originOf(url)} did not answer in {seconds:g} s")
 
         return Deferred.fromCoroutine(work).addTimeout(_SECONDS, self.reactor, late)
 

@@ -23,6 +23,8 @@ _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 
 
 def capabilitiesOf(settings: Settings) -> JSON:
+    if settings.relay is not None:
+        return settings.relay.capabilities
     offered: JSON = {}
     if settings.elicit is not None:
         offered["elicitation"] = {"form": {}, "url": {}}

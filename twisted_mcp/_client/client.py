@@ -275,6 +275,10 @@ class Client:
         )
 
 
+def sessionOf(client: Client) -> Session:
+    return client._session
+
+
 def _plain(arguments: Arguments) -> JSON:
     """A copy as JSON, so that dates and classes can be passed, and later changes do not show."""
     if type(arguments) is dict:

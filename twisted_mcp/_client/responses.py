@@ -139,7 +139,7 @@ class Responses:
             try:
                 for name, event in parser.feed(data):
                     if name == b"message" and not event.isspace():
-                        session.receive(self._decode(event))
+                        session.receive(self._decode(event), id)
             except EventTooLong:
                 raise tooLong(self._limit) from None
             if not (id is None or id in session.pending or lingering.isSet or isOver):

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import count
 from typing import Any, Literal, Protocol
 
 from twisted.internet.defer import CancelledError, Deferred, fail, succeed
@@ -110,7 +109,7 @@ class Session:
         self.closed.wait().addBoth(lambda _: self.callbacks.cancel())
         self._skipped = 0
         self.pending: dict[int, Deferred[JSON]] = {}
-        self._ids = count(1)
+        self._lastId = 0
         self._reporters: dict[int, Reporter] = {}
         self._listeners: dict[int, Listener] = {}
         # Requests that we cancelled. If one is answered with a task, that is cancelled too.
@@ -188,7 +187,7 @@ class Session:
         """One request and its reply, with no deadline. `listener` hears a subscription."""
         if self.ended is not None:
             return fail(self.ended)
-        id = next(self._ids)
+        id = self._lastId = self.nextId
         reply = self.pending[id] = Deferred(partial(self._abandon, id, method))
         if progress is not None:
             self._reporters[id] = progress
@@ -201,16 +200,23 @@ class Session:
             self.fail(id, error)
         return reply
 
+    @property
+    def nextId(self) -> int:
+        """The id that the next request will have."""
+        return self._lastId + 1
+
     def tell(self, method: str, params: JSON) -> None:
         """Send a request whose reply does not matter, even while closing."""
-        message = request(next(self._ids), method, self._withMeta(params))
+        self._lastId += 1
+        message = request(self._lastId, method, self._withMeta(params))
         self.transport.post(message).addErrback(ignore)
 
     def pause(self, seconds: float, expectingNews: bool) -> Deferred[None]:
         """The wait before a task is polled. `expectingNews` is true if it may have just changed."""
         return deferLater(self.reactor, seconds)
 
-    def receive(self, message: Any) -> None:
+    def receive(self, message: Any, during: int | None = None) -> None:
+        """`during` is the request on whose HTTP response it came, if it did."""
         if self.ended is not None:
             return
         batch = type(message) is list and self.revision.batches
@@ -225,9 +231,9 @@ class Session:
             if kind is Kind.RESPONSE:
                 self._replied(each)
             elif kind is Kind.REQUEST:
-                self._asked(each)
+                self._asked(each, during)
             else:
-                self._notified(each["method"], lenient(each, "params", dict))
+                self._notified(each["method"], lenient(each, "params", dict), during)
 
     def trace(self, direction: Literal["in", "out"], data: bytes) -> None:
         if self.settings.trace is not None:
@@ -319,7 +325,7 @@ class Session:
             self._abandoned.remove(id)
             self.tell("tasks/cancel", {"taskId": result.get("taskId")})
 
-    def _asked(self, message: JSON) -> None:
+    def _asked(self, message: JSON, during: int | None) -> None:
         id = message["id"]
         if id in self._questions:
             return self.skipped("a question whose id is still in use")
@@ -328,6 +334,8 @@ class Session:
             work = succeed({})
         elif len(self._questions) >= MAX_QUESTIONS:
             work = fail(ProtocolError(BUSY, f"{MAX_QUESTIONS} questions are already open"))
+        elif self.settings.relay is not None:
+            work = self.settings.relay.asked(message, during)
         else:
             work = self._answering.time(answer(self.settings, message))
         self._questions[id] = work
@@ -350,7 +358,9 @@ class Session:
         if self.ended is None:
             self.transport.post(reply).addErrback(ignore)
 
-    def _notified(self, method: str, params: JSON) -> None:
+    def _notified(self, method: str, params: JSON, during: int | None) -> None:
+        if self.settings.relay is not None:
+            self.settings.relay.notified(method, params, during)
         stream = lenient(params, "_meta", dict).get(SUBSCRIPTION_ID)
         if method == "notifications/progress":
             self._progressed(params)

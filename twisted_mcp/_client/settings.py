@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypedDict
 
 import attrs
 from attrs.validators import gt
+from twisted.internet.defer import Deferred
 
 from .._lines.protocol import Observer
 from .._wire.codec import JSON
@@ -59,6 +60,21 @@ def _level(given: str) -> str:
     return _oneOf("logLevel", given, LOG_LEVELS)
 
 
+class Relay(Protocol):
+    """Takes a server's questions and notifications as JSON, in place of the user's callbacks.
+
+    `during` is the id of the request on whose HTTP response the message came, if it did.
+    """
+
+    @property
+    def capabilities(self) -> JSON:
+        """What to declare to the server."""
+
+    def asked(self, question: JSON, during: int | None) -> Deferred[JSON]: ...
+
+    def notified(self, method: str, params: JSON, during: int | None) -> None: ...
+
+
 @attrs.frozen(kw_only=True)
 class Settings:
     """The `Options` that were given, checked, and the defaults of the rest."""
@@ -79,6 +95,8 @@ class Settings:
     maxMessageBytes: int = attrs.field(default=16 * 2**20, validator=gt(0))
     # Not an option. With `oauth`, it times the waits for a person, which count against no deadline.
     loggingIn: Stopwatch | None = None
+    # Not an option either. It is for a gateway.
+    relay: Relay | None = None
 
     @property
     def identity(self) -> JSON:

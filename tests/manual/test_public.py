@@ -28,6 +28,8 @@ KEYWORDS = {
 HANDED_OUT = (
     *("Call", "Connection", "Content", "Request"),
     *("Client", "Reply", "Subscription", "MemoryClient"),
+    # A protocol, which has no constructor.
+    "TokenStore",
 )
 # These have no signature of their own. The members of `ToolOptions` are under `KEYWORDS`.
 NAMES_ONLY = ("JSON", "Proceed", "ToolOptions", "__version__")

@@ -1,4 +1,4 @@
-"""numpy's values in results."""
+"""numpy's values in results, and buffers."""
 
 from datetime import datetime
 from typing import Literal
@@ -31,3 +31,9 @@ class Results(Case):
         self.assertBadResult(int, numpy.bool_(True), "an integer")
         self.assertBadResult(list[float], numpy.array([numpy.nan]), "finite")
         self.assertBadResult(dict, {"a": numpy.clongdouble(1j)}, "no JSON form")
+
+
+class Buffers(Case):
+    def test_text_that_looks_like_base64_stays_text_where_any_text_or_binary_will_do(self):
+        self.assertLoads(bytes | bytearray | memoryview | str | int, "test", "test")
+        self.assertEqual(dumped(bytearray, bytearray(b"hi")), "aGk=")

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from typing import Annotated
+from unittest.mock import MagicMock
 
 import pytest
 from pytest_twisted import ensureDeferred
@@ -180,6 +181,15 @@ class Providers(Case):
         self.assertEqual([self.successResultOf(each).text for each in calls], ["db", "ann"])
         self.assertRaises(TypeError, connect, server, providers={user: "ann"})
 
+    def test_a_mock_that_replaces_a_provider_is_given_as_it_is(self):
+        @self.tools.tool
+        def work(db: self.Db) -> bool:
+            return db is fake
+
+        fake = MagicMock()
+        called = self.call(providers={self.transaction: lambda: fake})
+        self.assertIs(self.successResultOf(called).value, True)
+
     def test_mistakes_are_refused_at_registration(self):
         def needy(url: str): ...
         def method(self): ...
@@ -187,11 +197,13 @@ class Providers(Case):
         def inside(db: self.Db | None = None): ...
         def unmet(db: Annotated[str, Depends(needy)]): ...
         def selfless(db: Annotated[str, Depends(method)]): ...
+        def bare(db: Annotated[str, Depends]): ...
         def hook(db: self.Db): ...
 
         for declare, function, saying in [
             (self.tools.tool, asDefault, "write Annotated[T, twisted_mcp.Depends(provider)]"),
             (self.tools.tool, inside, "whole annotation"),
+            (self.tools.tool, bare, "Depends(provider)"),
             (self.tools.tool, unmet, 'tool "unmet": provider "needy": nothing gives it "url"'),
             (self.tools.tool, selfless, "so it must take self"),
             (self.tools.startup, hook, "no arguments"),

@@ -14,6 +14,7 @@ from mcp.server.mcpserver.exceptions import ResourceError, ToolError
 from mcp.server.mcpserver.prompts.base import AssistantMessage
 from mcp.shared.exceptions import MCPError
 
+import twisted_mcp
 from twisted_mcp import Call, Toolset
 
 from ..schema.case import definition, giving, serve
@@ -47,6 +48,11 @@ def test_content_stays_content(annotation):
     wire = giving(annotation, [TEXT, Image(data=b"hi", format="png"), {"n": 1}])
     content = wire.call("give")["content"]
     assert content == [{"type": "text", "text": "hi"}, PICTURE, {"type": "text", "text": '{"n":1}'}]
+
+
+def test_our_own_content_stays_content_in_a_bare_list_and_is_sent_once():
+    result = giving(list, ["a", twisted_mcp.Image(b"hi", "png")]).call("give")
+    assert (result["content"][1], result["structuredContent"]) == (PICTURE, {"result": ["a"]})
 
 
 def test_their_errors_show_their_text():
@@ -121,10 +127,10 @@ from fastmcp.utilities.types import File, Image
 from twisted_mcp._toolset import leftovers
 from twisted_mcp._wire.content import block, turns
 
-result = leftovers.toolValue(ToolResult([Image(data=b"hi")], {"n": 1}), False)
+result = leftovers.toolValue(ToolResult([Image(data=b"hi")], {"n": 1}), None)
 print(json.dumps([
     [block(result.content[0]), result.structured],
-    block(leftovers.toolValue(File(data=b"hi", format="pdf"), False))["resource"]["blob"],
+    block(leftovers.toolValue(File(data=b"hi", format="pdf"), None))["resource"]["blob"],
     turns(leftovers.promptValue(PromptResult([Message("hi", "assistant")]))[0]),
     leftovers.resourceValue(ResourceResult([ResourceContent("hi")]), "a:b")[0].data,
     repr(leftovers.errorOf(ToolError("no"))),

@@ -73,6 +73,9 @@ class BridgedTask:
                     resume, value = steps.send, (yield from self._wait(awaited).__await__())
                 else:
                     resume, value = steps.send, (yield awaited)
+            except GeneratorExit:
+                steps.close()
+                raise
             except BaseException as error:
                 resume, value = steps.throw, error
 

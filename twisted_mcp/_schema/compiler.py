@@ -42,6 +42,8 @@ _MAPPINGS: dict[Any, abc.Callable[[Any], Any]] = {
     collections.defaultdict: partial(collections.defaultdict, None),
 }
 _TRANSPARENT = ("Required", "NotRequired", "ReadOnly", "Final")
+# By identity, since an annotation need not be hashable.
+_BUFFERS = {id(bytearray), id(memoryview)}
 _DEEPEST = 50
 
 
@@ -162,7 +164,12 @@ class Compiler:
             members: list[Shape] = [Choice(chosen)] if chosen else []
             return union(members + [NULL] * (None in arguments))
         if origin is typing.Union or origin is types.UnionType:
+            if str in arguments and not self._output and _BUFFERS & set(map(id, arguments)):
+                # It means "text or binary of any kind", and a word can look like base64.
+                arguments = tuple(it for it in arguments if id(it) not in (*_BUFFERS, id(bytes)))
             return union([inner(index) for index in range(len(arguments))])
+        if self._output and id(annotation) in _BUFFERS:
+            return SCALARS[bytes]
         if getattr(origin, "_name", None) in _TRANSPARENT:
             return inner(0)
         if isinstance(annotation, TypeVar):

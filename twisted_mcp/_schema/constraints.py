@@ -240,7 +240,7 @@ def constrain(shape: Shape, marks: Iterable[Any]) -> Shape:
             keywords[MARK] = mark.name
         elif isinstance(mark, str):
             keywords["description"] = mark
-        elif type(mark).__name__ in ("Depends", "_Depends"):
+        elif getattr(mark, "__name__", type(mark).__name__) in ("Depends", "_Depends"):
             # Or the client would be asked for what it must not choose, such as the current user.
             raise Unsupported(
                 "Depends must be that of twisted_mcp, and stand around a handler's whole "

@@ -69,10 +69,13 @@ def callInThread(handler: Handler, keywords: dict[str, Any], isStopped: Callable
             steps.send(None)
         except StopIteration as finished:
             outcome = finished.value
-        else:
-            steps.close()
-            remedy = "with blocking=True it may await only the questions of its Call"
-            raise ToolError(f"{handler.label}: {remedy}")
+            continue
+        except RuntimeError as error:
+            if not _OUTSIDE_TASK.search(str(error)):
+                raise
+        steps.close()
+        remedy = "with blocking=True it may await only the questions of its Call"
+        raise ToolError(f"{handler.label}: {remedy}; for asyncio code, give it asyncio=True")
     if isinstance(outcome, Iterator):
         # A generator or a cursor does its work as it is read, so that is done here too.
         return list(takewhile(lambda _: not isStopped(), outcome))
@@ -114,7 +117,7 @@ class Coroutines:
         if (loop := self.loop()) is None:
             return outcome
         task = BridgedTask(loop, outcome if iscoroutine(outcome) else called(lambda: outcome))
-        return abandonable(task.ended, task.cancel)
+        return abandonable(task.ended.addErrback(_explained, "a function"), task.cancel)
 
 
 async def called(function: Callable[[], Any]) -> Any:
@@ -124,7 +127,7 @@ async def called(function: Callable[[], Any]) -> Any:
 def _explained(failure: Failure, label: str) -> Failure:
     if failure.check(RuntimeError) and re.search(r"bad yield: <\w*Deferred", str(failure.value)):
         raise ToolError(
-            f"{label}: it awaits a Deferred in a task of its own; "
+            f"{label}: it awaits a Deferred in a further task, as wait_for and gather make; "
             "await deferred.asFuture(asyncio.get_running_loop()) there"
         ) from failure.value
     return failure

@@ -61,6 +61,9 @@ class ProvidedRun:
         self.isLeaving = True
         shown = None if error is None else self._stoppedBy or _ordinary(error)
         last = await self._scope.leave(shown)
+        while isinstance(last, BaseExceptionGroup) and len(last.exceptions) == 1:
+            # A provider's task group has wrapped it.
+            last = last.exceptions[0]
         self._lane.close()
         self._values.clear()
         if last is not shown and isinstance(error, Suspended):
@@ -94,7 +97,7 @@ class ProvidedRun:
 
     async def _provide(self, dependency: Dependency, call: object) -> Any:
         chosen = self._replacements.get(dependency.key, dependency)
-        provider, wanted = chosen.provider, chosen.wanted and dependency.wanted
+        provider, wanted = chosen.provider, chosen.wanted
         keywords = await self._provideFor(provider, call)
         if provider.callParameter not in (None, HIDDEN_CALL):
             keywords[provider.callParameter or ""] = call

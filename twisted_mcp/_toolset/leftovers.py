@@ -4,6 +4,7 @@ Their objects are known by the names of their classes and packages, so neither i
 """
 
 from base64 import b64decode
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, get_args, get_origin
 
@@ -24,6 +25,7 @@ _CONTENT = _BLOCKS | _FILES.keys()
 _RESULTS = frozenset({"CallToolResult", "ToolResult"})
 _CONTENTS = frozenset({"ResourceContents", "ResourceContent", "ReadResourceContents"})
 _READS = frozenset({"ReadResourceResult", "ResourceResult"})
+_ANY_LIST = {"type": "array", "items": {}}
 _ERRORS = frozenset({"ToolError", "ResourceError", "PromptError"})
 
 
@@ -81,14 +83,11 @@ def errorOf(error: Any) -> Any:
     return error
 
 
-def toolValue(value: Any, hasSchema: bool) -> Any:
-    """What a tool returned, with their results and content as ours. Raises `Mismatch`."""
+def toolValue(value: Any, schema: JSON | None) -> Any:
+    """What a tool with this output schema returned, with their results and content as ours."""
     kind: type = type(value)
     if kind is list or kind is tuple:
-        if all(_CONTENT.isdisjoint(_namesOf(each)) for each in set(map(type, value))):
-            return value
-        content = [_content(item) for item in value]
-        return Result(content, [block(each) for each in content] if hasSchema else None)
+        return _listValue(value, schema)
     if not (names := _namesOf(kind)):
         return value
     _refuseQuestion(names)
@@ -99,6 +98,19 @@ def toolValue(value: Any, hasSchema: bool) -> Any:
         content = [_content(each) for each in value.content]
         return Result(content, structured, isError=isError, meta=getattr(value, "meta", None))
     return value if _CONTENT.isdisjoint(names) else _content(value)
+
+
+def _listValue(items: Sequence[Any], schema: JSON | None) -> Any:
+    """There, `-> list` is the usual annotation of a list of content."""
+    if schema is not None and schema.get("properties", {}).get("result") != _ANY_LIST:
+        return items
+    kinds = {kind for kind in set(map(type, items)) if not _CONTENT.isdisjoint(_namesOf(kind))}
+    if kinds or schema is not None:
+        kinds |= {kind for kind in set(map(type, items)) if issubclass(kind, Content)}
+    if not kinds:
+        return items
+    others = [item for item in items if type(item) not in kinds]
+    return Result([_content(item) for item in items], None if schema is None else others)
 
 
 def promptValue(value: Any) -> tuple[Any, str | None]:

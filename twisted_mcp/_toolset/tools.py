@@ -71,7 +71,7 @@ class ToolInvoker(FunctionInvoker):
         return {parameter: shape.load(arguments)}
 
     def present(self, value: Any, target: str) -> JSON:
-        return self.output.present(toolValue(value, self.output.schema is not None))
+        return self.output.present(toolValue(value, self.output.schema))
 
 
 def toolError(message: str) -> JSON:

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from ._app.listeners import ListenService
     from ._app.server import Server
     from ._app.stdio import StdioService, runStdio
+    from ._extensions.supplied.method import ExtensionMethod
     from ._lines.protocol import MessageProtocol
     from ._schema.constraints import Header
     from ._server.middleware import Proceed, Request
@@ -34,6 +35,7 @@ __all__ = [
     "Content",
     "Depends",
     "Embedded",
+    "ExtensionMethod",
     "Header",
     "Image",
     "Link",
@@ -62,6 +64,7 @@ _HOMES = {
     "_app.listeners": ("ListenService",),
     "_app.server": ("Server",),
     "_app.stdio": ("StdioService", "runStdio"),
+    "_extensions.supplied.method": ("ExtensionMethod",),
     "_lines.protocol": ("MessageProtocol",),
     "_schema.constraints": ("Header",),
     "_server.middleware": ("Proceed", "Request"),

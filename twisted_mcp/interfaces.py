@@ -1,6 +1,6 @@
 """The parts that an application may supply itself."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from zope.interface import Interface
@@ -8,7 +8,30 @@ from zope.interface import Interface
 from ._server.middleware import IMiddleware
 from ._toolset.interface import IToolset
 
-__all__ = ["IBus", "IMiddleware", "ITaskStore", "ITokenVerifier", "IToolset"]
+__all__ = ["IBus", "IExtension", "IMiddleware", "ITaskStore", "ITokenVerifier", "IToolset"]
+
+
+class IExtension(Interface):
+    """An addition to the protocol, for `Server(extensions=[...])`."""
+
+    def identifier() -> str:
+        """Its name among the capability `extensions`, such as `com.example/locks`."""
+
+    def capability() -> dict[str, Any]:
+        """The settings that clients find under that name. It may be empty."""
+
+    def methods() -> Iterable[Any]:
+        """An `ExtensionMethod` for each kind of request that it answers."""
+
+    def start(notify: Callable[..., None]) -> Any:
+        """Get ready, after the toolsets have. It may return a Deferred or a coroutine.
+
+        Keep `notify`. From any thread, `notify(method, params=None, *, scopes=())` sends a
+        notification to the clients that follow this extension, and have `scopes`.
+        """
+
+    def stop() -> Any:
+        """Release what `start` took, once requests have drained. It too may take its time."""
 
 
 class ITokenVerifier(Interface):

@@ -9,6 +9,7 @@ from ..support.programs import ROOT, TWISTD
 from ..support.wire import callLine
 
 FEATURES = ("_http", "_auth", "_cluster", "_visibility", "_client", "_command", "_testing")
+FEATURES += ("_extensions.skills", "_extensions.supplied")
 SERVER = ("_server", "_app", "_toolset", "_handshake", "_streams", "_extensions", "_http")
 
 
@@ -33,7 +34,7 @@ def test_a_stdio_server_with_plain_tools_loads_no_feature_that_it_does_not_use(t
     output = run([TWISTD, *SERVE], tmp_path, callLine(1, "modules")).stdout
     modules = json.loads(textsIn(output)[1])
     libraries = ["twisted.web", "httptools", "sqlite3", "txredisapi", "joserfc"]
-    libraries += ["jsonschema_rs", "pydantic"]
+    libraries += ["jsonschema_rs", "pydantic", "yaml"]
     assert "twisted_mcp._server.session" in modules
     assert within(modules, libraries + ours(FEATURES)) == []
     assert [each for each in within(modules, ["twisted_mcp"]) if "redis" in each] == []

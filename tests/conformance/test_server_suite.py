@@ -41,3 +41,20 @@ def test_every_server_scenario_passes(front, revision, scenarios, tasks, tmp_pat
     assert len(reports) == scenarios
     assert sum("-tasks-" in name for name in reports) == tasks
     assert finished.returncode == 0
+
+
+def test_the_skills_scenarios_pass_with_no_check_skipped(tmp_path):
+    """They belong to no revision's requirements, and skip every check if skills are undeclared."""
+    suite = [peer("node/bin/node"), peer("js/node_modules/.bin/conformance"), "server"]
+    port = freePort()
+    serve = ["mcp", "--toolset", "tests.conformance.toolset", "--http", f"tcp:{port}"]
+    with running([TWISTD, "-n", "--pidfile=", *serve], port):
+        for name in ("enumeration", "manifest", "directory"):
+            options = ["--url", f"http://127.0.0.1:{port}/mcp", "-o", tmp_path / name]
+            options += ["--scenario", f"sep-2640-skills-{name}"]
+            finished = subprocess.run([*suite, *options], cwd=tmp_path, timeout=120)
+            [report] = (tmp_path / name).glob("*/checks.json")
+            checks = json.loads(report.read_text())
+            assert [each for each in checks if each["status"] != "SUCCESS"] == []
+            assert sum(each["id"].startswith("sep-2640") for each in checks) > 3
+            assert finished.returncode == 0

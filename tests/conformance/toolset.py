@@ -3,6 +3,7 @@
 import io
 import wave
 from base64 import b64decode
+from pathlib import Path
 from typing import Annotated, Literal
 
 import attrs
@@ -21,8 +22,10 @@ from twisted_mcp import (
     Toolset,
     Unanswered,
 )
+from twisted_mcp.skills import skillsIn
 
 tools = Toolset("conformance")
+tools.mount(skillsIn(Path(__file__).with_name("skills")))
 
 PIXEL = b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="

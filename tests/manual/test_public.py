@@ -17,7 +17,7 @@ from twisted_mcp._twistd.options import Options
 
 from ..support.programs import BIN, ROOT
 
-MODULES = ("", ".interfaces", ".web", ".auth", ".client", ".testing")
+MODULES = ("", ".interfaces", ".web", ".auth", ".client", ".testing", ".skills")
 KEYWORDS = {
     "Toolset.tool": ToolOptions,
     "Toolset.prompt": PromptOptions,

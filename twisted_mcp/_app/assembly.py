@@ -28,6 +28,7 @@ from .._server.listing import Listing
 from .._server.methods import MethodTable
 from .._server.middleware import MiddlewareChain
 from .._server.notices import Notices
+from .._server.ondemand import OnDemand
 from .._server.openrequests import OpenRequests
 from .._server.requeststate import RequestStates
 from .._server.results import Results
@@ -74,7 +75,6 @@ class Assembly:
             reactor, runner, self._threads, coroutines, settings.drainTimeout
         )
         toolsets = Toolsets(catalog, hooks, runner, coroutines, reactor, settings)
-        catalog.reportTo(self.notices.publish, toolsets)
         self.lifecycle = lifecycle = Lifecycle(toolsets, hooks)
         lifecycle.add(self.connections)
         lifecycle.add(ClockWatch(reactor))
@@ -88,7 +88,8 @@ class Assembly:
         identity = Identity(catalog, extensions, settings)
         self.methods.add(identity.methods())
         self.methods.add(entryMethods.methods())
-        self.methods.add(Listing(catalog, toolsets, invocations, settings).methods())
+        listing = Listing(catalog, toolsets, invocations, settings)
+        self.methods.add(listing.methods())
         self.methods.add(Completion(catalog, toolsets, invocations).methods())
         self.methods.add(Listening(reactor, self.subscriptions, extensions).methods())
 
@@ -114,8 +115,19 @@ class Assembly:
             lifecycle,
             self._requestsFor,
             self.dispatcher,
+            listing,
+            invocations,
+            self.subscriptions,
         )
         self.plug(Tasks(self.host, settings, redis))
+        if settings.extensions:
+            from .._extensions.supplied.extension import supplied
+
+            for each in supplied(self.host, settings.extensions):
+                self.plug(each)
+        onDemand = OnDemand(lambda make: self.plug(make(self.host)))
+        onDemand.plugFor(catalog)
+        catalog.reportTo(self.notices.publish, onDemand, toolsets)
 
     def plug(self, extension: Extension) -> None:
         self._extensions.add(extension)

@@ -9,7 +9,7 @@ from attrs.validators import and_, ge, gt, optional
 
 from .._server.middleware import Middleware
 from .._server.sealing import configuredSecrets
-from ..interfaces import IBus, IMiddleware, ITaskStore
+from ..interfaces import IBus, IExtension, IMiddleware, ITaskStore
 
 
 def _number(settings: object, setting: Any, value: object) -> None:
@@ -36,6 +36,7 @@ class Settings:
     about: Mapping[str, Any] = attrs.Factory(dict)
     reactor: Any = None
     middleware: Sequence[Middleware | IMiddleware] = attrs.field(default=())
+    extensions: Sequence[IExtension] = attrs.field(default=())
     ignoreExtras: bool = attrs.field(
         default=False, metadata=_flag("Ignore arguments that a tool does not declare.")
     )
@@ -154,6 +155,13 @@ class Settings:
         ):
             raise TypeError(
                 "middleware must be a list of functions or instances, as in [RateLimit(10)]"
+            )
+
+    @extensions.validator
+    def _checkExtensions(self, attribute: object, value: object) -> None:
+        if not isinstance(value, Sequence) or not all(map(IExtension.providedBy, value)):
+            raise TypeError(
+                "extensions must be a list of instances, of classes with @implementer(IExtension)"
             )
 
     @exposeErrors.validator

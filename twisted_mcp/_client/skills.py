@@ -4,6 +4,7 @@ import re
 from hashlib import sha256
 from importlib.util import find_spec
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 
@@ -25,7 +26,8 @@ def listedFile(skill: JSON, path: str) -> JSON:
         raise ValueError("this skill is dynamic, so nothing vouches for its files; use read")
     uri = f"{skill['uri'].rpartition('/')[0]}/{path}"
     for file in objects(skill, "resources"):
-        if file.get("uri") == uri:
+        # A name with a space or an accent is listed percent-encoded.
+        if uri in (file.get("uri"), unquote(str(file.get("uri")))):
             return file
     raise ValueError(f"the skill lists no file {quoted(uri, 200)}")
 

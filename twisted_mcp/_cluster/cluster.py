@@ -149,10 +149,15 @@ class Cluster(Bus, Part):
         self.mention("joined")
 
     def _shareNotice(self, notice: Notice) -> None:
-        self.mention("notice", method=notice.method, uri=notice.uri, scopes=sorted(notice.scopes))
+        event: JSON = {"method": notice.method, "uri": notice.uri, "scopes": sorted(notice.scopes)}
+        if notice.topic is not None:
+            event |= {"topic": notice.topic, "params": notice.params}
+        self.mention("notice", **event)
 
     def _heardNotice(self, event: JSON) -> None:
-        self._notices.deliver(Notice(event["method"], event["uri"], frozenset(event["scopes"])))
+        own = {name: event[name] for name in ("topic", "params") if name in event}
+        notice = Notice(event["method"], event["uri"], frozenset(event["scopes"]), **own)
+        self._notices.deliver(notice)
 
     def _receive(self, data: bytes) -> None:
         with _log.failuresHandled("An event from another process could not be handled"):

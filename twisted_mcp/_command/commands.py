@@ -24,6 +24,7 @@ from .terminal import Terminal, UsageError, oneLine
 from .typed import argumentsOf, tidy
 
 _KEPT_CHARACTERS = 20_000
+_SKILLS = "io.modelcontextprotocol/skills"
 
 
 @attrs.define
@@ -99,6 +100,8 @@ async def listEverything(job: Job) -> int:
             "resourceTemplates": await offered(client, "resources", client.templates()),
             "prompts": await offered(client, "prompts", client.prompts()),
         }
+        if _SKILLS in lenient(client.capabilities, "extensions", dict):
+            listing["skills"] = await client.skills()
         if job.given.json:
             job.terminal.sayJSON(listing)
         else:

@@ -19,11 +19,17 @@ def overview(listing: JSON) -> Iterator[str]:
     name = oneLine(f"{server.get('name', 'A server with no name')} {server.get('version', '')}")
     yield f"{name} (MCP {listing['revision']})"
     yield from _indented(listing["instructions"], 2)
+    skills = listing.get("skills", [])
+    ofSkills = {file.get("uri") for each in skills for file in _filesOf(each)}
+    listing = listing | {
+        "resources": [it for it in listing["resources"] if it["uri"] not in ofSkills]
+    }
     sections = {
         "Tools": [_tool(each) for each in listing["tools"]],
         "Resources": [_resource(each, "uri") for each in listing["resources"]]
         + [_resource(each, "uriTemplate") for each in listing["resourceTemplates"]],
         "Prompts": [_prompt(each) for each in listing["prompts"]],
+        "Skills": [_skill(each) for each in skills],
     }
     for title, items in sections.items():
         yield from ["", title] if items else ()
@@ -100,6 +106,18 @@ def _prompt(prompt: JSON) -> Iterator[str]:
     names = (f"{each.get('name')}{'' if each.get('required') else '?'}" for each in arguments)
     yield "  " + oneLine(f"{prompt['name']}({', '.join(names)})")
     yield from _indented(prompt.get("description"), 6)
+
+
+def _skill(skill: JSON) -> Iterator[str]:
+    frontmatter, count = lenient(skill, "frontmatter", dict), len(_filesOf(skill))
+    files = f", {count} files" if count > 1 else ""
+    yield "  " + oneLine(f"{frontmatter.get('name', '')} ({skill['uri']}{files})")
+    yield from _indented(frontmatter.get("description"), 6)
+
+
+def _filesOf(skill: JSON) -> list[JSON]:
+    files = lenient(skill, "resources", list)
+    return [each for each in files if type(each) is dict and type(each.get("uri")) is str]
 
 
 def _indented(text: object, depth: int) -> Iterator[str]:

@@ -4,6 +4,7 @@ from secrets import token_hex
 
 from .._wire.codec import JSON
 from .._wire.errors import ProtocolError, ResourceNotFound
+from .._wire.messages import isReserved
 from .._wire.revisions import Revision
 
 _RESOURCE_NOT_FOUND = -32002
@@ -11,7 +12,10 @@ _STATELESS_FIELDS = frozenset({"resultType", "ttlMs", "cacheScope"})
 _LISTS = ("tools", "prompts", "resources", "resourceTemplates")
 
 
-def lowerResult(result: JSON, revision: Revision) -> JSON:
+def lowerResult(result: JSON, revision: Revision, method: str) -> JSON:
+    if not isReserved(method):
+        # In an extension's result, a `title` or a `content` means something else.
+        return _without(result, _STATELESS_FIELDS)
     lowered = _without(result, _STATELESS_FIELDS | revision.unknownFields)
     if revision.unknownFields:
         for kind in lowered.keys() & _LISTS:

@@ -104,7 +104,7 @@ class HandshakeSession(Session):
         if method == "initialize" and isinstance(outcome, Deferred):
             outcome.addErrback(self._uninitialize)
         if isinstance(outcome, dict) and "inputRequests" not in outcome:
-            return lowerResult(outcome, peer.revision)
+            return lowerResult(outcome, peer.revision, method)
         return Deferred.fromCoroutine(self._converse(request, outcome))
 
     def _dispatch(self, request: ClientRequest) -> Outcome:
@@ -122,7 +122,7 @@ class HandshakeSession(Session):
                 result = await eventually(self._dispatch, retry)
         except ProtocolError as error:
             return self._lowerFailure(request, error)
-        return lowerResult(result, request.peer.revision)
+        return lowerResult(result, request.peer.revision, request.method)
 
     def _lowerFailure(self, request: ClientRequest, error: ProtocolError) -> JSON:
         if error.code == MISSING_CAPABILITY and request.method == "tools/call":
@@ -142,7 +142,7 @@ class HandshakeSession(Session):
         if method == "notifications/initialized" and self._home and self.peer:
             # A full server goes on serving this client, without list changes.
             with suppress(ProtocolError):
-                self.watch.begin(self._home, caller)
+                self.watch.begin(self._home, caller, self.peer)
 
     def _receiveMalformed(
         self, message: Any, error: ProtocolError, channel: Channel, size: int, caller: Caller | None

@@ -8,7 +8,7 @@ from .._server.exchange import Channel
 from .._server.shares import Share
 from .._server.subscriptions import Subscriber, Subscriptions
 from .._server.throttle import Throttle
-from .._toolset.caller import Caller
+from .._toolset.caller import Caller, Peer
 from .._wire.messages import LIST_FILTERS, RESOURCE_UPDATED
 
 
@@ -34,8 +34,13 @@ class Watch:
         """Whose scopes decide what it hears."""
         return self._subscriber.caller if self._subscriber else None
 
-    def begin(self, channel: Channel, caller: Caller | None) -> Subscriber:
-        """Send notices to `channel`, unless they go somewhere already. Raises `ProtocolError`."""
+    def begin(
+        self, channel: Channel, caller: Caller | None, peer: Peer | None = None
+    ) -> Subscriber:
+        """Send notices to `channel`, unless they go somewhere already. Raises `ProtocolError`.
+
+        They include those of each extension that `peer` has declared.
+        """
         if self._subscriber is None:
             throttle = Throttle(self._reactor, channel.send, channel.congested)
             subscriber = Subscriber(caller, throttle, self._share)
@@ -43,6 +48,9 @@ class Watch:
             self._subscriber = subscriber
             for method in LIST_FILTERS.values():
                 self._subscriptions.subscribe(subscriber, (method, None))
+        for topic in self._subscriptions.offered:
+            if peer is not None and peer.declares("extensions", topic):
+                self._subscriptions.subscribe(self._subscriber, (topic, None))
         self._subscriber.renew(caller)
         return self._subscriber
 

@@ -90,7 +90,7 @@ class SessionEndpoint:
         self, request: HTTPRequest, caller: Caller | None, web: WebSession, after: int
     ) -> None:
         try:
-            web.session.watch.begin(web, caller)
+            web.session.watch.begin(web, caller, web.session.peer)
         except ProtocolError as error:
             raise unavailable(error) from None
         response = EventResponse(request, self._reactor, caller)

@@ -1,6 +1,7 @@
 """Everything that one server offers, by name, by URI and in order."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Protocol, cast
@@ -9,7 +10,7 @@ from .._toolset.caller import Caller, permits
 from .._toolset.entry import Entry
 from .._toolset.handler import Handler
 from .._toolset.notices import Notice
-from .._toolset.registry import KINDS, LOCK, Registry
+from .._toolset.registry import LOCK, Registry
 from .._toolset.resources import ResourceTemplate, cacheHints
 from .._wire.codec import JSON, quoted
 from .._wire.errors import FORBIDDEN, INVALID_PARAMS, ProtocolError
@@ -32,15 +33,15 @@ class Catalog(Registry):
     def __init__(self) -> None:
         super().__init__()
         self._publish: Callable[[Notice], None] | None = None
-        self._observer: MountObserver | None = None
+        self._observers: tuple[MountObserver, ...] = ()
         self._counter = count()
-        self._numbers: dict[str, dict[str, int]] = {kind: {} for kind in KINDS}
+        self._numbers: dict[str, dict[str, int]] = defaultdict(dict)
         self._ordered: dict[str, list[tuple[int, Entry]]] = {}
         self._scopes: frozenset[str] | None = None
 
-    def reportTo(self, publish: Callable[[Notice], None], observer: MountObserver) -> None:
+    def reportTo(self, publish: Callable[[Notice], None], *observers: MountObserver) -> None:
         """Send notices and word of mounts there from now on."""
-        self._publish, self._observer = publish, observer
+        self._publish, self._observers = publish, observers
 
     def check(self, entry: Entry) -> None:
         for handler in entry.handlers():
@@ -53,12 +54,12 @@ class Catalog(Registry):
     announce = notify
 
     def mounted(self, parent: Registry, child: Registry, namePrefix: str) -> None:
-        if self._observer is not None:
-            self._observer.mounted(parent, child, namePrefix)
+        for observer in self._observers:
+            observer.mounted(parent, child, namePrefix)
 
     def unmounted(self, child: Registry) -> None:
-        if self._observer is not None:
-            self._observer.unmounted(child)
+        for observer in self._observers:
+            observer.unmounted(child)
 
     def needsAsyncio(self) -> bool:
         return any(member.asyncioHandlers() for member in self.family())
@@ -92,7 +93,7 @@ class Catalog(Registry):
         """Every scope that some entry needs."""
         with LOCK:
             if self._scopes is None:
-                entries = (each for kind in KINDS for each in self.entries[kind].values())
+                entries = self._allEntries()
                 self._scopes = frozenset(scope for each in entries for scope in each.scopes)
             return self._scopes
 

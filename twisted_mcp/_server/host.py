@@ -1,6 +1,6 @@
 """All that an extension can ask of the core."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 import attrs
@@ -18,11 +18,14 @@ from .catalog import Catalog, demandScopes
 from .dispatcher import Dispatcher
 from .entrymethods import EntryMethods
 from .exchange import Channel, Exchange, Outcome
+from .invocation import Invocations
 from .lifecycle import Lifecycle
+from .listing import Listing
 from .methods import Method
 from .openrequests import OpenRequests
 from .request import ClientRequest
 from .shares import Share, Shares, clientOf
+from .subscriptions import Subscriptions
 
 
 class HostStream(Protocol):
@@ -98,6 +101,37 @@ class ExtensionHost:
     _lifecycle: Lifecycle
     _requestsFor: Callable[[Share], OpenRequests]
     _dispatcher: Dispatcher
+    _listing: Listing
+    _invocations: Invocations
+    _subscriptions: Subscriptions
+
+    def toolsetData(self, make: Callable[[Any], Any]) -> list[Any]:
+        """What the toolsets that are now served keep for the extension that `make` makes."""
+        return [it.extensions[make] for it in self._catalog.family() if make in it.extensions]
+
+    def declare(self, kind: str, entries: Iterable[Entry]) -> None:
+        """Make these the server's own entries of a kind, in place of those of an earlier start."""
+        self._catalog.change(entries, [place for place in self._catalog.own if place[0] == kind])
+
+    def page(self, kind: str, request: ClientRequest) -> JSON:
+        """A list result with cache hints: a page of the entries of a kind, as the caller may."""
+        return self._listing.page(kind, request)
+
+    def pageOf(self, member: str, request: ClientRequest, items: Iterable[JSON]) -> JSON:
+        """A list result with cache hints, whose `member` has a page of `items`."""
+        return self._listing.pageOf(member, request, items)
+
+    def cacheHints(self, request: ClientRequest) -> JSON:
+        """Those that a list would have."""
+        return self._catalog.hints(request.caller)
+
+    def invoke(self, request: ClientRequest, entry: Entry, arguments: JSON) -> Outcome:
+        """Run an entry's handler for a request, with the checks and limits of any other."""
+        return self._invocations.run(request, entry, entry.key, arguments)
+
+    def offerTopic(self, topic: str) -> None:
+        """Let clients subscribe to the notices that have this `topic`."""
+        self._subscriptions.offer(topic)
 
     def entry(self, kind: str, key: str) -> Entry | None:
         """An entry by the name that clients know, whatever mounts it came through."""

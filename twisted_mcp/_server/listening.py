@@ -61,8 +61,9 @@ class Listening:
         """The part of the filter that the caller may have, and the topics in it."""
         wanted = required(request.params, "notifications", dict)
         self._extensions.checkSubscription(request, wanted)
-        granted: JSON = {flag: True for flag in LIST_FILTERS if optional(wanted, flag, bool)}
-        topics: list[Topic] = [(LIST_FILTERS[flag], None) for flag in granted]
+        filters = LIST_FILTERS | {topic: topic for topic in self._subscriptions.offered}
+        granted: JSON = {flag: True for flag in filters if optional(wanted, flag, bool)}
+        topics: list[Topic] = [(filters[flag], None) for flag in granted]
         uris = optional(wanted, "resourceSubscriptions", list)
         if len(uris) > MAX_URIS or not all(type(uri) is str for uri in uris):
             raise tooManyURIs()

@@ -37,13 +37,14 @@ class Listing:
 
     def methods(self) -> list[Method]:
         return [
-            Method("tools/list", partial(self._list, "tools")),
-            Method("prompts/list", partial(self._list, "prompts")),
+            Method("tools/list", partial(self.page, "tools")),
+            Method("prompts/list", partial(self.page, "prompts")),
             Method("resources/list", lambda it: Deferred.fromCoroutine(self._listResources(it))),
-            Method("resources/templates/list", partial(self._list, "resourceTemplates")),
+            Method("resources/templates/list", partial(self.page, "resourceTemplates")),
         ]
 
-    def _list(self, kind: str, request: ClientRequest, computed: Iterable[JSON] = ()) -> JSON:
+    def page(self, kind: str, request: ClientRequest, computed: Iterable[JSON] = ()) -> JSON:
+        """The page that the request asks for, of the entries of a kind and then `computed`."""
         position = _positionOf(optional(request.params, "cursor", str), kind)
         viewer = None if self._settings.stepUp else request.caller
         items = chain(
@@ -51,6 +52,12 @@ class Listing:
             (pair for pair in enumerate(computed, _COMPUTED) if pair[0] > position),
         )
         return _page(kind, items, self._settings.pageSize) | self._catalog.hints(request.caller)
+
+    def pageOf(self, member: str, request: ClientRequest, items: Iterable[JSON]) -> JSON:
+        """Like `page`, for `items` alone."""
+        position = _positionOf(optional(request.params, "cursor", str), member)
+        later = (pair for pair in enumerate(items) if pair[0] > position)
+        return _page(member, later, self._settings.pageSize) | self._catalog.hints(request.caller)
 
     async def _listResources(self, request: ClientRequest) -> JSON:
         position = _positionOf(optional(request.params, "cursor", str), "resources")
@@ -66,7 +73,7 @@ class Listing:
                 and self._toolsets.isUsable(entry)
             ):
                 found.extend(await self._invocations.consult(request, entry, entry.listing, {}))
-        result = self._list("resources", request, found)
+        result = self.page("resources", request, found)
         result["resources"] = [_listed(item) for item in result["resources"]]
         return result
 

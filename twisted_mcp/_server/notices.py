@@ -32,7 +32,9 @@ class Notices:
     def deliverEverything(self) -> None:
         """For when notices may have been lost, and there is no telling what has changed."""
         for method, uri in self._subscriptions.topics():
-            self._deliver(Notice(method, uri))
+            # What an extension's notices said cannot be made up.
+            if method not in self._subscriptions.offered:
+                self._deliver(Notice(method, uri))
 
     def observe(self, observer: Deliver) -> None:
         """Show `observer` each notice that is published, whether or not anyone subscribes."""

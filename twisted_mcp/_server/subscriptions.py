@@ -4,7 +4,7 @@ import attrs
 
 from .._toolset.caller import Caller, permits
 from .._toolset.notices import Notice
-from .._wire.codec import JSON
+from .._wire.codec import JSON, decode
 from .._wire.errors import INVALID_PARAMS, ProtocolError, busy
 from .._wire.messages import (
     LIST_FILTERS,
@@ -16,7 +16,7 @@ from .limiter import Allowance
 from .shares import Share
 from .throttle import Throttle
 
-# A notification's method, and the URI that it is about, if any.
+# A notification's method or an extension's topic, and the URI that it is about, if any.
 Topic = tuple[str, str | None]
 
 MAX_URIS = 1000
@@ -48,6 +48,11 @@ class Subscriptions:
         self._uris = Allowance(limit * _URIS_PER_SUBSCRIPTION)
         self._byTopic: dict[Topic, dict[Subscriber, None]] = {}
         self._topics: dict[Subscriber, set[Topic]] = {}
+        # The topics of extensions, which a client asks for by their names.
+        self.offered: tuple[str, ...] = ()
+
+    def offer(self, topic: str) -> None:
+        self.offered += (topic,)
 
     def isEmpty(self) -> bool:
         return not self._subscribers.total
@@ -67,9 +72,8 @@ class Subscriptions:
         if topic in self._topics[subscriber]:
             return
         if uri is not None:
-            if len(uri) > MAX_URI_LENGTH or len(self._topics[subscriber]) >= MAX_URIS + len(
-                LIST_FILTERS
-            ):
+            mostTopics = MAX_URIS + len(LIST_FILTERS) + len(self.offered)
+            if len(uri) > MAX_URI_LENGTH or len(self._topics[subscriber]) >= mostTopics:
                 raise tooManyURIs()
             _take(self._uris, subscriber, "resources are watched")
         self._topics[subscriber].add(topic)
@@ -93,17 +97,19 @@ class Subscriptions:
         return found[0].scopes if found else frozenset()
 
     def deliver(self, notice: Notice) -> None:
-        topic = (notice.method, notice.uri)
+        topic = (notice.topic or notice.method, notice.uri)
         if topic not in self._byTopic:
             return
         if notice.uri is not None:
             scopes = self.scopesOf(notice.uri)
         else:
-            scopes = frozenset() if self._listsAll else notice.scopes
+            scopes = frozenset() if self._listsAll and not notice.topic else notice.scopes
+        given = decode(notice.params.encode()) if notice.topic else {}
         for subscriber in list(self._byTopic[topic]):
             if permits(subscriber.caller, scopes):
-                params = present(_meta=subscriber.meta, uri=notice.uri)
-                subscriber.throttle.post(notification(notice.method, params), topic)
+                params = given | present(_meta=subscriber.meta, uri=notice.uri)
+                message = notification(notice.method, params)
+                subscriber.throttle.post(message, (notice.method, notice.uri))
 
 
 def _take(allowance: Allowance, subscriber: Subscriber, what: str) -> None:

@@ -54,7 +54,7 @@ class Entry:
 
     # The member of a list result that holds entries of this kind.
     kind: ClassVar[str]
-    changeNotice: ClassVar[str]
+    changeNotice: ClassVar[str | None] = None
 
     # Its name, or its URI.
     key: str

@@ -13,6 +13,9 @@ class Notice:
     uri: str | None = None
     # What a caller needs in order to hear of it.
     scopes: frozenset[str] = frozenset()
+    # For an extension's own notice: what clients subscribe to, and its parameters as JSON text.
+    topic: str | None = None
+    params: str = "{}"
 
 
 class Notifier:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from threading import RLock
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,6 +15,7 @@ from .entry import Entry
 from .handler import Handler
 from .notices import Notice
 
+# Those of the core. An extension may have entries of other kinds.
 KINDS = ("tools", "prompts", "resources", "resourceTemplates")
 # Held while entries change or are walked, since a blocking handler may add or remove one.
 LOCK = RLock()
@@ -50,8 +52,10 @@ class Registry:
     loadsEntries: bool = False
     # What a caller needs for any of its entries, those of mounted toolsets too.
     scopes: frozenset[str] = frozenset()
+    # What makes each extension that a server needs in order to serve it, with its data for that.
+    extensions: dict[Callable[[Any], Any], Any] = attrs.Factory(dict)
     # Those of mounted toolsets too, so that a lookup never depends on how many there are.
-    entries: dict[str, dict[str, Entry]] = attrs.Factory(lambda: {kind: {} for kind in KINDS})
+    entries: dict[str, dict[str, Entry]] = attrs.Factory(lambda: defaultdict(dict))
     own: dict[tuple[str, str], Entry] = attrs.Factory(dict)
     mounts: dict[Registry, list[Mount]] = attrs.Factory(dict)
     # Weak, so that a toolset in a module does not keep every server that ever served it.
@@ -73,6 +77,10 @@ class Registry:
 
     def addHook(self, hook: Handler, *, atStart: bool) -> None:
         (self.startup if atStart else self.shutdown).append(hook)
+
+    def require(self, makeExtension: Callable[[Any], Any], data: Any) -> None:
+        """Call it before this is mounted. `makeExtension` is given a server's `ExtensionHost`."""
+        self.extensions[makeExtension] = data
 
     def mount(self, child: Registry, prefix: str | None, scopes: Iterable[str] = ()) -> None:
         mount = Mount(prefix, self.scopes.union(scopes))
@@ -139,7 +147,10 @@ class Registry:
         del self.entries[entry.kind][entry.key]
 
     def _everything(self, mount: Mount) -> list[Entry]:
-        return [mount.seen(entry) for kind in KINDS for entry in self.entries[kind].values()]
+        return [mount.seen(entry) for entry in self._allEntries()]
+
+    def _allEntries(self) -> list[Entry]:
+        return [entry for kind in list(self.entries.values()) for entry in kind.values()]
 
     def _apply(self, added: list[Entry], removed: list[Entry]) -> list[Place]:
         """All or nothing: a clash anywhere above leaves every toolset as it was."""
@@ -179,12 +190,15 @@ def _announce(places: list[Place]) -> None:
     """One notice for each list, however many of its entries changed."""
     changes = ((registry, entry.changeNotice, entry.scopes) for registry, entry in places)
     for registry, method, scopes in dict.fromkeys(changes):
-        registry.announce(Notice(method, scopes=scopes))
+        if method is not None:
+            registry.announce(Notice(method, scopes=scopes))
 
 
 def _duplicate(entry: Entry) -> ValueError:
     if entry.kind in ("tools", "prompts"):
         remedy = "rename one, or mount its toolset under a prefix"
-    else:
+    elif entry.kind in KINDS:
         remedy = "give one another URI, since a prefix does not change URIs"
+    else:
+        remedy = "rename one"
     return ValueError(f"{entry.handler.label} is declared twice; {remedy}")

@@ -30,6 +30,11 @@ LIST_FILTERS = {
 }
 # The parameter that names what a request acts on.
 TARGETS = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+# The first part of the name of each method that the protocol itself has.
+_OWN_PREFIXES = {
+    *("initialize", "ping", "server", "tools", "prompts", "resources", "completion", "logging"),
+    *("subscriptions", "notifications", "sampling", "elicitation", "roots", "tasks"),
+}
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 
 _TYPE_NAMES = {str: "a string", dict: "an object", list: "an array", bool: "true or false"}
@@ -71,6 +76,11 @@ def classify(message: Any) -> Kind:
     else:
         problem = f'"id" must be a string or an integer, not {quoted(message["id"])}'
     raise ProtocolError(INVALID_REQUEST, problem)
+
+
+def isReserved(method: str) -> bool:
+    """Whether the name is in a family of the protocol's own, and so not an application's."""
+    return method.partition("/")[0] in _OWN_PREFIXES
 
 
 def required(params: JSON, name: str, kind: type[T]) -> T:

@@ -1,0 +1,155 @@
+"""Skills as people save them. Every file is read with our client, which checks its digest."""
+
+import os
+import re
+from contextlib import closing
+
+import pytest
+
+from twisted_mcp.skills import skillsIn
+from twisted_mcp.testing import connect
+
+from .samples import BROKEN, DESCRIPTION, PLAIN, RESAVED, WRITTEN, having, save
+
+
+def now(deferred):
+    outcomes = []
+    deferred.addBoth(outcomes.append)
+    [outcome] = outcomes
+    return outcome.raiseException() if hasattr(outcome, "raiseException") else outcome
+
+
+def served(path, **options):
+    """For the URI of each skill, its frontmatter and its files."""
+    found = {}
+    with closing(connect(skillsIn(path, **options))) as client:
+        for skill in now(client.skills()):
+            root = skill["uri"].removesuffix("SKILL.md")
+            names = [file["uri"].removeprefix(root) for file in skill["resources"]]
+            files = {name: now(client.readSkill(skill, name)).data for name in names}
+            found[root] = skill["frontmatter"], files
+    return found
+
+
+def filesIn(path):
+    return served(path)["skill://knots/"][1]
+
+
+@pytest.mark.parametrize("name", RESAVED)
+def test_howAFileWasSavedMakesNoDifference(tmp_path, name):
+    assert filesIn(save(tmp_path, {"knots/SKILL.md": RESAVED[name]})) == {"SKILL.md": PLAIN}
+
+
+@pytest.mark.parametrize(
+    "path", ["knots/skill.md", "knots/Skill.MD", "knots/SKILL.md.txt", "My Knots (1)/SKILL.md"]
+)
+def test_norDoesWhatItWasCalled(tmp_path, path):
+    assert filesIn(save(tmp_path, {path: PLAIN})) == {"SKILL.md": PLAIN}
+
+
+@pytest.mark.parametrize("name", WRITTEN)
+def test_frontmatterMeansWhatItsAuthorDid(tmp_path, name):
+    text, fields = WRITTEN[name]
+    frontmatter, files = served(save(tmp_path, {"knots/SKILL.md": text}))["skill://knots/"]
+    assert frontmatter == {"name": "knots", "description": DESCRIPTION} | fields
+    assert files["SKILL.md"].partition("\n---")[2] == text.partition("\n---")[2]
+
+
+@pytest.mark.parametrize("name", ["comment", "folded", "list", "tools", "types", "no-body"])
+def test_frontmatterThatEveryHostReadsIsNotRewritten(tmp_path, name):
+    text = WRITTEN[name][0]
+    assert filesIn(save(tmp_path, {"knots/SKILL.md": text})) == {"SKILL.md": text}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_aBrokenSkillFailsWithItsFileAndLine(tmp_path, name):
+    text, line, reason = BROKEN[name]
+    with pytest.raises(ValueError) as raised:
+        skillsIn(save(tmp_path, {"knots/SKILL.md": text}))
+    assert str(raised.value).startswith(f"{tmp_path}/knots/SKILL.md:{line}: ")
+    assert reason in str(raised.value)
+
+
+def test_everyBrokenSkillIsNamedAtOnce(tmp_path):
+    with pytest.raises(ValueError, match=r"a/SKILL.md:1: .*\n.*c/SKILL.md:1: "):
+        skillsIn(save(tmp_path, {"a/SKILL.md": "", "b/SKILL.md": PLAIN, "c/SKILL.md": ""}))
+
+
+def test_otherFilesAreServedByteForByte(tmp_path):
+    files = {"a.csv": "\ufeffa;b\r\n", "b.png": b"\x89PNG\xff", "c.txt": b"caf\xe9", "empty": ""}
+    assert filesIn(save(tmp_path, {"SKILL.md": PLAIN, **files})) == {"SKILL.md": PLAIN, **files}
+
+
+def test_aFileIsFoundByItsNameAsTyped(tmp_path):
+    save(tmp_path, {"SKILL.md": PLAIN, "my cafe\u0301 {1}#?.md": "x"})
+    with closing(connect(skillsIn(tmp_path / "SKILL.md"))) as client:
+        [skill] = now(client.skills())
+        found = now(client.readSkill(skill, "my café {1}#?.md"))
+    assert (found.uri, found.data) == ("skill://knots/my%20caf%C3%A9%20%7B1%7D%23%3F.md", "x")
+
+
+def test_secretsAndLitterAreLeftOutAndExamplesKept(tmp_path):
+    kept = ["SKILL.md", ".env.example", "app/.gitignore"]
+    left = [".env", ".env.local", ".git/config", ".DS_Store", "._SKILL.md", "SKILL.md~"]
+    left += ["Thumbs.db", "scripts/__pycache__/a.pyc", "._.env.example"]
+    assert set(filesIn(save(tmp_path, dict.fromkeys(kept + left, PLAIN)))) == set(kept)
+
+
+def test_groupsAndThePrefixAreInTheURI(tmp_path):
+    save(tmp_path, {"at sea/knots/SKILL.md": PLAIN, "land/knots/SKILL.md": PLAIN, "README.md": ""})
+    uris = ["skill://acme/at%20sea/knots/", "skill://acme/land/knots/"]
+    assert list(served(tmp_path, uri="skill://acme")) == uris
+
+
+def test_aNestedSkillIsItsOwnAndPartOfTheOuterOne(tmp_path):
+    inner, blank = PLAIN.replace("knots", "loops"), "---\nname: {{name}}\n---\n"
+    files = {"SKILL.md": PLAIN, "loops/SKILL.md": inner, "loops/a": "", "new/SKILL.md": blank}
+    assert {uri: each[1] for uri, each in served(save(tmp_path, files)).items()} == {
+        "skill://knots/": files,
+        "skill://knots/loops/": {"SKILL.md": inner, "a": ""},
+    }
+
+
+def test_linksToSkillsAndToSharedFilesAreFollowed(tmp_path):
+    save(tmp_path, {"store/knots/SKILL.md": PLAIN, "skills/LICENSE": "MIT"})
+    (tmp_path / "skills/knots").symlink_to(tmp_path / "store/knots")
+    (tmp_path / "skills/again").symlink_to(tmp_path / "skills")
+    (tmp_path / "store/knots/LICENSE").symlink_to(tmp_path / "skills/LICENSE")
+    os.mkfifo(tmp_path / "store/knots/pipe")
+    assert filesIn(tmp_path / "skills") == {"SKILL.md": PLAIN, "LICENSE": "MIT"}
+
+
+def test_aKubernetesVolumeIsASkill(tmp_path):
+    save(tmp_path, {"..2026_01_05/SKILL.md": PLAIN})
+    (tmp_path / "..data").symlink_to("..2026_01_05")
+    (tmp_path / "SKILL.md").symlink_to("..data/SKILL.md")
+    assert filesIn(tmp_path) == {"SKILL.md": PLAIN}
+
+
+@pytest.mark.parametrize("target", ["../../secret", ".env", "missing", ".", "link"])
+def test_otherLinksAreRefused(tmp_path, target):
+    save(tmp_path, {"skills/knots/SKILL.md": PLAIN, "skills/knots/.env": "", "secret": ""})
+    (tmp_path / "skills/knots/link").symlink_to(target)
+    with pytest.raises(ValueError, match="knots/link: this link leads"):
+        skillsIn(tmp_path / "skills")
+
+
+def test_aSkillMayReachTheLimitsAndNotPassThem(tmp_path):
+    save(tmp_path, {"SKILL.md": PLAIN} | dict.fromkeys(map(str, range(511)), ""))
+    os.truncate(tmp_path / "0", 2**24 - len(PLAIN))
+    skillsIn(tmp_path)
+    with pytest.raises(ValueError, match="at most 16777216 bytes, not 16777217"):
+        skillsIn(save(tmp_path, {"1": "x"}))
+    with pytest.raises(ValueError, match="at most 512 files"):
+        skillsIn(save(tmp_path, {"1": "", "more": ""}))
+
+
+def test_mistakesInTheCallAreNamed(tmp_path):
+    with pytest.raises(ValueError, match="is not a folder"):
+        skillsIn(tmp_path / "missing")
+    with pytest.raises(ValueError, match="has no skill"):
+        skillsIn(tmp_path)
+    with pytest.raises(ValueError, match="uri must be like"):
+        skillsIn(tmp_path, uri="acme")
+    with pytest.raises(ValueError, match=re.escape(f"copy: {tmp_path}/a is at skill://knots too")):
+        skillsIn(save(tmp_path, {"a/SKILL.md": PLAIN, "copy/SKILL.md": having("a: b\n")}))

@@ -1,0 +1,255 @@
+"""An application's own extension, through the public interface alone."""
+
+from typing import Annotated
+
+import attrs
+from twisted.internet.defer import Deferred
+from twisted.internet.task import Clock
+from zope.interface import Invalid, implementer
+
+from twisted_mcp import Call, Caller, Depends, ExtensionMethod, Server, ToolError
+from twisted_mcp._app.server import assemblerOf
+from twisted_mcp.interfaces import IExtension
+
+from ...cluster.test_bus import Bus
+from ...server.case import (
+    BUSY,
+    HANDSHAKE,
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    FeatureCase,
+    accept,
+)
+
+LOCKS, RELEASED = "com.example/locks", "notifications/locks/released"
+
+
+@attrs.define
+class Lease:
+    title: str
+    content: int
+
+
+@implementer(IExtension)
+class Locks:
+    def __init__(self, *methods, name=LOCKS, starting=None):
+        self._methods, self._name, self._starting, self.events = methods, name, starting, []
+
+    def identifier(self):
+        return self._name
+
+    def capability(self):
+        return {"fair": True}
+
+    def methods(self):
+        return self._methods
+
+    def start(self, notify):
+        self.notify = notify
+        self.events.append("started")
+        return self._starting
+
+    async def stop(self):
+        self.events.append("stopped")
+
+
+def take(name: str, seconds: int = 5) -> Lease:
+    if name == "held":
+        raise ToolError("it is held")
+    return Lease(name, seconds)
+
+
+def asCaller(*scopes):
+    def layer(request, proceed):
+        request.caller = Caller("ann", scopes)
+        return proceed(request)
+
+    return layer
+
+
+class Supplied(FeatureCase):
+    def serve(self, function=take, settings=None, **options):
+        self.locks = Locks(ExtensionMethod("locks/take", function, **options))
+        return self.connect(extensions=[self.locks], **settings or {})
+
+    def follower(self, server):
+        wire = self.connect(server, {"extensions": {LOCKS: {}}})
+        if self.stateless:
+            wire.start("subscriptions/listen", notifications={LOCKS: True, "other/thing": True})
+            self.assertEqual(wire.read()[0]["params"]["notifications"], {LOCKS: True})
+        return wire
+
+    def heard(self, wire):
+        wire.clock.advance(1)
+        return [(each["method"], each["params"]["name"]) for each in wire.read()]
+
+    def test_theCapabilityIsDeclared(self):
+        wire = self.serve()
+        said = wire.result("server/discover") if self.stateless else wire.initialized
+        self.assertEqual(said["capabilities"]["extensions"][LOCKS], {"fair": True})
+
+    def test_parametersAreCheckedAndTheResultIsItsFields(self):
+        wire = self.serve()
+        result = wire.result("locks/take", name="a", _meta={"progressToken": 1})
+        self.assertEqual((result["title"], result["content"]), ("a", 5))
+        for params, reason in (
+            ({}, '"name" is missing'),
+            ({"name": "a", "seconds": "soon"}, '"seconds"'),
+            ({"name": "a", "secs": 1}, '"secs" is unknown'),
+            ({"name": "held"}, "it is held"),
+        ):
+            error = wire.error("locks/take", **params)
+            self.assertEqual(error["code"], INVALID_PARAMS)
+            self.assertIn(reason, error["message"])
+
+    def test_noneIsAnEmptyResult(self):
+        result = self.serve(lambda: None).result("locks/take")
+        self.assertLessEqual(result.keys(), {"resultType", "_meta"})
+
+    def test_faultsAreLoggedAndHidden(self):
+        for function in (lambda: "secret", lambda: {}["secret"]):
+            error = self.serve(function).error("locks/take")
+            self.assertEqual(error["code"], INTERNAL_ERROR)
+            self.assertNotIn("secret", error["message"])
+            self.assertEqual(len(self.flushLoggedErrors()), 1)
+
+    def test_middlewareAndScopesApply(self):
+        wire = self.serve(settings={"middleware": [asCaller()]}, scopes=["lock"])
+        self.assertEqual(wire.error("locks/take", name="a")["data"], {"scopes": ["lock"]})
+        self.assertEqual(assemblerOf(wire.server).catalog.scopes(), {"lock"})
+        wire.server.middleware = [asCaller("lock")]
+        self.assertEqual(wire.result("locks/take", name="a")["title"], "a")
+
+    def test_limitsCancellationAndTheTimeoutApply(self):
+        limits = {"maxConcurrent": 1, "maxQueued": 0}
+        wire = self.serve(lambda name: self.pending(name), limits, timeout=3)
+        first = wire.start("locks/take", name="a")
+        self.assertEqual(wire.error("locks/take", name="b")["code"], BUSY)
+        wire.cancel(first)
+        late = wire.start("locks/take", name="c")
+        wire.clock.advance(3)
+        self.assertEqual(wire.reply(late)["error"]["code"], INTERNAL_ERROR)
+        self.assertEqual((self.pending.cancelled, wire.reply(first)), (["a", "c"], None))
+
+    def test_theBudgetApplies(self):
+        wire = self.serve(lambda name: self.pending(name), {"maxPendingBytes": 20_000})
+        wire.start("locks/take", name="a" * 6000)
+        self.assertIn("maxPendingBytes", wire.error("locks/take", name="b" * 6000)["message"])
+
+    def test_aFunctionMayAskAndHaveDependencies(self):
+        async def ask(call: Call, site: Annotated[str, Depends(lambda: "quay")]) -> dict:
+            return {"sure": await call.ask("Sure?"), "site": site}
+
+        wire = self.serve(ask)
+        result = self.converse(wire, lambda question: accept(), "locks/take")["result"]
+        self.assertEqual((result["sure"], result["site"]), (True, "quay"))
+
+    def test_noticesGoToFollowersAlone(self):
+        other = self.serve()
+        self.watch(other)
+        follower = self.follower(other.server)
+        for name in "ab":
+            self.locks.notify(RELEASED, {"name": name})
+        self.assertEqual(self.heard(follower), [(RELEASED, "a"), (RELEASED, "b")])
+        self.assertEqual(self.heard(other), [])
+
+    def test_aFloodIsMergedAndTheLatestArrives(self):
+        follower = self.follower(self.serve().server)
+        for number in range(5000):
+            self.locks.notify(RELEASED, {"name": number})
+        heard = self.heard(follower) + self.heard(follower)
+        self.assertLess(len(heard), 500)
+        self.assertEqual(heard[-1], (RELEASED, 4999))
+
+    def test_noticesCrossTheBusAndNoneIsMadeUp(self):
+        members, clock, near, far = [], Clock(), Locks(), Locks()
+        settings = {"reactor": clock, "secrets": ["shared"]}
+        servers = [Server([], extensions=[it], bus=Bus(members), **settings) for it in (near, far)]
+        self.addCleanup(lambda: self.assertEqual(near.events, ["started", "stopped"]))
+        servers[0].startService()
+        follower = self.follower(servers[1])
+        near.notify(RELEASED, {"name": "a"})
+        members[1].missed()
+        self.assertEqual(self.heard(follower), [(RELEASED, "a")])
+        self.successResultOf(servers[0].stopService())
+
+
+class SuppliedWithHandshake(Supplied):
+    revision = HANDSHAKE
+
+
+class WithTheOldestRevision(FeatureCase):
+    revision = "2024-11-05"
+
+    def test_aResultIsNotTakenForOneOfTheProtocols(self):
+        wire = self.connect(extensions=[Locks(ExtensionMethod("locks/take", take))])
+        self.assertEqual(wire.result("locks/take", name="a"), {"title": "a", "content": 5})
+
+
+class Lives(FeatureCase):
+    def test_aNoticeWithScopesIsKeptFromOthersEvenWithStepUp(self):
+        locks = Locks()
+        wire = self.connect(extensions=[locks], middleware=[asCaller("a")], stepUp=True)
+        wire.start("subscriptions/listen", notifications={LOCKS: True})
+        wire.read()
+        for scope in "ab":
+            locks.notify(RELEASED, {"name": scope}, scopes=[scope])
+        wire.clock.advance(1)
+        self.assertEqual([each["params"]["name"] for each in wire.read()], ["a"])
+
+    def test_itStartsAfterTheToolsetsWhileRequestsWaitAndStopsBeforeThem(self):
+        starting = Deferred()
+        locks = Locks(ExtensionMethod("locks/take", take), starting=starting)
+        self.tools.startup(lambda: locks.events.append("tools started"))
+        self.tools.shutdown(lambda: locks.events.append("tools stopped"))
+        wire = self.connect(extensions=[locks])
+        id = wire.start("locks/take", name="a")
+        self.assertIsNone(wire.reply(id))
+        starting.callback(None)
+        self.assertIn("result", wire.reply(id))
+        self.successResultOf(wire.server.close())
+        self.assertEqual(locks.events, ["tools started", "started", "stopped", "tools stopped"])
+
+    def test_aServerThatStartsAgainStartsItAgain(self):
+        locks = Locks(ExtensionMethod("locks/take", take))
+        server = Server([], extensions=[locks], reactor=Clock())
+        server.startService()
+        self.successResultOf(server.stopService())
+        server.startService()
+        self.assertEqual(self.connect(server).result("locks/take", name="a")["title"], "a")
+        self.assertEqual(locks.events, ["started", "stopped", "started"])
+
+    def test_aFailedStartKeepsTheServerFromServing(self):
+        starting = Deferred()
+        locks = Locks(starting=starting)
+        wire = self.connect(extensions=[locks])
+        id = wire.start("tools/list")
+        starting.errback(OSError("no disk"))
+        self.assertIn("failed to start", wire.reply(id)["error"]["message"])
+        self.assertEqual((len(self.flushLoggedErrors(OSError)), locks.events), (1, ["started"]))
+
+    def test_mistakesAreNamed(self):
+        def start(*extensions):
+            Server([], extensions=extensions, reactor=Clock()).startService()
+
+        def text() -> str:
+            return ""
+
+        method, locks = ExtensionMethod("locks/take", take), Locks()
+        self.connect(extensions=[locks]).result("tools/list")
+        incomplete = implementer(IExtension)(type("Incomplete", (), {}))()
+        for kind, reason, mistake in (
+            (ValueError, "prefix of your own", lambda: ExtensionMethod("take", take)),
+            (ValueError, "prefix of your own", lambda: ExtensionMethod("tools/call", take)),
+            (TypeError, "a result is an object", lambda: ExtensionMethod("a/b", text)),
+            (TypeError, "takes self", lambda: ExtensionMethod("a/b", Locks.capability)),
+            (TypeError, "list of instances", lambda: start(Locks)),
+            (TypeError, "list of ExtensionMethod", lambda: start(Locks(take))),
+            (Invalid, "identifier", lambda: start(incomplete)),
+            (ValueError, "needs your domain", lambda: start(Locks(name="locks"))),
+            (ValueError, "given twice", lambda: start(Locks(), Locks())),
+            (ValueError, "declared twice", lambda: start(Locks(method), Locks(method, name="a/b"))),
+            (ValueError, "named like", lambda: locks.notify("locks/released")),
+            (TypeError, "must be a dict", lambda: locks.notify(RELEASED, "a")),
+        ):
+            self.assertIn(reason, str(self.assertRaises(kind, mistake)))

@@ -33,6 +33,7 @@ nav:
       - live.md
       - questions.md
       - tasks.md
+      - apps.md
       - dependencies.md
       - asyncio.md
       - composition.md

@@ -17,7 +17,7 @@ from twisted_mcp._twistd.options import Options
 
 from ..support.programs import BIN, ROOT
 
-MODULES = ("", ".interfaces", ".web", ".auth", ".client", ".testing", ".skills")
+MODULES = ("", ".interfaces", ".web", ".auth", ".client", ".testing", ".skills", ".apps")
 KEYWORDS = {
     "Toolset.tool": ToolOptions,
     "Toolset.prompt": PromptOptions,
@@ -33,6 +33,8 @@ HANDED_OUT = (
 )
 # These have no signature of their own. The members of `ToolOptions` are under `KEYWORDS`.
 NAMES_ONLY = ("JSON", "Proceed", "ToolOptions", "__version__")
+# Lines of an earlier release that still hold, though the argument has gained a default.
+NO_LONGER_REQUIRED = ("auth.JWT(jwks) by name",)
 COMMANDS = ("list", "call", "read", "prompt", "check", "config", "bridge", "login", "logout")
 
 
@@ -77,6 +79,7 @@ def surface():
                     yield f"{name}.{method}{value[method].getSignatureString()}"
             else:
                 yield from (membersOf if isinstance(value, type) else parametersOf)(name, value)
+    yield from NO_LONGER_REQUIRED
     for name, options in KEYWORDS.items():
         yield from (f"{name}({key} = ...) by name" for key in sorted(options.__optional_keys__))
     yield from (f"twistd mcp --{flag.rstrip('=')}" for flag in sorted(Options().longOpt))

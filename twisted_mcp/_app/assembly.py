@@ -28,7 +28,7 @@ from .._server.listing import Listing
 from .._server.methods import MethodTable
 from .._server.middleware import MiddlewareChain
 from .._server.notices import Notices
-from .._server.ondemand import OnDemand
+from .._server.ondemand import OnDemand, OnFirstEntry
 from .._server.openrequests import OpenRequests
 from .._server.requeststate import RequestStates
 from .._server.results import Results
@@ -42,6 +42,7 @@ from .._streams.connections import Connections, Observers
 from .._streams.pipes import PipeProtocol
 from .._streams.protocol import ServerProtocol
 from .._toolset.caller import Caller
+from .._toolset.entry import Entry
 from .settings import Settings
 
 
@@ -128,6 +129,7 @@ class Assembly:
         onDemand = OnDemand(lambda make: self.plug(make(self.host)))
         onDemand.plugFor(catalog)
         catalog.reportTo(self.notices.publish, onDemand, toolsets)
+        lifecycle.add(OnFirstEntry(catalog, reactor, _needsApps, self._plugApps))
 
     def plug(self, extension: Extension) -> None:
         self._extensions.add(extension)
@@ -159,6 +161,11 @@ class Assembly:
             broker = Multibroker(self.host, stream, self.settings)
             self.requestIdleExit = broker.ask
             self.plug(broker)
+
+    def _plugApps(self) -> None:
+        from .._extensions.apps.extension import Apps
+
+        self.plug(Apps(self.host))
 
     def _requestsFor(self, share: Share) -> OpenRequests:
         return OpenRequests(share, self.reactor, self.faults, self.watcher)
@@ -193,3 +200,8 @@ class Assembly:
         self.notices.close()
         self._threads.stop()
         observers.tell("closed")
+
+
+def _needsApps(entry: Entry) -> bool:
+    meta = entry.definition.get("_meta")
+    return entry.kind == "tools" and isinstance(meta, dict) and "ui" in meta

@@ -32,6 +32,8 @@ def capabilitiesOf(settings: Settings) -> JSON:
         offered["sampling"] = {}
     if settings.roots is not None:
         offered["roots"] = {}
+    if settings.extensions:
+        offered["extensions"] = settings.extensions
     return offered
 
 

@@ -120,7 +120,8 @@ class Session:
         # In the handshake era a question does not say which call it is for, so the time taken to
         # answer it extends the deadline of every call.
         self._answering = Stopwatch(self.reactor.seconds, settings.loggingIn)
-        extensions: JSON = {"extensions": {TASKS: {}}} if settings.tasks else {}
+        withTasks: JSON = {TASKS: {}} | settings.extensions
+        extensions: JSON = {"extensions": withTasks} if settings.tasks else {}
         self._meta: JSON = {
             VERSION: STATELESS.name,
             CAPABILITIES: capabilitiesOf(settings) | extensions,

@@ -16,6 +16,7 @@ from .._wire.messages import classify
 from .._wire.revisions import NEWEST_HANDSHAKE, REVISIONS
 from .commands import Job, offered
 from .portability import Finding, promptFindings, toolFindings
+from .views import SHOWS_VIEWS, viewFindings
 
 
 @attrs.define
@@ -37,10 +38,11 @@ async def check(job: Job) -> int:
     findings: list[Finding] = []
     tools: list[JSON] = []
     try:
-        async with await job.connect(trace=noise) as client:
+        async with await job.connect(trace=noise, extensions=SHOWS_VIEWS) as client:
             tools = await _listed(client, "tools")
             name = job.given.name or str(client.info.get("name", "server"))
             findings += toolFindings(tools, name)
+            findings += await viewFindings(client, tools)
             findings += promptFindings(await _listed(client, "prompts"))
     except (TimedOut, Disconnected) as error:
         if not noise.lines:

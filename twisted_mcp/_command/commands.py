@@ -22,6 +22,7 @@ from .showing import contentText, overview, replyText
 from .target import Target
 from .terminal import Terminal, UsageError, oneLine
 from .typed import argumentsOf, tidy
+from .views import SHOWS_VIEWS
 
 _KEPT_CHARACTERS = 20_000
 _SKILLS = "io.modelcontextprotocol/skills"
@@ -90,7 +91,7 @@ class Job:
 
 async def listEverything(job: Job) -> int:
     job.expectNoMore()
-    async with await job.connect() as client:
+    async with await job.connect(extensions=SHOWS_VIEWS) as client:
         listing = {
             "server": client.info,
             "revision": client.revision,

@@ -9,6 +9,7 @@ from .._wire.codec import JSON
 from .._wire.content import Audio, Content, Embedded, Image, Link, Text
 from .terminal import oneLine
 from .typed import typesOf
+from .views import viewLines
 
 _HINTS = {"readOnlyHint": "read-only", "destructiveHint": "destructive"}
 _DEEPEST_SHOWN = 2
@@ -69,6 +70,7 @@ def _tool(tool: JSON) -> Iterator[str]:
     for name in fields:
         if description := lenient(fields, name, dict).get("description"):
             yield "      " + oneLine(f"{name}: {description}")
+    yield from ("      " + oneLine(line) for line in viewLines(tool))
 
 
 def _members(schema: JSON, depth: int = 0) -> str:

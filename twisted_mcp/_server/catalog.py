@@ -1,7 +1,7 @@
 """Everything that one server offers, by name, by URI and in order."""
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Protocol, cast
@@ -38,10 +38,24 @@ class Catalog(Registry):
         self._numbers: dict[str, dict[str, int]] = defaultdict(dict)
         self._ordered: dict[str, list[tuple[int, Entry]]] = {}
         self._scopes: frozenset[str] | None = None
+        # Each companion, with how many of the entries that bring it need each set of scopes.
+        self._companions: dict[tuple[str, str], tuple[Entry, Counter[frozenset[str]]]] = {}
+        self._followers: list[Callable[[Entry], None]] = []
 
     def reportTo(self, publish: Callable[[Notice], None], *observers: MountObserver) -> None:
         """Send notices and word of mounts there from now on."""
         self._publish, self._observers = publish, observers
+
+    def follow(self, follower: Callable[[Entry], None]) -> None:
+        """Call it with each entry that is here, and with each that comes, on the adder's thread."""
+        with LOCK:
+            self._followers.append(follower)
+            for entry in self._allEntries():
+                follower(entry)
+
+    def unfollow(self, follower: Callable[[Entry], None]) -> None:
+        with LOCK:
+            self._followers.remove(follower)
 
     def check(self, entry: Entry) -> None:
         for handler in entry.handlers():
@@ -108,16 +122,45 @@ class Catalog(Registry):
         }
 
     def _put(self, entry: Entry) -> None:
+        replaced = self.entries[entry.kind].get(entry.key)
         super()._put(entry)
         self._numbers[entry.kind].setdefault(entry.key, next(self._counter))
         self._scopes = None
         self._ordered.pop(entry.kind, None)
+        self._countCompanions(entry, +1)
+        if replaced is not None:
+            self._countCompanions(replaced, -1)
+        for follower in self._followers:
+            follower(entry)
 
     def _delete(self, entry: Entry) -> None:
         super()._delete(entry)
         del self._numbers[entry.kind][entry.key]
         self._scopes = None
         self._ordered.pop(entry.kind, None)
+        self._countCompanions(entry, -1)
+        if displaced := self._companions.get((entry.kind, entry.key)):
+            self._offer(*displaced)
+
+    def _isTaken(self, entry: Entry) -> bool:
+        # A companion is in no toolset. It gives way to the same thing, relayed from another server.
+        held = self.entries[entry.kind].get(entry.key)
+        return held is not None and held.toolset is not None
+
+    def _countCompanions(self, bringer: Entry, change: int) -> None:
+        for companion in bringer.companions:
+            place = companion.kind, companion.key
+            _, needs = self._companions.pop(place, (companion, Counter()))
+            if needs := needs + Counter({bringer.scopes: change}):
+                self._companions[place] = companion, needs
+                self._offer(companion, needs)
+            elif not self._isTaken(companion):
+                self._delete(companion)
+
+    def _offer(self, companion: Entry, needs: Counter[frozenset[str]]) -> None:
+        """To whoever has the scopes that all the entries which bring it need."""
+        if not self._isTaken(companion):
+            self._put(companion.guarded(frozenset.intersection(*needs)))
 
 
 def refuseUnbound(handler: Handler) -> None:

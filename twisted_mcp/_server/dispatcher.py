@@ -53,10 +53,7 @@ class Dispatcher:
         handle = handle or self._methods.handleFor(request)
         if not self._layers and self._lifecycle.ready and not self._settings.middleware:
             return handle(request)
-        proceed: Handle = partial(self._onceStarted, handle)
-        for layer in self._layers:
-            proceed = partial(_through, layer, proceed)
-        return proceed(request)
+        return self._throughLayers(0, handle, request)
 
     def dispatchInBackground(self, request: ClientRequest, handle: Handle) -> Outcome:
         """For work that a client's request has led to, which middleware has passed already."""
@@ -65,9 +62,17 @@ class Dispatcher:
         ]
         return self._middleware.run(watching, request, handle) if watching else handle(request)
 
-    def _onceStarted(self, handle: Handle, request: ClientRequest) -> Outcome:
+    def _throughLayers(self, first: int, handle: Handle, request: ClientRequest) -> Outcome:
+        proceed: Handle = partial(self._onceStarted, len(self._layers), handle)
+        for layer in self._layers[first:]:
+            proceed = partial(_through, layer, proceed)
+        return proceed(request)
+
+    def _onceStarted(self, passed: int, handle: Handle, request: ClientRequest) -> Outcome:
         if not self._lifecycle.ready:
-            return self._lifecycle.start().addCallback(lambda _: self._onceStarted(handle, request))
+            # The start may plug in extensions, whose layers this request has yet to pass.
+            started = self._lifecycle.start()
+            return started.addCallback(lambda _: self._throughLayers(passed, handle, request))
         if self._settings.middleware:
             return self._middleware.run(self._settings.middleware, request, handle)
         return handle(request)

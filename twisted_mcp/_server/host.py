@@ -137,6 +137,10 @@ class ExtensionHost:
         """An entry by the name that clients know, whatever mounts it came through."""
         return self._catalog.entries[kind].get(key)
 
+    def entries(self, kind: str) -> list[Entry]:
+        """All that the server has of a kind just now."""
+        return list(self._catalog.entries[kind].values())
+
     def authorize(self, request: ClientRequest, scopes: frozenset[str], what: str) -> None:
         """Raises `ProtocolError` unless the request's caller has the `scopes` that `what` needs."""
         demandScopes(request.caller, scopes, what)

@@ -1,9 +1,13 @@
-"""The extensions that a server has only because a toolset needs them."""
+"""The extensions that a server has only because a toolset or an entry needs them."""
 
 from collections.abc import Callable
 from typing import Any
 
+from .._async.threads import onReactorThread
+from .._toolset.entry import Entry
 from .._toolset.registry import Registry
+from .catalog import Catalog
+from .parts import Part
 
 Make = Callable[[Any], Any]
 
@@ -27,3 +31,38 @@ class OnDemand:
 
     def unmounted(self, child: Registry) -> None:
         """The extension stays, with nothing to serve, since clients may still use its methods."""
+
+
+class OnFirstEntry(Part):
+    """Calls `plug` once, when the toolsets have started and any entry `needs` it, however late."""
+
+    label = "an extension"
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        reactor: Any,
+        needs: Callable[[Entry], bool],
+        plug: Callable[[], None],
+    ) -> None:
+        self._catalog = catalog
+        self._reactor = reactor
+        self._needs = needs
+        self._plug = plug
+        self._isWaiting = True
+
+    async def start(self) -> None:
+        self._catalog.follow(self._consider)
+
+    async def stop(self) -> None:
+        self._isWaiting = False
+        self._catalog.unfollow(self._consider)
+
+    def _consider(self, entry: Entry) -> None:
+        if not self._isWaiting or not self._needs(entry):
+            return
+        if onReactorThread(self._reactor):
+            self._isWaiting = False
+            self._plug()
+        else:
+            self._reactor.callFromThread(self._consider, entry)

@@ -157,6 +157,7 @@ def connect(
     roots: Roots | Callable[[], object] | None = None,
     watch: str | Iterable[str] = (),
     tasks: bool = True,
+    extensions: JSON | None = None,
     timeout: float = inf,
     unmask: bool = True,
     providers: Mapping[Any, Any] | None = None,
@@ -171,7 +172,8 @@ def connect(
     """
     replacements = {old: _replacement(new) for old, new in (providers or {}).items()}
     server = _serverFor(served, clock, settings)
-    options = {"revision": revision, "roots": roots, "tasks": tasks, "timeout": timeout}
+    options: JSON = {"revision": revision, "roots": roots, "tasks": tasks, "timeout": timeout}
+    options["extensions"] = extensions or {}
     client = MemoryClient(server, server is not served, answers, samples, **options)
     client._open(
         Caller(caller) if isinstance(caller, str) else caller,

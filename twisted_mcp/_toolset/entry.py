@@ -21,7 +21,7 @@ from .signature import Signature
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 _CHECKED_WHERE_USED = {
-    *("scopes", "complete", "listing", "timeout", "ttl", "cacheScope", "task"),
+    *("scopes", "complete", "listing", "timeout", "ttl", "cacheScope", "task", "view"),
     *("inputSchema", "outputSchema"),
 }
 
@@ -67,6 +67,10 @@ class Entry:
     extensionOptions: Mapping[str, Any] = {}
     # The registry that it was declared in, whose hooks must have run before it is used.
     toolset: Hashable = None
+    # What mounts have put before the name that it was declared with, such as "shop_".
+    prefix: str = ""
+    # Entries that a server has for as long as it has this one. Several may share a companion.
+    companions: tuple["Entry", ...] = ()
 
     def refuse(self, code: int, message: str) -> JSON:
         """Tell the client of a failure, as a result or by raising."""
@@ -95,9 +99,8 @@ class Entry:
         handler = attrs.evolve(
             self.handler, label=self.handler.label.replace(f'"{self.key}"', f'"{name}"')
         )
-        return attrs.evolve(
-            self, key=name, definition=self.definition | {"name": name}, handler=handler
-        )
+        definition, whole = self.definition | {"name": name}, f"{prefix}_{self.prefix}"
+        return attrs.evolve(self, key=name, definition=definition, handler=handler, prefix=whole)
 
 
 def checkedName(name: str, label: str, option: str = "name") -> str:

@@ -120,13 +120,13 @@ class Mirror(Notifier):
             invoker = PromptInvoker(_strings(optional), definition.get("description"))
             return Prompt(invoker=invoker, **self._fields("prompts/get", definition, kind))
         fields = self._fields("resources/read", definition, kind)
-        mimeType = definition.get("mimeType")
+        mimeType, meta = definition.get("mimeType"), definition.get("_meta")
         if kind == "resources":
-            return Resource(invoker=ResourceInvoker(_strings({}), mimeType), **fields)
+            return Resource(invoker=ResourceInvoker(_strings({}), mimeType, meta=meta), **fields)
         template = Template(definition["uriTemplate"])
         variables = _strings({name: name in template.query for name in template.variables})
         return ResourceTemplate(
-            template=template, invoker=ResourceInvoker(variables, mimeType), **fields
+            template=template, invoker=ResourceInvoker(variables, mimeType, meta=meta), **fields
         )
 
     def _tool(self, definition: JSON) -> Entry:

@@ -140,6 +140,9 @@ class Registry:
     def announce(self, notice: Notice) -> None:
         """Called once a change to this registry is complete."""
 
+    def _isTaken(self, entry: Entry) -> bool:
+        return entry.key in self.entries[entry.kind]
+
     def _put(self, entry: Entry) -> None:
         self.entries[entry.kind][entry.key] = entry
 
@@ -163,7 +166,7 @@ class Registry:
         for each in added:
             for registry, entry in self._places(each):
                 place = registry, entry.kind, entry.key
-                isTaken = entry.key in registry.entries[entry.kind] and place not in leaving
+                isTaken = registry._isTaken(entry) and place not in leaving
                 if isTaken or place in coming:
                     raise _duplicate(entry)
                 registry.check(entry)
@@ -188,7 +191,11 @@ Place = tuple[Registry, Entry]
 
 def _announce(places: list[Place]) -> None:
     """One notice for each list, however many of its entries changed."""
-    changes = ((registry, entry.changeNotice, entry.scopes) for registry, entry in places)
+    changes = (
+        (registry, each.changeNotice, entry.scopes)
+        for registry, entry in places
+        for each in (entry, *entry.companions)
+    )
     for registry, method, scopes in dict.fromkeys(changes):
         if method is not None:
             registry.announce(Notice(method, scopes=scopes))

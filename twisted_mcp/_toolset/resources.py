@@ -8,7 +8,7 @@ import attrs
 from .._schema.compiler import ANYTHING, shapeOf
 from .._schema.shape import Mismatch, Shape
 from .._schema.templates import Template, escapesFolder
-from .._wire.codec import JSON, encode
+from .._wire.codec import JSON, copied, encode
 from .._wire.content import Audio, Content, Embedded, Image, Text
 from .._wire.errors import ResourceNotFound
 from .._wire.messages import RESOURCES_CHANGED, present
@@ -51,6 +51,8 @@ class ResourceInvoker(FunctionInvoker):
     cacheHints: JSON = cacheHints(0, "private")
     # The variables that may hold a path that leads out of a folder.
     unchecked: frozenset[str] = frozenset()
+    # The `_meta` of its definition. Some hosts look for that there, and others on the contents.
+    meta: JSON | None = None
 
     def prepare(self, arguments: JSON, params: JSON, ignoreExtras: bool) -> dict[str, Any]:
         for name, value in arguments.items():
@@ -67,8 +69,11 @@ class ResourceInvoker(FunctionInvoker):
         return {"contents": contents, **self.cacheHints}
 
     def _contents(self, value: Any, uri: str) -> JSON:
-        meta = value.meta if isinstance(value, Content) else None
-        return self._embed(value, uri)._contents() | present(_meta=ANYTHING.dump(meta))
+        contents = self._embed(value, uri)._contents()
+        meta = ANYTHING.dump(value.meta) if isinstance(value, Content) else None
+        if self.meta and contents["uri"] == uri:
+            meta = copied(self.meta) | (meta or {})
+        return contents | present(_meta=meta)
 
     def _embed(self, value: Any, uri: str) -> Embedded:
         declared = self.mimeType
@@ -161,10 +166,10 @@ def declareResource(uri: str, function: Function, options: ResourceOptions) -> R
     if common["scopes"]:
         hints["cacheScope"] = "private"
     unchecked = frozenset(options.get("unchecked", ()))
-    mimeType = common["definition"].get("mimeType")
+    mimeType, meta = common["definition"].get("mimeType"), common["definition"].get("_meta")
     common |= {
         "key": uri,
-        "invoker": ResourceInvoker(parameters, mimeType, shape, hints, unchecked),
+        "invoker": ResourceInvoker(parameters, mimeType, shape, hints, unchecked, meta),
     }
     main = common["handler"]
     completers = completersOf(options.get("complete", {}), parameters, main)

@@ -1,7 +1,7 @@
 """Tools."""
 
 from collections.abc import Collection
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 import attrs
 
@@ -24,6 +24,13 @@ _HINTS = ("readOnly", "destructive", "idempotent", "openWorld")
 _HOSTS_OWN = "wait_for_previous"
 
 
+@runtime_checkable
+class Attachment(Protocol):
+    """The value of an option that an extension supplies, which knows what it does to a tool."""
+
+    def _attachedTo(self, tool: "Tool") -> "Tool": ...
+
+
 class ToolOptions(CommonOptions, total=False):
     """The keywords of `Toolset.tool`."""
 
@@ -35,6 +42,7 @@ class ToolOptions(CommonOptions, total=False):
     outputSchema: JSON
     ignoreExtras: bool
     task: TaskMode
+    view: Attachment
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -87,6 +95,9 @@ def declareTool(function: Function, options: ToolOptions) -> Tool:
     task = options.get("task")
     if task not in (None, *get_args(TaskMode)):
         raise ValueError(f'{label}: task must be "optional" or "required"')
+    view = options.get("view")
+    if view is not None and not isinstance(view, Attachment):
+        raise TypeError(f'{label}: view must be a View, as in view=View(Path("page.html"))')
     inputSchema, inputFields = _input(signature, options, label)
     if "outputSchema" in options:
         with signature.blame("outputSchema"):
@@ -109,9 +120,10 @@ def declareTool(function: Function, options: ToolOptions) -> Tool:
     )
     invoker = ToolInvoker(output=output, declared=inputSchema.get("properties", ()), **inputFields)
     extensionOptions = present(task=task)
-    return Tool(
+    tool = Tool(
         key=name, invoker=invoker, mirrors=mirrored, extensionOptions=extensionOptions, **common
     )
+    return tool if view is None else view._attachedTo(tool)
 
 
 def _input(signature: Signature, options: ToolOptions, label: str) -> tuple[JSON, dict[str, Any]]:

@@ -20,6 +20,7 @@ from twisted.enterprise.adbapi import ConnectionPool
 from twisted.internet.defer import Deferred
 
 from twisted_mcp import Call, Link, ToolError, Toolset
+from twisted_mcp.examples._sqliteview import view
 
 T = TypeVar("T")
 Cell = str | int | float | None
@@ -110,7 +111,7 @@ class Database:
         """
         return self._run(call, _columns, table)
 
-    @tools.tool(readOnly=True, openWorld=False, timeout=30)
+    @tools.tool(readOnly=True, openWorld=False, timeout=30, view=view)
     def query(
         self, sql: str, call: Call, limit: Annotated[int, Interval(ge=1, le=MAX_ROWS)] = 100
     ) -> Deferred[Rows]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ..support.programs import TWISTD, environment, freePort, peer, running
+from ..support.programs import ROOT, TWISTD, environment, freePort, peer, running
 
 ALWAYS_SKIPPED = "tasks-status-notifications"
 
@@ -16,13 +16,17 @@ ALWAYS_SKIPPED = "tasks-status-notifications"
     [("2025-11-25", 33, 0), ("2026-07-28", 50, 10)],
     ids=["2025-11-25", "2026-07-28-with-tasks"],
 )
-@pytest.mark.parametrize("front", ["listener", "site"])
+@pytest.mark.parametrize("front", ["listener", "site", "gateway"])
 def test_every_server_scenario_passes(front, revision, scenarios, tasks, tmp_path):
     suite = [peer("node/bin/node"), peer("js/node_modules/.bin/conformance"), "server"]
     port = freePort()
     serve = ["mcp", "--toolset", "tests.conformance.toolset", "--http", f"tcp:{port}"]
     if front == "site":
         serve = ["-y", Path(__file__).with_name("site.tac")]
+    if front == "gateway":
+        upstream = {"command": str(TWISTD), "args": serve[:3], "prefix": "", "cwd": str(ROOT)}
+        (file := tmp_path / "servers.json").write_text(json.dumps({"mcpServers": {"up": upstream}}))
+        serve[1:3] = "--upstreams", file
     with running([TWISTD, "-n", "--pidfile=", *serve], port, env=environment(SITE_PORT=str(port))):
         options = ["--url", f"http://127.0.0.1:{port}/mcp", "--requirements", revision]
         finished = subprocess.run([*suite, *options, "-o", tmp_path], cwd=tmp_path, timeout=300)

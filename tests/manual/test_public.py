@@ -17,7 +17,17 @@ from twisted_mcp._twistd.options import Options
 
 from ..support.programs import BIN, ROOT
 
-MODULES = ("", ".interfaces", ".web", ".auth", ".client", ".testing", ".skills", ".apps")
+MODULES = (
+    "",
+    ".interfaces",
+    ".web",
+    ".auth",
+    ".client",
+    ".testing",
+    ".skills",
+    ".apps",
+    ".gateway",
+)
 KEYWORDS = {
     "Toolset.tool": ToolOptions,
     "Toolset.prompt": PromptOptions,

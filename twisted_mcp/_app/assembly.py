@@ -119,6 +119,8 @@ class Assembly:
             listing,
             invocations,
             self.subscriptions,
+            self.sealer,
+            settings,
         )
         self.plug(Tasks(self.host, settings, redis))
         if settings.extensions:
@@ -134,6 +136,8 @@ class Assembly:
     def plug(self, extension: Extension) -> None:
         self._extensions.add(extension)
         self.methods.add(extension.methods())
+        for name, layer in extension.wrappers().items():
+            self.methods.wrap(name, layer)
         for layer in extension.layers():
             self.dispatcher.wrap(layer)
         self.lifecycle.add(extension)

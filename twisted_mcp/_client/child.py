@@ -43,6 +43,7 @@ class Child:
         self._process = process = subprocess.Popen(
             command, 0, None, pipe, pipe, pipe, env=env, cwd=cwd, start_new_session=True
         )
+        self.pid = process.pid
         self._reactor = reactor
         try:
             # A thread, since a reactor may run without a handler for SIGCHLD.

@@ -74,6 +74,9 @@ class ProcessTransport(StreamTransport):
             raise Disconnected(
                 f"cannot start {command[0]!r}: {error.strerror}: {str(error.filename)!r}; {remedy}"
             ) from None
+        if (relay := session.settings.relay) is not None:
+            ended = relay.guard(self.child.pid)
+            session.closed.wait().addBoth(lambda _: ended())
         self.makeConnection(self.child.stdin)
         self._trigger = reactor.addSystemEventTrigger("before", "shutdown", self._reactorStopping)
         self.child.outputClosed.wait().addCallback(self._outputClosed)
@@ -109,6 +112,8 @@ class ProcessTransport(StreamTransport):
 
     def _reactorStopping(self) -> Deferred[None]:
         self._trigger = None
+        if (relay := self.session.settings.relay) is not None:
+            return relay.whenIdle().addCallback(lambda _: self.session.close())
         return self.session.close()
 
     def _stopped(self, _: None) -> None:

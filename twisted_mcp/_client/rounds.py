@@ -119,7 +119,7 @@ class Conversation:
                 await self._persist("tasks/update", about | {"inputResponses": answers})
             # The result that creates a task lacks its outcome and questions, so get those at once.
             if not isFirst or status == "working":
-                await self.session.pause(_interval(task), isFirst or bool(fresh))
+                await self.session.pause(pollSeconds(task), isFirst or bool(fresh))
             task, isFirst = await self._persist("tasks/get", about), False
 
     async def _persist(self, method: str, params: JSON) -> JSON:
@@ -142,7 +142,7 @@ def _isTemporary(error: Disconnected | ProtocolError) -> bool:
     return error.status is None or error.status == 429 or error.status >= 500
 
 
-def _interval(task: JSON) -> float:
+def pollSeconds(task: JSON) -> float:
     given = task.get("pollIntervalMs")
     if not isinstance(given, int | float):
         return _POLL

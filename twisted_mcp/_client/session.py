@@ -104,6 +104,7 @@ class Session:
         self._subscriber: Subscriber | None = None
         self.ended: Disconnected | None = None
         self.closedByUser = False
+        self._ending: Once[Disconnected] = Once()
         self.closed: Once[None] = Once()
         self.callbacks = Callbacks()
         self.closed.wait().addBoth(lambda _: self.callbacks.cancel())
@@ -262,11 +263,16 @@ class Session:
         """The requests that expect a reply soon, which subscriptions do not."""
         return [id for id in self.pending if id not in self._listeners]
 
+    def whenEnded(self) -> Deferred[Disconnected]:
+        """Fires with the cause at once, whereas `closed` waits until a child has exited."""
+        return self._ending.wait()
+
     def lost(self, error: Disconnected) -> None:
         """End the session, and everything that waits on it."""
         if self.ended is not None:
             return
         self.ended = error
+        self._ending.fire(error)
         # Newest first: stopping an old call frees a connection, on which a queued one would start.
         for operation in reversed(list(self._operations)):
             operation.stop(error)

@@ -75,6 +75,12 @@ class Relay(Protocol):
 
     def notified(self, method: str, params: JSON, during: int | None) -> None: ...
 
+    def whenIdle(self) -> Deferred[None]:
+        """A child is not ended with the reactor until this fires, so that its calls can drain."""
+
+    def guard(self, group: int) -> Callable[[], None]:
+        """A child's process group has begun. Gives what to call once it has ended."""
+
 
 @attrs.frozen(kw_only=True)
 class Settings:

@@ -13,7 +13,7 @@ from .._schema.handwritten import Handwritten
 from .._schema.shape import Mismatch, Unsupported
 from .._wire.codec import JSON, quoted
 from .._wire.errors import HEADER_MISMATCH, ProtocolError
-from .._wire.headers import Mirrors, argumentAt, encodeValue, mirrors
+from .._wire.headers import Mirrors, headersFor, mirrors
 from .._wire.messages import TOOLS_CHANGED
 from .errors import BadReply, ToolFailed
 from .listing import everything
@@ -42,10 +42,7 @@ class Definition:
         self.schema = lenient(tool, "outputSchema", dict) or None
 
     def headers(self, arguments: JSON) -> dict[str, str] | None:
-        if not self._mirrors:
-            return None
-        values = {name: argumentAt(arguments, path) for name, path in self._mirrors.items()}
-        return {name: encodeValue(value) for name, value in values.items() if value is not None}
+        return headersFor(self._mirrors, arguments) if self._mirrors else None
 
     def reply(self, result: JSON) -> Reply:
         reply = Reply(result, self.schema)

@@ -7,25 +7,34 @@ from pathlib import Path
 
 from .._client.connecting import isURL, spawn
 from .._client.errors import Disconnected
-from .._twistd.names import isFile, splitName
+from .._twistd.names import isFile, launcher, splitName
 from .._wire.codec import JSON
 from .._wire.messages import present
 from .commands import Job
-from .target import launcher, spawnTwistd, toolsetFlags
+from .target import TOKEN_VARIABLE, spawnTwistd, toolsetFlags
 from .terminal import UsageError
 
 
 async def config(job: Job) -> int:
     job.expectNoMore()
     target, name = job.target, "server"
-    if target.address is not None and isURL(target.address):
+    bridge = [*launcher("twisted-mcp", "twisted_mcp._command.main", "main"), "bridge"]
+    isRemote = target.address is not None and isURL(target.address)
+    if job.given.bridge and not isRemote:
+        raise UsageError("--bridge is for an http:// or https:// URL")
+    # A host's own entry for a URL has no place for a proxy.
+    if target.address is not None and isRemote and (job.given.bridge or target.proxy):
+        flags = [f"--header={name}:{value}" for name, value in target.headers.items()]
+        flags += [f"--proxy={target.proxy}"] * bool(target.proxy)
+        env = present(**{TOKEN_VARIABLE: job.given.token})
+        entry = _entry([*bridge, *flags, target.address], env)
+    elif target.address is not None and isRemote:
         # Not the token from the environment: what is printed gets pasted and committed.
         token = {"Authorization": f"Bearer {job.given.token}"} if job.given.token else {}
         headers = {key: value.strip() for key, value in target.headers.items()} | token
         entry = present(type="http", url=target.address, headers=headers or None)
     elif target.address is not None:
-        bridge = launcher("twisted-mcp", "twisted_mcp._command.main", "main")
-        entry = _entry([*bridge, "bridge", _absoluteEndpoint(target.address)], {})
+        entry = _entry([*bridge, _absoluteEndpoint(target.address)], {})
     else:
         entry, name = await _tried(job)
     key = job.given.name or re.sub(r"[^A-Za-z0-9_-]+", "-", name)

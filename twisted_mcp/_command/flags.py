@@ -28,7 +28,7 @@ _SUBCOMMANDS = {
     "check": ("", "Report what will fail in real hosts."),
     "config": ("", "Print the JSON for a host's settings."),
 }
-_BRIDGE = "Join stdio to a daemon's socket."
+_BRIDGE = "Join stdio to a URL, or to a daemon's socket."
 _LOGINS = {
     "login": "Log in to a URL with OAuth, for all later commands.",
     "logout": "Forget the login to a URL, and revoke its tokens.",
@@ -69,7 +69,15 @@ def _parserOf(name: str) -> ArgumentParser:
         return _loginParser(name)
     if name == "bridge":
         parser = ArgumentParser("twisted-mcp bridge", description=_BRIDGE)
-        parser.add_argument("endpoint", help="such as unix:mcp.sock or tcp:127.0.0.1:9000")
+        parser.add_argument(
+            "endpoint", help="a URL, or such as unix:mcp.sock or tcp:127.0.0.1:9000"
+        )
+        about = "an HTTP header; repeatable"
+        parser.add_argument(
+            "--header", action="append", default=[], metavar="'NAME: VALUE'", help=about
+        )
+        parser.add_argument("--token", help=f"a bearer token; or set ${TOKEN_VARIABLE}")
+        parser.add_argument("--proxy", metavar="URL", help=_PROXY)
         about = "seconds to wait for replies after the end of input (default: 30)"
         parser.add_argument("--timeout", type=_seconds, default=30.0, help=about)
         parser.set_defaults(json=False)
@@ -94,6 +102,8 @@ def _parserOf(name: str) -> ArgumentParser:
     add("-v", "--verbose", action="store_true", help="show the server's stderr and debug logs")
     if name == "read":
         add("--raw", action="store_true", help="write the exact bytes, to a file or a pipe")
+    if name == "config":
+        add("--bridge", action="store_true", help="for a URL, an entry that launches a bridge")
     if name in ("check", "config"):
         add("--name", help="the server's name in the host's settings")
     return parser

@@ -55,7 +55,20 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
+    if given.subcommand == "bridge" and isURL(given.endpoint) and not given.command:
+        sys.exit(_bridgeURL(given))
     sys.exit(_runReactor(given))
+
+
+def _bridgeURL(given: Namespace) -> int:
+    # Imported late, as no other command loads the server.
+    from .remote import bridgeURL
+
+    try:
+        return bridgeURL(given)
+    except (UsageError, ValueError) as error:
+        Terminal().note(f"twisted-mcp: {error}")
+        return MISUSED
 
 
 async def perform(reactor: Any, terminal: Terminal, given: Namespace) -> int:
@@ -67,8 +80,10 @@ async def perform(reactor: Any, terminal: Terminal, given: Namespace) -> int:
         if given.subcommand != "bridge":
             job = Job(reactor, terminal, given, takeTarget(given))
             return await _SUBCOMMANDS[given.subcommand](job)
-        if isURL(given.endpoint) or given.command:
-            raise UsageError("bridge takes an endpoint of --listen; give a host a URL directly")
+        if given.command:
+            raise UsageError("bridge takes a URL or an endpoint; give a host a command directly")
+        if given.header or given.token or given.proxy:
+            raise UsageError("--header, --token and --proxy are for an http:// or https:// URL")
         return await bridge(reactor, given.endpoint, given.timeout)
     except Exception:
         return _explain(Failure(), terminal, given, job)

@@ -3,11 +3,8 @@
 import os
 import re
 import shlex
-import sys
-import sysconfig
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import attrs
@@ -17,26 +14,13 @@ from .._client.client import Client
 from .._client.connecting import connect, isURL, spawn
 from .._client.errors import Disconnected, LoginRequired, TimedOut
 from .._client.process import wordsOf
-from .._twistd.names import ASYNCIO_FLAG, NEEDS_ASYNCIO, RETRY_VARIABLE
+from .._twistd.names import ASYNCIO_FLAG, NEEDS_ASYNCIO, RETRY_VARIABLE, twistd
 from .terminal import UsageError
 
 TOKEN_VARIABLE = "TWISTED_MCP_TOKEN"
 
 _ADDRESS = re.compile(r"\s*(https?://|(unix|tcp|tls|ssl):)", re.IGNORECASE)
 _WAYS = "--toolset pkg.mod, a URL, an endpoint such as unix:mcp.sock, or -- COMMAND"
-
-
-def launcher(script: str, module: str, function: str) -> list[str]:
-    """The absolute command of an installed script, which needs no environment."""
-    path = Path(sysconfig.get_path("scripts")) / script
-    if path.is_file():
-        return [str(path)]
-    # Installed somewhere else, as by `pip install --user`.
-    return [sys.executable, "-P", "-c", f"from {module} import {function}; {function}()"]
-
-
-def twistd() -> list[str]:
-    return launcher("twistd", "twisted.scripts.twistd", "run")
 
 
 async def spawnTwistd(

@@ -2,7 +2,7 @@
 
 from secrets import token_hex
 
-from .._wire.codec import JSON
+from .._wire.codec import JSON, encode
 from .._wire.errors import ProtocolError, ResourceNotFound
 from .._wire.messages import isReserved
 from .._wire.revisions import Revision
@@ -17,6 +17,12 @@ def lowerResult(result: JSON, revision: Revision, method: str) -> JSON:
         # In an extension's result, a `title` or a `content` means something else.
         return _without(result, _STATELESS_FIELDS)
     lowered = _without(result, _STATELESS_FIELDS | revision.unknownFields)
+    # Until 2026 both had to be objects. Only another server's can be anything else.
+    if type(lowered.get("structuredContent", lowered)) is not dict:
+        text = {"type": "text", "text": encode(lowered.pop("structuredContent")).decode()}
+        lowered["content"] = lowered.get("content") or [text]
+    if type(lowered.get("tools")) is list:
+        lowered["tools"] = list(map(_lowerTool, lowered["tools"]))
     if revision.unknownFields:
         for kind in lowered.keys() & _LISTS:
             lowered[kind] = [_without(each, revision.unknownFields) for each in lowered[kind]]
@@ -48,6 +54,11 @@ def lowerQuestion(params: JSON, revision: Revision) -> JSON:
 
 def _without(members: JSON, names: frozenset[str]) -> JSON:
     return {name: value for name, value in members.items() if name not in names}
+
+
+def _lowerTool(tool: JSON) -> JSON:
+    isKnown = "outputSchema" not in tool or tool["outputSchema"].get("type") == "object"
+    return tool if isKnown else _without(tool, frozenset({"outputSchema"}))
 
 
 def _lowerTurns(turns: list[JSON], revision: Revision) -> list[JSON]:

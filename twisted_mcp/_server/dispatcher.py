@@ -11,7 +11,7 @@ from .identity import Identity
 from .lifecycle import Lifecycle
 from .methods import MethodTable
 from .middleware import MiddlewareChain
-from .request import ClientRequest, Handle, Layer
+from .request import ClientRequest, Handle, Layer, through
 from .settings import CoreSettings
 
 
@@ -65,7 +65,7 @@ class Dispatcher:
     def _throughLayers(self, first: int, handle: Handle, request: ClientRequest) -> Outcome:
         proceed: Handle = partial(self._onceStarted, len(self._layers), handle)
         for layer in self._layers[first:]:
-            proceed = partial(_through, layer, proceed)
+            proceed = partial(through, layer, proceed)
         return proceed(request)
 
     def _onceStarted(self, passed: int, handle: Handle, request: ClientRequest) -> Outcome:
@@ -73,6 +73,9 @@ class Dispatcher:
             # The start may plug in extensions, whose layers this request has yet to pass.
             started = self._lifecycle.start()
             return started.addCallback(lambda _: self._throughLayers(passed, handle, request))
+        if passed < len(self._layers):
+            # So may whatever a layer has waited for.
+            return self._throughLayers(passed, handle, request)
         if self._settings.middleware:
             return self._middleware.run(self._settings.middleware, request, handle)
         return handle(request)
@@ -82,7 +85,3 @@ class Dispatcher:
         if "_meta" in result:
             stamped["_meta"] = self._identity.meta | result["_meta"]
         return stamped
-
-
-def _through(layer: Layer, proceed: Handle, request: ClientRequest) -> Outcome:
-    return layer(request, proceed)

@@ -71,7 +71,7 @@ class Exchange:
     _holding: Holding
     _work: Deferred[JSON] | None = None
     _updates: Updates | None = None
-    _observer: Callable[[JSON | None], object] | None = None
+    _observers: tuple[Callable[[JSON | None], object], ...] = ()
     _concluding = _isPinned = False
     _conclude: Callable[[], object] | None = None
 
@@ -149,7 +149,7 @@ class Exchange:
 
     def observe(self, observer: Callable[[JSON | None], object]) -> None:
         """Call `observer` with the reply once it is sent, or with `None` if there is none."""
-        self._observer = observer
+        self._observers += (observer,)
 
     def onConclude(self, conclude: Callable[[], object]) -> None:
         """For a request with no end of its own: how to bring it to its result."""
@@ -184,8 +184,8 @@ class Exchange:
         except (Unencodable, ProtocolError):
             reply = errorReply(self.id, self._owner.explain(Failure(), self.method))
             self.channel.reply(reply)
-        if self._observer is not None:
-            self._observer(reply)
+        for observer in self._observers:
+            observer(reply)
         if work is not None:
             work.cancel()
             self._owner.finished()

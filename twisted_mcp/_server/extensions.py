@@ -1,6 +1,6 @@
 """The places at which a feature can take part in serving."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from .._toolset.entry import Entry
 from .._wire.codec import JSON
@@ -22,6 +22,13 @@ class Extension(Part):
     def layers(self) -> Iterable[Layer]:
         """What is to see every request, outside the user's middleware."""
         return ()
+
+    def wrappers(self) -> Mapping[str | None, Layer]:
+        """What is to stand around another's method, or with `None` any that is unknown.
+
+        These are inside the user's middleware.
+        """
+        return {}
 
     def capabilities(self, era: Era) -> JSON:
         """Its members of the capability `extensions`."""

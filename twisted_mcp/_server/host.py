@@ -24,6 +24,8 @@ from .listing import Listing
 from .methods import Method
 from .openrequests import OpenRequests
 from .request import ClientRequest
+from .sealing import Sealer
+from .settings import CoreSettings
 from .shares import Share, Shares, clientOf
 from .subscriptions import Subscriptions
 
@@ -104,6 +106,8 @@ class ExtensionHost:
     _listing: Listing
     _invocations: Invocations
     _subscriptions: Subscriptions
+    sealer: Sealer
+    settings: CoreSettings
 
     def toolsetData(self, make: Callable[[Any], Any]) -> list[Any]:
         """What the toolsets that are now served keep for the extension that `make` makes."""
@@ -128,6 +132,22 @@ class ExtensionHost:
     def invoke(self, request: ClientRequest, entry: Entry, arguments: JSON) -> Outcome:
         """Run an entry's handler for a request, with the checks and limits of any other."""
         return self._invocations.run(request, entry, entry.key, arguments)
+
+    def run(self, request: ClientRequest, entry: Entry, keywords: dict[str, Any]) -> Deferred[JSON]:
+        """The same for a handler that gives MCP's own JSON, and is called with `keywords`."""
+        return self._invocations.runVerbatim(request, entry, keywords)
+
+    def resourceAt(self, uri: str) -> Entry | None:
+        found = self._catalog.resourceAt(uri)
+        return found[0] if found else None
+
+    def observeWatched(self, observer: Callable[[str, bool], object]) -> None:
+        """Be told when a URI gains its first subscriber in this process, or loses its last."""
+        self._subscriptions.observe(observer)
+
+    def whenReady(self) -> Deferred[None]:
+        """Fires once the toolsets have started. It starts them, if nothing has."""
+        return self._lifecycle.start()
 
     def offerTopic(self, topic: str) -> None:
         """Let clients subscribe to the notices that have this `topic`."""
@@ -164,7 +184,7 @@ class ExtensionHost:
         """Send a notice to those who subscribed, in every process."""
         self._catalog.notify(notice)
 
-    def isIdle(self, besides: Exchange | None = None) -> bool:
+    def isIdle(self, *besides: Exchange) -> bool:
         """Whether closing now would lose nothing: no other request is open, and no part busy."""
-        others = self._shares.openRequests() - (besides is not None and besides.isOpen)
+        others = self._shares.openRequests() - sum(each.isOpen for each in besides)
         return not others and not self._lifecycle.isBusy()

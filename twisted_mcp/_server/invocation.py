@@ -18,7 +18,7 @@ from .._wire.codec import JSON, copied
 from .._wire.errors import INVALID_PARAMS, ProtocolError, ToolError
 from .callcontext import CallContext
 from .catalog import authorize
-from .exchange import Outcome
+from .exchange import Outcome, eventually
 from .execution import TimedOut
 from .extensions import Extensions
 from .request import ClientRequest
@@ -58,7 +58,8 @@ class Invocations:
         if entry.extensionOptions:
             self._extensions.checkCall(request, entry)
         talk, given = None, arguments
-        if handler.callParameter is not None or "requestState" in request.params:
+        isRetry = "requestState" in request.params and entry.invoker.asksByReplay
+        if handler.callParameter is not None or isRetry:
             talk = self._converse(request, entry, target, arguments)
             # A handler may change what it is given, and its next run must start from what was sent.
             given = copied(arguments)
@@ -95,6 +96,14 @@ class Invocations:
         if talk is None:
             return self._results.ofValue(value, entry, target)
         return self._returned(value, entry, target, talk)
+
+    def runVerbatim(
+        self, request: ClientRequest, entry: Entry, keywords: dict[str, Any]
+    ) -> Deferred[JSON]:
+        """With scopes, limits and a timeout, but with nothing converted."""
+        authorize(request.caller, entry)
+        running = eventually(self._runner.run, entry.handler, keywords, request, entry.toolset)
+        return running.addErrback(lambda it: self._results.ofFailure(it, entry))
 
     async def consult(
         self, request: ClientRequest, entry: Entry, handler: Handler, keywords: dict[str, Any]

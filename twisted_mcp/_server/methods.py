@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from enum import Flag, auto
+from functools import partial
 
 import attrs
 
 from .._wire.codec import quoted
 from .._wire.errors import METHOD_NOT_FOUND, ProtocolError
 from .exchange import Outcome
-from .request import ClientRequest, Handle
+from .request import ClientRequest, Handle, Layer, through
 
 
 class Era(Flag):
@@ -40,6 +41,7 @@ class MethodTable:
         self._methods: dict[str, Method] = {}
         self._stateless: dict[str, Handle] = {}
         self._handshake: dict[str, Handle] = {}
+        self._unknown: Handle = _unknown
 
     def add(self, methods: Iterable[Method]) -> None:
         for method in methods:
@@ -50,6 +52,14 @@ class MethodTable:
                 self._stateless[method.name] = method.handle
             if Era.HANDSHAKE in method.eras:
                 self._handshake[method.name] = method.handle
+
+    def wrap(self, name: str | None, layer: Layer) -> None:
+        """Have `layer` stand around one method or, for `None`, around those that there are not."""
+        if name is None:
+            self._unknown = partial(through, layer, self._unknown)
+        for handles in (self._stateless, self._handshake):
+            if name in handles:
+                handles[name] = partial(through, layer, handles[name])
 
     def get(self, name: str) -> Method | None:
         return self._methods.get(name)
@@ -62,7 +72,7 @@ class MethodTable:
     def handleFor(self, request: ClientRequest) -> Handle:
         """What serves `request` in its era. For an unknown method, that raises."""
         handles = self._stateless if request.peer.revision.stateless else self._handshake
-        return handles.get(request.method, _unknown)
+        return handles.get(request.method, self._unknown)
 
 
 def _unknown(request: ClientRequest) -> Outcome:

@@ -33,3 +33,8 @@ class ClientRequest:
 Handle = Callable[[ClientRequest], Outcome]
 # Stands around every request, and goes on with it by calling its second argument.
 Layer = Callable[[ClientRequest, Handle], Outcome]
+
+
+def through(layer: Layer, proceed: Handle, request: ClientRequest) -> Outcome:
+    """With the first two given, this is a `Handle` again."""
+    return layer(request, proceed)

@@ -1,5 +1,7 @@
 """Who wants to hear of which change."""
 
+from collections.abc import Callable
+
 import attrs
 
 from .._toolset.caller import Caller, permits
@@ -48,8 +50,13 @@ class Subscriptions:
         self._uris = Allowance(limit * _URIS_PER_SUBSCRIPTION)
         self._byTopic: dict[Topic, dict[Subscriber, None]] = {}
         self._topics: dict[Subscriber, set[Topic]] = {}
+        self._observers: list[Callable[[str, bool], object]] = []
         # The topics of extensions, which a client asks for by their names.
         self.offered: tuple[str, ...] = ()
+
+    def observe(self, observer: Callable[[str, bool], object]) -> None:
+        """Tell `observer` of each URI that comes to be watched, or ceases to be."""
+        self._observers.append(observer)
 
     def offer(self, topic: str) -> None:
         self.offered += (topic,)
@@ -78,6 +85,8 @@ class Subscriptions:
             _take(self._uris, subscriber, "resources are watched")
         self._topics[subscriber].add(topic)
         self._byTopic.setdefault(topic, {})[subscriber] = None
+        if uri is not None and len(self._byTopic[topic]) == 1:
+            self._tell(uri, True)
 
     def unsubscribe(self, subscriber: Subscriber, topic: Topic) -> None:
         if topic in self._topics[subscriber]:
@@ -87,6 +96,8 @@ class Subscriptions:
             del self._byTopic[topic][subscriber]
             if not self._byTopic[topic]:
                 del self._byTopic[topic]
+                if topic[1] is not None:
+                    self._tell(topic[1], False)
 
     def topics(self, subscriber: Subscriber | None = None) -> list[Topic]:
         """What one subscriber listens to, or anyone."""
@@ -110,6 +121,10 @@ class Subscriptions:
                 params = given | present(_meta=subscriber.meta, uri=notice.uri)
                 message = notification(notice.method, params)
                 subscriber.throttle.post(message, (notice.method, notice.uri))
+
+    def _tell(self, uri: str, isWatched: bool) -> None:
+        for observer in self._observers:
+            observer(uri, isWatched)
 
 
 def _take(allowance: Allowance, subscriber: Subscriber, what: str) -> None:

@@ -95,7 +95,12 @@ class Entry:
         return self if scopes <= self.scopes else attrs.evolve(self, scopes=self.scopes | scopes)
 
     def prefixed(self, prefix: str) -> Self:
-        name = checkedName(f"{prefix}_{self.key}", self.handler.label)
+        checkedName(f"{prefix}_{self.key}", self.handler.label)
+        return self.under(prefix)
+
+    def under(self, prefix: str) -> Self:
+        """The same, whether or not hosts are likely to take that name."""
+        name = f"{prefix}_{self.key}"
         handler = attrs.evolve(
             self.handler, label=self.handler.label.replace(f'"{self.key}"', f'"{name}"')
         )

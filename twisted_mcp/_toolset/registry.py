@@ -75,6 +75,16 @@ class Registry:
             self.own.update({(entry.kind, entry.key): entry for entry in added})
         _announce(places)
 
+    def wouldClash(self, entry: Entry) -> bool:
+        """Whether its name or its URI is taken, here or anywhere above."""
+        with LOCK:
+            places = [(registry, each.kind, each.key) for registry, each in self._places(entry)]
+            isTwice = len(set(places)) < len(places)
+            return isTwice or any(key in registry.entries[kind] for registry, kind, key in places)
+
+    def describe(self, name: str | None, instructions: str | None) -> None:
+        self.name, self.instructions = name, instructions
+
     def addHook(self, hook: Handler, *, atStart: bool) -> None:
         (self.startup if atStart else self.shutdown).append(hook)
 

@@ -1,10 +1,27 @@
 """What `twisted-mcp` must know of `twistd mcp`, whose server it does not import."""
 
+import sys
+import sysconfig
+from pathlib import Path
+
 # With this variable set, a server whose toolset needs the asyncio reactor and lacks it exits with
 # this status, so as to be started again. Only loading the toolset tells, and that is too late.
 RETRY_VARIABLE = "TWISTED_MCP_MAY_RESTART"
 NEEDS_ASYNCIO = 78
 ASYNCIO_FLAG = "--reactor=asyncio"
+
+
+def launcher(script: str, module: str, function: str) -> list[str]:
+    """The absolute command of an installed script, which needs no environment."""
+    path = Path(sysconfig.get_path("scripts")) / script
+    if path.is_file():
+        return [str(path)]
+    # Installed somewhere else, as by `pip install --user`.
+    return [sys.executable, "-P", "-c", f"from {module} import {function}; {function}()"]
+
+
+def twistd() -> list[str]:
+    return launcher("twistd", "twisted.scripts.twistd", "run")
 
 
 def splitName(specification: str) -> tuple[str, str]:

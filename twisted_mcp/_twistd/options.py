@@ -68,6 +68,7 @@ class Options(usage.Options):
     parent: Any
 
     optParameters = [
+        ["upstreams", None, None, "Also serve the servers in this file of mcpServers."],
         ["trace", None, None, "Append every message to this file."],
         ["audit-log", None, None, "Append a JSON line for each request and refusal to this file."],
         ["tasks", None, None, "Keep tasks in this SQLite file, so that they survive a restart."],
@@ -90,6 +91,7 @@ class Options(usage.Options):
     ]
     optFlags = [
         ["allow-unauthenticated", None, "Listen beyond loopback with no authentication."],
+        ["reload", None, "Restart the toolset when its source changes. For development."],
         ["otel", None, "Report spans and durations to OpenTelemetry."],
         *([flag, None, setting.metadata["help"]] for flag, setting in _SWITCHES.items()),
     ]
@@ -155,6 +157,15 @@ class Options(usage.Options):
         numbers = {it.name: self[flag] for flag, it in _NUMBERS.items() if self[flag] is not None}
         return numbers | {it.name: True for flag, it in _SWITCHES.items() if self[flag]}
 
+    def forChild(self) -> list[str]:
+        """The flags that belong to the process in which the toolsets run."""
+        valued = [flag for flag in (*_NUMBERS, "tasks") if self[flag] is not None]
+        return [
+            *(f"--toolset={each}" for each in self["toolset"]),
+            *(f"--{flag}={self[flag]}" for flag in valued),
+            *(f"--{flag}" for flag in _SWITCHES if self[flag] and "log" not in flag),
+        ]
+
     def parseOptions(self, options: Sequence[str] | None = None) -> None:
         try:
             super().parseOptions(options)
@@ -167,8 +178,12 @@ class Options(usage.Options):
             raise usage.UsageError(f"{arguments[0]!r} needs a flag before it, such as --toolset")
 
     def postOptions(self) -> None:
-        if not self["toolset"]:
+        if not self["toolset"] and (self["reload"] or not self["upstreams"]):
             raise usage.UsageError("name what to serve, as in --toolset pkg.mod")
+        for flag in (*TOKEN_FLAGS, "redis") if self["reload"] else ():
+            if self[flag]:
+                # The child would see no callers, so its scopes would guard nothing.
+                raise usage.UsageError(f"--reload is for development, and cannot go with --{flag}")
         for flag in _HTTP_ONLY:
             if self[flag] and not self["http"]:
                 raise usage.UsageError(f"--{flag} is for HTTP, and there is no --http")

@@ -10,9 +10,10 @@ from twisted.logger import Logger
 from .._app.listeners import Listener, ListenService
 from .._app.server import Server, assemblerOf
 from .._async.internals import asyncioLoopOf
+from .._toolset.toolset import Toolset, registryOf
 from .children import ChildrenOfListeners
 from .loading import LoadError, loadServer
-from .names import NEEDS_ASYNCIO, RETRY_VARIABLE
+from .names import ASYNCIO_FLAG, NEEDS_ASYNCIO, RETRY_VARIABLE, twistd
 from .options import Options, refuse
 from .process import HostedService, ListenerProcess, exitIfStartFails
 from .trace import Trace
@@ -26,7 +27,7 @@ def makeService(options: Options) -> IService:
     folder = Path((options.parent or {}).get("rundir", ".")).resolve()
     try:
         mayRestart = os.environ.pop(RETRY_VARIABLE, None)
-        server = loadServer(options["toolset"], folder)
+        server = _server(options, folder)
         assembler = assemblerOf(server)
         if mayRestart and assembler.catalog.needsAsyncio() and not asyncioLoopOf(assembler.reactor):
             raise SystemExit(NEEDS_ASYNCIO)
@@ -41,7 +42,7 @@ def makeService(options: Options) -> IService:
             checkWritable(server.auditLog)
         if options["audit-arguments"] and server.auditLog is None:
             raise ValueError("--audit-arguments needs --audit-log")
-        if options["tasks"]:
+        if options["tasks"] and not options["reload"]:
             server.tasks = folder / Path(options["tasks"]).expanduser()
         if options["redis"]:
             server.redis = options["redis"]
@@ -61,6 +62,27 @@ def makeService(options: Options) -> IService:
         service.setServiceParent(everything)
     exitIfStartFails(server, hasListeners=not options.overStdio)
     return everything
+
+
+def _server(options: Options, folder: Path) -> Server:
+    if options["reload"]:
+        from .reloading import reloading
+
+        server = Server([])
+        reactor = assemblerOf(server).reactor
+        flags = [ASYNCIO_FLAG] * bool(asyncioLoopOf(reactor))
+        command = [*twistd(), *flags, "--rundir", str(folder), "mcp", *options.forChild()]
+        added: list[Toolset] = [reloading(options["toolset"], command, folder, reactor)]
+    else:
+        server, added = loadServer(options["toolset"], folder), []
+    if options["upstreams"]:
+        from .._gateway.config import upstreams
+
+        file = folder / Path(options["upstreams"]).expanduser()
+        added.append(upstreams(file, proxy=options["proxy"]))
+    for toolset in added:
+        assemblerOf(server).catalog.mount(registryOf(toolset), None)
+    return server
 
 
 def _services(server: Server, options: Options, folder: Path) -> list[IService]:

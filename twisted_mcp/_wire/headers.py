@@ -63,6 +63,11 @@ def argumentAt(arguments: Any, path: tuple[str, ...]) -> Any:
     return arguments
 
 
+def headersFor(mirrored: Mirrors, arguments: Any) -> dict[str, str]:
+    values = {name: argumentAt(arguments, path) for name, path in mirrored.items()}
+    return {name: encodeValue(value) for name, value in values.items() if value is not None}
+
+
 def asText(value: Any) -> str:
     """An argument as a header spells it, before any Base64."""
     if isinstance(value, bool):

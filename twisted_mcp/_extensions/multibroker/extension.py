@@ -8,18 +8,16 @@ from twisted.internet.defer import CancelledError, Deferred, maybeDeferred
 from twisted.logger import Logger
 
 from ..._async.timers import Timer
-from ..._server.exchange import Outcome, eventually
+from ..._server.exchange import Exchange, Outcome, eventually
 from ..._server.extensions import Extension
 from ..._server.host import ExtensionHost, HostStream
 from ..._server.request import ClientRequest, Handle, Layer
 from ..._toolset.caller import Peer
 from ..._wire.codec import JSON
-from ..._wire.messages import notification
+from ..._wire.messages import LIST_FILTERS, notification
+from ..._wire.multibroker import BROKER_VARIABLE, IDLE_EXIT, MULTIBROKER, SHUTDOWN
 
 _log = Logger("twisted_mcp")
-
-_VARIABLE = "PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL"
-_EXTENSION = "anyevent-mcp/multibroker"
 
 
 class BrokerSettings(Protocol):
@@ -31,7 +29,7 @@ class BrokerSettings(Protocol):
 
 
 def isUnderBroker() -> bool:
-    return os.environ.get(_VARIABLE) == "stdio"
+    return os.environ.get(BROKER_VARIABLE) == "stdio"
 
 
 class Multibroker(Extension):
@@ -45,6 +43,8 @@ class Multibroker(Extension):
         self._settings = settings
         self._eligible = False
         self._asked = False
+        # The broker's own subscriptions to our lists, which it can do without.
+        self._listening: list[Exchange] = []
         self._timer = Timer(host.reactor, self._quiet)
         stream.closed.wait().addCallback(lambda _: self._timer.cancel())
 
@@ -56,14 +56,16 @@ class Multibroker(Extension):
         if self._asked or not self._eligible or self._stream.draining:
             return False
         self._asked = True
-        self._stream.send(notification("anyevent-mcp/idle-exit", {}))
+        self._stream.send(notification(IDLE_EXIT, {}))
         return True
 
     def _around(self, request: ClientRequest, proceed: Handle) -> Outcome:
         if request.share is self._stream.share:
             self._eligible = _offersExtension(request.peer)
-            if request.method == "anyevent-mcp/shutdown":
+            if request.method == SHUTDOWN:
                 return Deferred.fromCoroutine(self._shutdown(request))
+            if self._eligible and _onlyKeepsLists(request):
+                self._listening = [*(it for it in self._listening if it.isOpen), request.exchange]
         if request.method == "ping":
             return proceed(request)
         return eventually(proceed, request).addBoth(self._worked)
@@ -75,14 +77,14 @@ class Multibroker(Extension):
         return outcome
 
     def _quiet(self) -> None:
-        if self._host.isIdle():
+        if self._host.isIdle(*self._listening):
             self.ask()
         else:
             self._worked()
 
     async def _shutdown(self, request: ClientRequest) -> JSON:
         def isIdle() -> bool:
-            return self._asked and self._host.isIdle(besides=request.exchange)
+            return self._asked and self._host.isIdle(request.exchange, *self._listening)
 
         # Asked again afterwards, since work may arrive while the application thinks.
         accepted = isIdle() and await self._mayExit() and isIdle()
@@ -107,7 +109,17 @@ class Multibroker(Extension):
 
 
 def _offersExtension(peer: Peer) -> bool:
-    if not peer.declares("extensions", _EXTENSION):
+    if not peer.declares("extensions", MULTIBROKER):
         return False
-    version = peer.capabilities["extensions"][_EXTENSION].get("version")
+    version = peer.capabilities["extensions"][MULTIBROKER].get("version")
     return type(version) is int and version == 1
+
+
+def _onlyKeepsLists(request: ClientRequest) -> bool:
+    wanted = request.params.get("notifications")
+    return (
+        request.method == "subscriptions/listen"
+        and request.peer.capabilities["extensions"][MULTIBROKER].get("keepsLists") is True
+        and type(wanted) is dict
+        and wanted.keys() <= LIST_FILTERS.keys()
+    )

@@ -1,0 +1,78 @@
+"""Commands for the upstreams, and waiting on the real reactor."""
+
+import json
+import os
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from twisted.internet import reactor
+from twisted.internet.defer import maybeDeferred
+from twisted.internet.task import deferLater
+
+from twisted_mcp import Toolset
+from twisted_mcp.gateway import Upstream
+
+from ..support.programs import BIN, freePort, peer, running
+
+HERE = Path(__file__).parent
+ERAS = ["2026-07-28", "2025-11-25"]
+OURS = [str(BIN / "twistd"), "mcp", "--toolset", str(HERE / "ours.py")]
+ODD = [sys.executable, str(HERE / "odd.py")]
+
+
+def official():
+    return [peer("mcp1/bin/python"), str(HERE / "official.py")]
+
+
+def everything():
+    script = peer("js/node_modules/@modelcontextprotocol/server-everything/dist/index.js")
+    return [peer("node/bin/node"), script, "stdio"]
+
+
+def mounted(target, **options):
+    tools = Toolset()
+    tools.mount(Upstream("up", target, **options), "up")
+    return tools
+
+
+def saved(folder, **commands):
+    entries = {name: {"command": words[0], "args": words[1:]} for name, words in commands.items()}
+    (file := folder / "servers.json").write_text(json.dumps({"mcpServers": entries}))
+    return str(file)
+
+
+@contextmanager
+def overHTTP(*flags, port=None, **options):
+    """`twist mcp` with these flags: its process, and its URL."""
+    port = port or freePort()
+    with running([BIN / "twist", "mcp", *flags, "--http", str(port)], port, **options) as process:
+        yield process, f"http://127.0.0.1:{port}/mcp"
+
+
+async def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := await maybeDeferred(condition)):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        await deferLater(reactor, 0.05)
+    return value
+
+
+async def textOf(client, name, /, **arguments):
+    return (await client.call(name, arguments)).text
+
+
+async def namesOf(client):
+    return [each["name"] for each in await client.tools()]
+
+
+def isRunning(pid):
+    try:
+        return "Z" not in Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2][:3]
+    except OSError:
+        return False
+
+
+def kill(pid):
+    os.kill(int(pid), 9)

@@ -1,0 +1,164 @@
+"""Upstreams that are dead, slow, idle or killed, and a gateway that is."""
+
+import json
+import random
+import subprocess
+import time
+
+import pytest
+from pytest_twisted import ensureDeferred
+from twisted.internet import reactor
+from twisted.internet.defer import DeferredList
+from twisted.internet.defer import ensureDeferred as started
+from twisted.internet.task import deferLater
+from twisted.logger import capturedLogs, formatEvent
+
+from twisted_mcp import ProtocolError, Toolset
+from twisted_mcp import client as clients
+from twisted_mcp._gateway import extension
+from twisted_mcp.client import Notice, ToolFailed
+from twisted_mcp.gateway import Upstream
+from twisted_mcp.testing import connect
+
+from ..support.programs import freePort
+from .support import ODD, OURS, isRunning, kill, mounted, namesOf, overHTTP, saved, textOf, until
+
+
+@ensureDeferred
+async def test_a_dead_or_slow_one_is_reported_and_the_rest_are_served(tmp_path, monkeypatch):
+    monkeypatch.setattr(extension, "_PATIENCE", dict.fromkeys(extension._PATIENCE, 0.3))
+    gate, trail = tmp_path / "gate", tmp_path / "trail"
+    slow = ["sh", "-c", f'until [ -e {gate} ]; do sleep 0.05; done; exec "$@"', "sh", *ODD]
+    dead = ["sh", "-c", f"echo >> {trail}; echo secret >&2; exit 3"]
+    tools = Toolset()
+    for name, target in {"dead": dead, "slow": slow, "gone": ["/no/such"], "good": ODD}.items():
+        tools.mount(Upstream(name, target), name)
+    with capturedLogs() as events:
+        began = time.monotonic()
+        async with connect(tools, clock=reactor) as client:
+            await client.call("good_pid")
+            assert {name.partition("_")[0] for name in await namesOf(client)} == {"good"}
+            with pytest.raises(ProtocolError, match='"dead" is down') as raised:
+                await client.call("dead_tool")
+            assert "secret" not in str(raised.value)
+            client.notices.clear()
+            gate.touch()
+            await until(lambda: Notice("tools") in client.notices)
+            assert "slow_pid" in await namesOf(client)
+            await deferLater(reactor, 1)
+    # Each attempt starts it once for each era, and the pause doubles from a tenth of a second.
+    attempts = len(trail.read_text()) / 2
+    assert attempts > 1 and 0.1 * 2 ** (attempts - 2) < time.monotonic() - began + 0.1
+    log = "\n".join(map(formatEvent, events))
+    assert log.count("dead cannot be reached") == 1 and "gone cannot be reached" in log
+
+
+@ensureDeferred
+async def test_a_crashed_one_is_restarted_and_its_call_is_not_sent_again(tmp_path):
+    trail, heard = tmp_path / "trail", []
+    async with connect(mounted(OURS), clock=reactor) as client:
+        pid = await textOf(client, "up_pid")
+        await client.subscribe(heard.append, uris="note://today")
+        napping = client.call("up_nap", {"seconds": 60, "trail": str(trail)})
+        await until(lambda: trail.exists() and trail.read_text())
+        kill(pid)
+        with pytest.raises(ToolFailed, match="may have done the work"):
+            await napping
+        assert "up_pid" in await namesOf(client)
+        assert await textOf(client, "up_pid") != pid
+        # Once for what may have been missed, and once for this.
+        await until(lambda: heard)
+        await client.call("up_touch")
+        await until(lambda: len(heard) == 2)
+    assert trail.read_text() == "ran\n"
+
+
+@ensureDeferred
+async def test_a_url_that_comes_late_and_restarts_and_never_sees_the_caller_s_token(tmp_path):
+    port, tokens, trace = freePort(), tmp_path / "tokens", tmp_path / "audit"
+    tokens.write_text(f"{'g' * 32} gateway\n{'c' * 32} ann\n")
+    entry = {
+        "url": f"http://127.0.0.1:{port}/mcp",
+        "headers": {"Authorization": f"Bearer {'g' * 32}"},
+    }
+    (file := tmp_path / "servers.json").write_text(json.dumps({"mcpServers": {"up": entry}}))
+    with overHTTP("--upstreams", file, "--token-file", tokens) as (_, url):
+        async with await clients.connect(url, token="c" * 32) as client:
+            assert await client.tools() == []
+            for _ in range(2):
+                flags = *OURS[2:], "--token-file", tokens, "--audit-log", trace
+                with overHTTP(*flags, port=port):
+                    await until(lambda: started(namesOf(client)).addCallback(isFresh))
+                    await client.call("up_grow")
+                    await until(
+                        lambda: started(namesOf(client)).addCallback(lambda it: "up_late" in it)
+                    )
+                with pytest.raises(ToolFailed):
+                    await client.call("up_pid")
+    assert {json.loads(line)["caller"] for line in trace.read_text().splitlines()} == {"gateway"}
+
+
+def isFresh(names):
+    return "up_grow" in names and "up_late" not in names
+
+
+@ensureDeferred
+async def test_an_idle_child_exits_its_lists_stay_and_the_next_call_starts_it():
+    async with connect(mounted([*OURS, "--idle-exit", "0.3"]), clock=reactor) as client:
+        with capturedLogs() as events:
+            pid = await textOf(client, "up_pid")
+            client.notices.clear()
+            await until(lambda: not isRunning(pid))
+            assert "up_pid" in await namesOf(client)
+            assert await textOf(client, "up_pid") != pid
+        assert client.notices == [] and not [it for it in events if it["log_level"].name == "error"]
+
+
+@pytest.mark.parametrize("how", ["terminate", "kill"])
+@ensureDeferred
+async def test_no_child_outlives_the_gateway_and_a_call_is_drained(tmp_path, how):
+    file, trail = saved(tmp_path, odd=[*ODD, "stubborn"], ours=OURS), tmp_path / "trail"
+    with overHTTP("--upstreams", file) as (process, url):
+        async with await clients.connect(url) as client:
+            pids = [
+                json.loads(await textOf(client, "odd_pid"))[0],
+                await textOf(client, "ours_pid"),
+            ]
+            napping = client.call("ours_nap", {"seconds": 0.5, "trail": str(trail)})
+            await until(trail.exists)
+            getattr(process, how)()
+            [(isAnswered, _)] = await DeferredList([napping], consumeErrors=True)
+            assert isAnswered == (how == "terminate")
+            await until(lambda: process.poll() is not None and not any(map(isRunning, pids)))
+
+
+@ensureDeferred
+async def test_a_soak_that_kills_upstreams_loses_no_answer_and_leaves_no_child(tmp_path):
+    chance, pids, outcomes, isOver = random.Random(1), set(), [], False
+    file = saved(tmp_path, a=OURS, b=ODD)
+
+    async def work(client, name):
+        while not isOver:
+            try:
+                text = (await client.call(name, timeout=60)).text
+                pids.add(int(text) if name == "a_pid" else json.loads(text)[0])
+                outcomes.append("result")
+            except ToolFailed as failed:
+                assert "the upstream" in str(failed)
+                outcomes.append("error")
+
+    with overHTTP("--upstreams", file, stdout=subprocess.DEVNULL) as (_, url):
+        fronts = [
+            await clients.connect(url, revision=each) for each in ("2026-07-28", "2025-11-25")
+        ]
+        workers = [started(work(it, name)) for it in fronts * 3 for name in ("a_pid", "b_pid")]
+        for count in range(2, 8):
+            await until(lambda count=count: len(pids) >= count)
+            await deferLater(reactor, chance.random() / 5)
+            kill(chance.choice([each for each in pids if isRunning(each)]))
+        isOver = True
+        for worker in workers:
+            await worker
+        for front in fronts:
+            await front.close()
+    assert {*outcomes} == {"result", "error"} and not any(map(isRunning, pids))

@@ -1,0 +1,88 @@
+"""JSON is relayed as it came, and an entry chooses what is offered, to whom and for how long."""
+
+import json
+
+import pytest
+from pytest_twisted import ensureDeferred
+from twisted.internet import reactor
+
+from twisted_mcp import Caller, ProtocolError, Server, Toolset
+from twisted_mcp.client import ToolFailed
+from twisted_mcp.gateway import Upstream
+from twisted_mcp.testing import connect
+
+from . import odd
+from .support import ERAS, ODD, OURS, mounted, namesOf, textOf, until
+
+
+@pytest.mark.parametrize("revision", ERAS)
+@ensureDeferred
+async def test_what_we_would_not_write_passes_and_harms_nothing_else(revision):
+    async with connect(mounted(ODD), clock=reactor, revision=revision) as client:
+        listed = {each["name"]: each for each in (await client.request("tools/list"))["tools"]}
+        assert listed["up_a/b"] == odd.TOOLS[0] | {"name": "up_a/b"}
+        assert listed["up_bare"] == {"name": "up_bare", "inputSchema": {"type": "object"}}
+        # The earlier revisions have no schema for an array, and their hosts would drop the list.
+        assert ("outputSchema" in listed["up_rows"]) == (revision == ERAS[0])
+        rows = await client.request("tools/call", {"name": "up_rows"})
+        assert rows.get("structuredContent") == [1] or rows["content"][0]["text"] == "[1]"
+
+        raw = await client.request("tools/call", {"name": "up_a/b"})
+        assert raw["_meta"]["a/b"] == 1
+        assert all(raw[name] == odd.RAW[name] for name in ("content", "isError", "x-vendor"))
+        sent = {"name": "up_pid", "arguments": {"x": None}, "_meta": {"a/b": 2}, "more": 3}
+        echoed = json.loads((await client.request("tools/call", sent))["content"][0]["text"])[1]
+        assert isinstance(echoed["_meta"].pop("progressToken"), int)
+        assert echoed == sent | {"name": "pid"}
+
+        for uri in ("tree:/a/b", "far:away", "never:listed"):
+            assert [each.data for each in await client.read(uri)] == ["a", "b"]
+        assert await client.complete("path", template="tree:{/path*}") == []
+
+
+@ensureDeferred
+async def test_a_clash_costs_only_that_entry_and_our_own_toolsets_combine():
+    tools = Toolset()
+    tools.tool(lambda: "local", name="pid")
+    tools.mount(Upstream("odd", ODD))
+    tools.mount(Upstream("ours", OURS), "ours")
+    async with connect(tools, clock=reactor) as client:
+        assert await textOf(client, "ours_add", a=1, b=1) == "2"
+        assert {"pid", "rows"} <= set(await namesOf(client))
+        assert await textOf(client, "pid") == "local"
+        assert [each["uri"] for each in await client.resources()].count("note://today") == 1
+        # With two upstreams that have resources, it is shown to neither.
+        with pytest.raises(ProtocolError, match="no such resource"):
+            await client.read("never:listed")
+
+
+@ensureDeferred
+async def test_tools_are_chosen_and_scopes_guard_even_what_is_not_listed():
+    tools = Toolset()
+    tools.mount(Upstream("odd", ODD, tools=["a/b", "*r*", "!marked"], scopes=["a"]), scopes=["b"])
+    server = Server(tools, reactor=reactor)
+    allowed, other = (connect(server, caller=Caller("ann", each)) for each in ("a b", "a"))
+    assert await namesOf(allowed) == ["a/b", "rows", "bare"]
+    with pytest.raises(ProtocolError, match="unknown"):
+        await allowed.call("pid")
+    assert await allowed.read("never:listed") and not await other.tools()
+    for refused in (other.call("rows"), other.read("never:listed"), other.read("tree:/a")):
+        with pytest.raises(ProtocolError):
+            await refused
+    await server.close()
+
+
+@ensureDeferred
+async def test_a_timeout_cancels_upstream_and_middleware_sees_every_request():
+    seen = []
+
+    def record(request, proceed):
+        seen.append(request.method)
+        return proceed(request)
+
+    async with connect(mounted(OURS, timeout=1), clock=reactor, middleware=[record]) as client:
+        with pytest.raises(ToolFailed, match='"up_hang" timed out'):
+            await client.call("up_hang")
+        assert await until(lambda: textOf(client, "up_history")) == "cancelled"
+        await client.complete("name", prompt="up_greeting")
+    assert {"tools/call", "completion/complete"} <= set(seen)

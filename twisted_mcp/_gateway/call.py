@@ -1,0 +1,117 @@
+"""One call to an upstream, which may outlast the request that began it."""
+
+from collections.abc import Coroutine, Hashable
+from itertools import count
+from typing import Any
+
+from twisted.internet.defer import CancelledError, Deferred, fail
+from twisted.python.failure import Failure
+
+from .._server.request import ClientRequest
+from .._toolset.answers import NO_ANSWER
+from .._wire.codec import JSON, quoted
+from .._wire.errors import INTERNAL_ERROR, METHOD_NOT_FOUND, ProtocolError
+from .._wire.messages import LOG_LEVELS, isId
+from .translation import canAnswer
+
+
+class RelayedCall:
+    """Passes what an upstream says during a call to the request that is waiting for it.
+
+    A question ends that request with `input_required`, while the call stays open upstream. The
+    request that brings the answers takes the call up again, so it runs only once.
+    """
+
+    def __init__(self, request: ClientRequest, name: str, reactor: Any) -> None:
+        self.request = request
+        self.name = name
+        self.party = _partyOf(request)
+        self._reactor = reactor
+        self._keys = count(1)
+        self._questions: dict[str, tuple[JSON, Deferred[JSON]]] = {}
+        self._work: Deferred[Any] | None = None
+        self._outcome: JSON | Failure | None = None
+        self._turn: Deferred[JSON | None] | None = None
+
+    @property
+    def questions(self) -> JSON:
+        return {key: question for key, (question, _) in self._questions.items()}
+
+    def begin(self, work: Coroutine[Any, Any, JSON]) -> None:
+        self._work = Deferred.fromCoroutine(work)
+        self._work.addBoth(self._ended)
+
+    def resume(self, request: ClientRequest, answers: JSON) -> None:
+        self.request = request
+        for key in [key for key in self._questions if key in answers]:
+            if key in self._questions:
+                self._questions.pop(key)[1].callback(_answer(answers[key]))
+
+    def turn(self) -> Deferred[JSON | None]:
+        """The result, or `None` once there are `questions`. Cancelling it cancels the call."""
+        turn = self._turn = Deferred(lambda _: self.cancel())
+        if self._outcome is not None or self._questions:
+            self._endTurn()
+        return turn
+
+    def cancel(self) -> None:
+        self._turn = None
+        if self._work is not None:
+            self._work.cancel()
+
+    def ask(self, question: JSON) -> Deferred[JSON]:
+        if not canAnswer(self.request.peer, question):
+            reason = f"the client cannot answer {quoted(question['method'])}"
+            return fail(ProtocolError(METHOD_NOT_FOUND, reason))
+        key = str(next(self._keys))
+        answer: Deferred[JSON] = Deferred(lambda _: self._withdraw(key))
+        self._questions[key] = question, answer
+        # A little later, so that questions that were sent together go out in one round.
+        self._reactor.callLater(0, self._sendQuestions)
+        return answer
+
+    def progress(self, report: JSON) -> None:
+        token: Any = self.request.meta.get("progressToken")
+        if isId(token) and type(report.get("progress")) in (int, float):
+            report = {name: value for name, value in report.items() if name != "progressToken"}
+            self.request.exchange.updates(self._reactor).progress(token, report)
+
+    def log(self, entry: JSON) -> None:
+        wanted, level = self.request.peer.logLevel, entry.get("level")
+        if wanted and level in LOG_LEVELS[LOG_LEVELS.index(wanted) :]:
+            self.request.exchange.updates(self._reactor).log(entry)
+
+    def _withdraw(self, key: str) -> None:
+        self._questions.pop(key, None)
+
+    def _sendQuestions(self) -> None:
+        if self._questions:
+            self._endTurn()
+
+    def _ended(self, outcome: JSON | Failure) -> None:
+        self._work, self._outcome = None, outcome
+        while self._questions:
+            error = ProtocolError(INTERNAL_ERROR, "the call that asked this has ended")
+            self._questions.popitem()[1][1].errback(error)
+        if not (isinstance(outcome, Failure) and outcome.check(CancelledError)):
+            self._endTurn()
+
+    def _endTurn(self) -> None:
+        turn, self._turn = self._turn, None
+        if turn is not None:
+            turn.callback(self._outcome)
+
+
+def _partyOf(request: ClientRequest) -> Hashable:
+    """Equal for two calls only if they are surely one user's. An address does not show that."""
+    client = request.share.client
+    if request.caller is not None:
+        return "caller", request.caller.name
+    return object() if isinstance(client, str) else client
+
+
+def _answer(given: Any) -> Any:
+    if type(given) is dict and NO_ANSWER not in given:
+        return given
+    reason = given[NO_ANSWER] if type(given) is dict else "its answer is not an object"
+    return Failure(ProtocolError(INTERNAL_ERROR, f"the client did not answer: {reason}"))

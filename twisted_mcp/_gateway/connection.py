@@ -1,0 +1,110 @@
+"""One open session with an upstream."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from twisted.internet.defer import CancelledError, Deferred
+from twisted.python.failure import Failure
+
+from .._async.cancellation import atMost
+from .._client.client import Client, sessionOf
+from .._client.errors import Disconnected
+from .._client.members import lenient
+from .._wire.codec import JSON
+from .._wire.errors import busy
+from .._wire.multibroker import MULTIBROKER
+from .call import RelayedCall
+from .switchboard import SHARING_REMEDY, Switchboard
+from .translation import statelessMeta
+
+# How long a call that will ask a question waits for another party's to end.
+TURN_SECONDS = 10.0
+# What was sent for cancelled calls stays in our buffer if the upstream has stopped reading.
+_MAX_ABANDONED_BYTES = 2**26
+_MAX_TASKS = 1000
+_TASK_SECONDS = 86_400
+
+
+class Connection:
+    """Sends the requests of calls, in the upstream's era."""
+
+    def __init__(self, client: Client, board: Switchboard, reactor: Any) -> None:
+        self.client = client
+        self.session = sessionOf(client)
+        self.board = board
+        self._reactor = reactor
+        self._abandonedBytes = 0
+        # When each task expires that was made here, and that no client has seen end.
+        self._tasks: dict[str, float] = {}
+        offered = lenient(board.capabilities, "extensions", dict)
+        self._extensions = {MULTIBROKER: offered[MULTIBROKER]} if MULTIBROKER in offered else {}
+
+    @property
+    def isStateless(self) -> bool:
+        return self.session.revision.stateless
+
+    @property
+    def isIdle(self) -> bool:
+        now = self._reactor.seconds()
+        return not self.board and all(expiry < now for expiry in self._tasks.values())
+
+    def send(
+        self,
+        call: RelayedCall,
+        method: str,
+        params: JSON,
+        headers: Mapping[str, str] | None = None,
+        extensions: JSON | None = None,
+    ) -> Deferred[JSON]:
+        """One request, with no deadline. `extensions` are declared besides the client's own."""
+        id, request = self.session.nextId, call.request
+        meta = dict(params.get("_meta", ()))
+        if "progressToken" in request.meta:
+            meta["progressToken"] = id
+        if self.isStateless:
+            meta |= statelessMeta(request.peer, self._extensions | (extensions or {}))
+        params = {
+            name: it for name, it in (params | {"_meta": meta}).items() if it or name != "_meta"
+        }
+        self.board.add(id, call)
+        return self.session.request(method, params, None, headers).addBoth(self._ended, id, call)
+
+    async def waitForTurn(self, call: RelayedCall) -> None:
+        """Two parties' questions could not be told apart. Raises `ProtocolError`."""
+        deadline = self._reactor.seconds() + TURN_SECONDS
+        while self.board.wouldCollide(call):
+            if (left := deadline - self._reactor.seconds()) <= 0:
+                raise busy(f"its upstream is asking another client a question ({SHARING_REMEDY})")
+            await atMost(self._reactor, left, self.board.whenOneEnds())
+
+    def noteTask(self, view: JSON) -> None:
+        id = lenient(view, "taskId", str)
+        if view.get("status") in ("completed", "failed", "cancelled"):
+            self._tasks.pop(id, None)
+        else:
+            self._tasks[id] = self._reactor.seconds() + _TASK_SECONDS
+            if len(self._tasks) > _MAX_TASKS:
+                del self._tasks[next(iter(self._tasks))]
+
+    def _ended(self, outcome: JSON | Failure, id: int, call: RelayedCall) -> JSON | Failure:
+        if not (isinstance(outcome, Failure) and outcome.check(CancelledError)):
+            self._abandonedBytes = 0
+            self.board.remove(id)
+            return outcome
+        self._abandonedBytes += call.request.exchange.size + 2**10
+        if self._abandonedBytes > _MAX_ABANDONED_BYTES:
+            self.session.lost(Disconnected("it has stopped answering"))
+        if self.session.transport.hasHeaders:
+            self.board.remove(id)
+        else:
+            Deferred.fromCoroutine(self._removeOnceHeard(id))
+        return outcome
+
+    async def _removeOnceHeard(self, id: int) -> None:
+        """Until it has read the cancellation, what it says may still be about that call."""
+        with suppress(Exception):
+            probe = "server/discover" if self.isStateless else "ping"
+            await self.client.request(probe, timeout=TURN_SECONDS)
+            self._abandonedBytes = 0
+        self.board.remove(id)

@@ -1,0 +1,116 @@
+"""An upstream's definitions as entries. Each is kept as it came, unless that would harm others."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import attrs
+
+from .._schema.templates import Template
+from .._toolset.entry import Entry
+from .._toolset.handler import Handler
+from .._toolset.invoker import VerbatimInvoker
+from .._toolset.prompts import Prompt
+from .._toolset.resources import Resource, ResourceTemplate
+from .._toolset.tools import Tool
+from .._wire.codec import JSON
+from .._wire.headers import mirrors
+
+KEYS = {"tools": "name", "prompts": "name", "resources": "uri", "resourceTemplates": "uriTemplate"}
+# In an entry's `extensionOptions`: the name that the upstream knows it by.
+ORIGINAL = "upstream's own name"
+# In a tool's: whether it runs only as a task of revision 2025-11-25.
+OLD_TASK = "needs a task"
+
+# Some hosts drop a whole list for one member of the wrong type.
+_TYPES = {
+    **dict.fromkeys(("title", "description", "mimeType"), str),
+    **dict.fromkeys(("annotations", "_meta", "outputSchema", "execution"), dict),
+    **dict.fromkeys(("icons", "arguments"), list),
+    "size": int,
+}
+
+
+class _Foreign:
+    """Takes a prefix whatever its name is, since that is not ours to judge."""
+
+    __slots__ = ()
+
+    def prefixed(self: Any, prefix: str) -> Any:
+        return self.under(prefix)
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class RelayedTool(_Foreign, Tool):
+    """A tool of an upstream's."""
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class RelayedPrompt(_Foreign, Prompt):
+    """A prompt of an upstream's."""
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Door(_Foreign, Entry):
+    """The upstream itself, for requests that name no entry. No client sees it.
+
+    As an entry it has the prefix and the scopes of every mount that it is reached through.
+    """
+
+    kind = "upstreams"
+
+
+class LooseTemplate(Template):
+    """For a template that we could not take apart. It matches by the text between variables."""
+
+    def __init__(self, text: str) -> None:
+        self._pieces = re.split(r"\{[^}]*\}", text)
+
+    def match(self, uri: str) -> dict[str, Any] | None:
+        first, *others = self._pieces
+        position = len(first) if first and uri.startswith(first) else -1
+        for piece in others:
+            if position >= 0 and (position := uri.find(piece, position)) >= 0:
+                position += len(piece)
+        return {} if position >= 0 else None
+
+
+def repaired(kind: str, given: JSON) -> JSON:
+    definition = {
+        name: value for name, value in given.items() if type(value) is _TYPES.get(name, type(value))
+    }
+    if kind == "tools":
+        schema = definition.get("inputSchema")
+        definition["inputSchema"] = (schema if type(schema) is dict else {}) | {"type": "object"}
+    elif type(definition.get("name")) is not str:
+        definition["name"] = definition[KEYS[kind]]
+    return definition
+
+
+def entryOf(kind: str, given: JSON, handler: Handler) -> Entry:
+    """`given` has been `repaired`."""
+    key, definition = given[KEYS[kind]], dict(given)
+    options: JSON = {ORIGINAL: key}
+    if kind == "tools" and (execution := definition.pop("execution", None)):
+        # The gateway makes that task itself, so a client must not be told to.
+        options[OLD_TASK] = execution.get("taskSupport") == "required"
+        if execution.get("taskSupport") in (None, "forbidden"):
+            definition = dict(given)
+    noun = kind.removesuffix("Templates").removesuffix("s")
+    fields: JSON = {
+        "key": key,
+        "definition": definition,
+        "handler": attrs.evolve(handler, label=f'{noun} "{key}"'),
+        "invoker": VerbatimInvoker(),
+        "extensionOptions": options,
+    }
+    if kind == "tools":
+        with suppress(ValueError, RecursionError):
+            fields["mirrors"] = mirrors(definition["inputSchema"])
+        return RelayedTool(**fields)
+    if kind == "resourceTemplates":
+        try:
+            return ResourceTemplate(template=Template(key), **fields)
+        except ValueError:
+            return ResourceTemplate(template=LooseTemplate(key), **fields)
+    return RelayedPrompt(**fields) if kind == "prompts" else Resource(**fields)

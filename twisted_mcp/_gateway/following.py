@@ -1,0 +1,68 @@
+"""Seeing an upstream's task through, for a client that cannot follow one of its kind."""
+
+from typing import Any
+
+from .._async.timers import sleep
+from .._client.errors import errorFrom
+from .._client.members import lenient, member
+from .._client.rounds import pollSeconds
+from .._client.tasks import TASKS
+from .._client.waiting import together
+from .._wire.codec import JSON
+from .._wire.errors import INTERNAL_ERROR, MISSING_CAPABILITY, ProtocolError
+from .._wire.messages import CAPABILITIES
+from .call import RelayedCall
+from .connection import Connection
+
+WITH_TASKS: JSON = {TASKS: {}}
+_OLD_TASK_MILLISECONDS = 86_400_000
+
+
+def lacksOnlyTasks(error: ProtocolError) -> bool:
+    """Whether a call was refused, and so has not run, because it must be a task."""
+    needed = error.data.get("requiredCapabilities") if type(error.data) is dict else None
+    return error.code == MISSING_CAPABILITY and needed == {"extensions": WITH_TASKS}
+
+
+async def followTask(call: RelayedCall, connection: Connection, task: JSON, reactor: Any) -> JSON:
+    """The result of a task of the stateless era. Its questions are put to the call's client."""
+    about = {"taskId": member(task, "taskId", str)}
+    answered: set[str] = set()
+    try:
+        while True:
+            task = await connection.send(call, "tasks/get", about, extensions=WITH_TASKS)
+            if task.get("status") in ("completed", "failed", "cancelled"):
+                break
+            asked = lenient(task, "inputRequests", dict)
+            if fresh := [key for key in asked if key not in answered]:
+                # Only those that are still shown need be remembered.
+                answered = set(asked)
+                answers = await together(call.ask(member(asked, key, dict)) for key in fresh)
+                update = about | {"inputResponses": dict(zip(fresh, answers, strict=True))}
+                await connection.send(call, "tasks/update", update, extensions=WITH_TASKS)
+            else:
+                await sleep(reactor, pollSeconds(task))
+    except Exception:
+        meta = {CAPABILITIES: {"extensions": WITH_TASKS}}
+        connection.session.tell("tasks/cancel", about | {"_meta": meta})
+        raise
+    if task["status"] == "completed":
+        return member(task, "result", dict)
+    if task["status"] == "failed":
+        raise errorFrom(task.get("error"))
+    raise ProtocolError(INTERNAL_ERROR, "the task was cancelled upstream")
+
+
+async def runOldTask(call: RelayedCall, connection: Connection, params: JSON) -> JSON:
+    """The result of a tool that revision 2025-11-25 runs only as a task."""
+    task = {"task": {"ttl": _OLD_TASK_MILLISECONDS}}
+    created = await connection.send(call, "tools/call", params | task)
+    if "task" not in created:
+        return created
+    about = {"taskId": member(member(created, "task", dict), "taskId", str)}
+    try:
+        # It is answered when the task ends, and the task's questions come meanwhile.
+        return await connection.send(call, "tasks/result", about)
+    except Exception:
+        connection.session.tell("tasks/cancel", about)
+        raise

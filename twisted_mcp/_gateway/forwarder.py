@@ -1,0 +1,142 @@
+"""From a client's request to an upstream's result."""
+
+from collections.abc import Callable
+from typing import Any
+
+from twisted.internet.defer import Deferred
+
+from .._async.complaints import Complaints
+from .._async.timers import sleep
+from .._client.errors import BadReply, Disconnected, TimedOut
+from .._client.members import lenient, member
+from .._server.request import ClientRequest
+from .._toolset.entry import Entry
+from .._toolset.tools import Tool
+from .._wire.codec import JSON
+from .._wire.errors import INTERNAL_ERROR, ProtocolError
+from .._wire.headers import headersFor
+from .._wire.messages import optional, present
+from .call import RelayedCall
+from .connection import Connection
+from .entries import OLD_TASK, ORIGINAL
+from .following import WITH_TASKS, followTask, lacksOnlyTasks, runOldTask
+from .link import Down
+from .parked import ParkedCalls
+from .source import Source
+from .tickets import Round, TaskTicket, Tickets
+from .translation import errorFor, resultFor, statelessAnswers, statelessQuestion
+
+MAX_ROUNDS = 100
+# Before a round that brings no answers, which is the upstream's way to ask for more time.
+_PAUSE_SECONDS = 0.1
+
+
+class Forwarder:
+    """Serves one round of a request, by a new call upstream or by one that waited for answers.
+
+    `connectionFor` gives a request its connection, and `explain` words a cause for a client.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        connectionFor: Callable[[ClientRequest], Deferred[Connection]],
+        explain: Callable[[str], str],
+        reactor: Any,
+    ) -> None:
+        self._source = source
+        self._name = source.name
+        self._label = f'the upstream "{source.name}"'
+        self._complaints = Complaints(reactor.seconds)
+        self._connectionFor = connectionFor
+        self._explain = explain
+        self._reactor = reactor
+        self.parked = ParkedCalls(reactor)
+
+    async def forward(
+        self, request: ClientRequest, entry: Entry, params: JSON, tickets: Tickets
+    ) -> JSON:
+        """`params` name things as the upstream does."""
+        round = tickets.openRound(request)
+        if round.number >= MAX_ROUNDS:
+            raise ProtocolError(INTERNAL_ERROR, f"{self._label} has asked {MAX_ROUNDS} times")
+        answers = optional(request.params, "inputResponses", dict)
+        if round.parked is not None:
+            call = self.parked.take(round.parked)
+            call.resume(request, answers)
+        else:
+            more = present(
+                inputResponses=statelessAnswers(answers) or None, requestState=round.state
+            )
+            call = RelayedCall(request, entry.extensionOptions[ORIGINAL], self._reactor)
+            call.begin(self._run(call, entry, params, more))
+        try:
+            result = await call.turn()
+        except ProtocolError as error:
+            raise errorFor(request, error, self._label) from None
+        except Down as down:
+            reason = f"{self._label} is down, and this was not sent: {self._explain(str(down))}"
+            return entry.refuse(INTERNAL_ERROR, reason)
+        except (Disconnected, TimedOut, BadReply) as error:
+            cause = self._source.explain(error)
+            self._complaints.warn("{name} gave no result: {cause}", name=self._name, cause=cause)
+            reason = f"{self._label} gave no result, and may have done the work"
+            return entry.refuse(INTERNAL_ERROR, f"{reason}: {self._explain(cause)}")
+        if result is None:
+            questions = {key: statelessQuestion(each) for key, each in call.questions.items()}
+            result = {"resultType": "input_required", "inputRequests": questions}
+            next = Round(round.number + 1, parked=self.parked.park(call, tickets.questionSeconds))
+        elif result.get("resultType") == "input_required":
+            next = Round(round.number + 1, result.get("requestState"))
+        else:
+            if result.get("resultType") == "task":
+                ticket = TaskTicket(self._name, str(result.get("taskId")), sorted(entry.scopes))
+                result["taskId"] = tickets.sealTask(request, ticket)
+            return resultFor(request, result, request.caller is not None)
+        return resultFor(request, result, True) | {"requestState": tickets.sealRound(request, next)}
+
+    async def _run(self, call: RelayedCall, entry: Entry, params: JSON, more: JSON) -> JSON:
+        """`more` is what a later round adds to `params`."""
+        connection, method = await self._connectionFor(call.request), call.request.method
+        if not connection.isStateless:
+            if "requestState" in more:
+                raise Down("it has changed its revision since it asked")
+            await connection.waitForTurn(call)
+            if connection.session.ended is not None:
+                raise Down(str(connection.session.ended))
+            if method == "tools/call" and entry.extensionOptions.get(OLD_TASK):
+                return await runOldTask(call, connection, params)
+            return await connection.send(call, method, params)
+        headers = None
+        if isinstance(entry, Tool) and entry.mirrors:
+            headers = headersFor(entry.mirrors, params.get("arguments"))
+        if not call.request.peer.revision.stateless:
+            return await self._runForOldClient(call, connection, params, more, headers)
+        result = await connection.send(call, method, params | more, headers)
+        if "taskId" in result:
+            connection.noteTask(result)
+        return result
+
+    async def _runForOldClient(
+        self, call: RelayedCall, connection: Connection, params: JSON, more: JSON, headers: Any
+    ) -> JSON:
+        """Such a client can be asked questions, but has no tasks and no rounds without them."""
+        method, extensions = call.request.method, None
+        for _ in range(MAX_ROUNDS):
+            try:
+                result = await connection.send(call, method, params | more, headers, extensions)
+            except ProtocolError as error:
+                if extensions or not lacksOnlyTasks(error):
+                    raise
+                extensions = WITH_TASKS
+                continue
+            if result.get("resultType") == "task":
+                return await followTask(call, connection, result, self._reactor)
+            if result.get("resultType") != "input_required":
+                return result
+            if asked := lenient(result, "inputRequests", dict):
+                questions = {key: {"params": {}, **member(asked, key, dict)} for key in asked}
+                return result | {"inputRequests": questions}
+            more = present(requestState=result.get("requestState"))
+            await sleep(self._reactor, _PAUSE_SECONDS)
+        raise BadReply(f"it still had no result after {MAX_ROUNDS} rounds")

@@ -1,0 +1,198 @@
+"""Keeping a toolset's entries equal to an upstream's lists."""
+
+from collections.abc import Callable
+from typing import Any
+
+from twisted.internet.defer import CancelledError, Deferred
+from twisted.logger import Logger
+from twisted.python.failure import Failure
+
+from .._async.complaints import Complaints
+from .._async.timers import sleep
+from .._client.errors import BadReply, Disconnected, TimedOut
+from .._client.listing import everything
+from .._client.waiting import ignore
+from .._toolset.entry import Entry
+from .._toolset.handler import Handler
+from .._toolset.notices import Notice
+from .._toolset.registry import Registry
+from .._wire.codec import JSON
+from .._wire.errors import ProtocolError
+from .._wire.messages import PROMPTS_CHANGED, RESOURCES_CHANGED, TOOLS_CHANGED
+from .connection import Connection
+from .entries import KEYS, entryOf, repaired
+from .link import FIRST_PAUSE, LONGEST_PAUSE
+from .settling import Settling
+
+_log = Logger("twisted_mcp")
+
+# By the name of a capability: the kinds that it covers, and the notice of their change.
+_GROUPS = {
+    "tools": (["tools"], TOOLS_CHANGED),
+    "prompts": (["prompts"], PROMPTS_CHANGED),
+    "resources": (["resources", "resourceTemplates"], RESOURCES_CHANGED),
+}
+# Not every server says when a list changes, so one this old is fetched again at its next use.
+STALE_SECONDS = 30.0
+# Between two fetches of one list, however often the upstream says that it has changed.
+_PAUSE_SECONDS = 0.05
+_FAILURES = (ProtocolError, BadReply, Disconnected, TimedOut)
+
+
+class Lists:
+    """Fetches the lists at each new connection, and again when they change.
+
+    They are kept while there is no connection. `wants` says whether a tool is to be offered.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        registry: Registry,
+        handler: Handler,
+        wants: Callable[[str], bool],
+        settling: Settling,
+        reactor: Any,
+    ) -> None:
+        self._name = name
+        self._registry = registry
+        self._handler = handler
+        self._wants = wants
+        self._settling = settling
+        self._reactor = reactor
+        self._complaints = Complaints(reactor.seconds)
+        self._connection: Connection | None = None
+        # As the upstream gave them, for each place that has an entry.
+        self._definitions: dict[tuple[str, str], JSON] = {}
+        self._fetching: dict[str, Deferred[None]] = {}
+        # The groups to fetch, each with whether clients are to be told even if nothing differs.
+        self._due: dict[str, bool] = {}
+        self._fetchedAt = 0.0
+
+    def follow(self, connection: Connection) -> None:
+        self._connection = connection
+        # Whether or not it has agreed to send them, since many servers do without declaring it.
+        connection.session.watch(self._notified)
+        following = Deferred.fromCoroutine(self._follow(connection))
+        following.addErrback(lambda failure: failure.trap(CancelledError))
+        connection.session.whenEnded().addCallback(lambda _: self._unfollow(connection, following))
+
+    def refreshIfStale(self) -> None:
+        if abs(self._reactor.seconds() - self._fetchedAt) > STALE_SECONDS:
+            self.refresh(isAwaited=False)
+
+    def refresh(self, isAwaited: bool = True) -> None:
+        self._fetchedAt = self._reactor.seconds()
+        for group in _GROUPS:
+            self._fetch(group, False, isAwaited)
+
+    def clear(self) -> None:
+        self._registry.change(remove=list(self._definitions))
+        self._definitions.clear()
+
+    def _unfollow(self, connection: Connection, following: Deferred[None]) -> None:
+        if self._connection is connection:
+            self._connection = None
+            self._due.clear()
+            for fetching in list(self._fetching.values()):
+                fetching.cancel()
+        following.cancel()
+
+    async def _follow(self, connection: Connection) -> None:
+        """Over HTTP the server can go and come back while the connection lasts."""
+        pause, lists = FIRST_PAUSE, dict.fromkeys(_GROUPS, True)
+        while True:
+            subscribing = connection.client.subscribe(ignore, **lists)  # type: ignore[arg-type]
+            # Both now, and again once no change can be missed if that takes a round trip over HTTP.
+            self.refresh(isAwaited=pause == FIRST_PAUSE)
+            began = self._reactor.seconds()
+            try:
+                subscription = await subscribing
+                if connection.session.transport.hasHeaders:
+                    self.refresh(isAwaited=False)
+                await subscription.whenClosed()
+            except _FAILURES as error:
+                _log.debug("{name} gives no notices: {error}", name=self._name, error=error)
+            isSteady = self._reactor.seconds() - began > LONGEST_PAUSE
+            pause = 2 * FIRST_PAUSE if isSteady else min(2 * pause, LONGEST_PAUSE)
+            await sleep(self._reactor, pause)
+
+    def _notified(self, method: str, params: JSON) -> None:
+        for group, (_, notice) in _GROUPS.items():
+            if method == notice:
+                self._fetch(group, True, isAwaited=True)
+
+    def _fetch(self, group: str, isAnnounced: bool, isAwaited: bool) -> None:
+        if self._connection is None:
+            return
+        self._due[group] = self._due.get(group, False) or isAnnounced
+        if group not in self._fetching:
+            fetching = self._fetching[group] = Deferred.fromCoroutine(self._fetchWhileDue(group))
+            fetching.addBoth(self._fetched, group)
+        if isAwaited and group in self._fetching:
+            self._settling.include(self._fetching[group])
+
+    def _fetched(self, outcome: Failure | None, group: str) -> None:
+        del self._fetching[group]
+        if outcome is not None and not outcome.check(CancelledError):
+            _log.failure("Listing {name} failed", outcome, name=self._name)
+
+    async def _fetchWhileDue(self, group: str) -> None:
+        kinds, method = _GROUPS[group]
+        while group in self._due and (connection := self._connection) is not None:
+            isAnnounced, changed = self._due.pop(group), False
+            for kind in kinds:
+                try:
+                    listed = await self._list(connection, group, kind)
+                except _FAILURES as error:
+                    self._complaints.warn(
+                        "{name} cannot list its {kind}: {error}",
+                        name=self._name,
+                        kind=kind,
+                        error=error,
+                    )
+                else:
+                    changed |= self._mirror(kind, listed)
+            if isAnnounced and not changed:
+                self._registry.notify(Notice(method, scopes=self._registry.scopes))
+            if group in self._due:
+                await sleep(self._reactor, _PAUSE_SECONDS)
+
+    async def _list(self, connection: Connection, group: str, kind: str) -> list[JSON]:
+        session = connection.session
+        # Some servers declare nothing, and have tools all the same.
+        if group != "tools" and group not in session.capabilities:
+            return []
+        listing = session.run(
+            kind, None, lambda _: Deferred.fromCoroutine(everything(session, kind))
+        )
+        return [repaired(kind, each) for each in await listing]
+
+    def _mirror(self, kind: str, listed: list[JSON]) -> bool:
+        """Whether anything has changed."""
+        wanted = {(kind, each[KEYS[kind]]): each for each in listed}
+        if kind == "tools":
+            wanted = {place: each for place, each in wanted.items() if self._wants(place[1])}
+        known = self._definitions
+        stale = [place for place in known if place[0] == kind and known[place] != wanted.get(place)]
+        fresh = [
+            entryOf(kind, each, self._handler)
+            for place, each in wanted.items()
+            if known.get(place) != each
+        ]
+        fresh = [each for each in fresh if self._fits(each, (kind, each.key) in known)]
+        self._registry.change(fresh, stale)
+        for place in stale:
+            del known[place]
+        known.update({(kind, each.key): wanted[kind, each.key] for each in fresh})
+        return bool(fresh or stale)
+
+    def _fits(self, entry: Entry, isReplacing: bool) -> bool:
+        if isReplacing or not self._registry.wouldClash(entry):
+            return True
+        self._complaints.warn(
+            "{name}'s {label!r} is left out, as another toolset has the same",
+            name=self._name,
+            label=entry.handler.label,
+        )
+        return False

@@ -1,0 +1,30 @@
+"""An upstream that is all that its server offers, for a bridge and for reloading."""
+
+from typing import Any
+
+import attrs
+
+from .._client.process import Command
+from .relaying import Served, Terms
+from .source import Source
+from .upstream import Upstream
+
+
+class SoleUpstream(Upstream):
+    """Gives its server its name and its extensions, and tells the client why it is down.
+
+    `options` are those of `spawn` or `connect`. Unless it `isRetried`, only a call or `restart`
+    starts it again.
+    """
+
+    def __init__(self, name: str, target: Command, isRetried: bool, **options: Any) -> None:
+        self._extra, self._isRetried = options, isRetried
+        super().__init__(name, target)
+
+    def restart(self) -> None:
+        if self._served.relaying is not None:
+            self._served.relaying.restart()
+
+    def _serve(self, source: Source, terms: Terms) -> Served:
+        terms = attrs.evolve(terms, isSole=True, isRetried=self._isRetried)
+        return super()._serve(attrs.evolve(source, options=self._extra), terms)

@@ -1,0 +1,122 @@
+"""Finding the call that an upstream's message is about."""
+
+from collections.abc import Callable, Collection
+
+from twisted.internet.defer import Deferred, fail, succeed
+from twisted.logger import Logger
+
+from .._async.cancellation import atMost
+from .._async.complaints import Complaints
+from .._async.once import Once
+from .._wire.codec import JSON, encode
+from .._wire.errors import INTERNAL_ERROR, ProtocolError
+from .._wire.messages import present
+from .._wire.multibroker import IDLE_EXIT
+from .call import RelayedCall
+from .reaper import Reaper
+
+_log = Logger("twisted_mcp")
+
+SHARING_REMEDY = 'give it "shared": false, for a connection for each caller'
+_MAX_ASKERS = 10_000
+_DRAIN_SECONDS = 300.0
+
+
+class Switchboard:
+    """The `Relay` of one connection, which knows the calls that are open on it.
+
+    Progress names its call, and so does whatever comes on a call's own HTTP response. On a stream a
+    log or a question names none, and is passed on only if every call that it could be about is of
+    one party.
+    """
+
+    def __init__(
+        self, name: str, capabilities: JSON, reactor: object, onIdleExit: Callable[[], object]
+    ) -> None:
+        self._name = name
+        self.capabilities = capabilities
+        self._reactor = reactor
+        self._onIdleExit = onIdleExit
+        self._complaints = Complaints()
+        self._calls: dict[int, RelayedCall] = {}
+        # The names of the tools and the like that may have asked a question that named no call.
+        self._askers: set[str] = set()
+        self._removed: Once[None] | None = None
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    def add(self, id: int, call: RelayedCall) -> None:
+        self._calls[id] = call
+
+    def remove(self, id: int) -> None:
+        del self._calls[id]
+        removed, self._removed = self._removed, None
+        if removed is not None:
+            removed.fire(None)
+
+    def wouldCollide(self, call: RelayedCall) -> bool:
+        """Whether it is known to ask, while another party's call that is known to is open."""
+        return call.name in self._askers and any(
+            each.name in self._askers and each.party != call.party for each in self._calls.values()
+        )
+
+    def whenOneEnds(self) -> Deferred[None]:
+        self._removed = self._removed or Once()
+        return self._removed.wait()
+
+    def whenIdle(self, seconds: float = _DRAIN_SECONDS) -> Deferred[None]:
+        async def wait() -> None:
+            while self._calls:
+                await self.whenOneEnds()
+
+        if not self._calls:
+            return succeed(None)
+        return atMost(self._reactor, seconds, Deferred.fromCoroutine(wait()))
+
+    def guard(self, group: int) -> Callable[[], None]:
+        return Reaper(group).dismiss
+
+    def asked(self, question: JSON, during: int | None) -> Deferred[JSON]:
+        calls = self._candidates(during)
+        if during is None and len(self._askers) < _MAX_ASKERS:
+            # Those that are known to ask explain it, and otherwise it could have been any.
+            calls.sort(key=lambda call: (call.name not in self._askers, bool(call.questions)))
+            if calls and calls[0].name not in self._askers:
+                self._askers.update(call.name for call in calls)
+        if _areOfOneParty(calls):
+            return calls[0].ask(present(method=question["method"], params=question.get("params")))
+        if not calls:
+            return fail(ProtocolError(INTERNAL_ERROR, "no client has a call open, to be asked"))
+        self._complaints.warn(
+            "{upstream} asked a question while several clients had calls open, so none was asked; "
+            + SHARING_REMEDY,
+            upstream=self._name,
+        )
+        reason = "the gateway cannot tell which client this question is for; try again"
+        return fail(ProtocolError(INTERNAL_ERROR, reason))
+
+    def notified(self, method: str, params: JSON, during: int | None) -> None:
+        if method == "notifications/progress":
+            if type(token := params.get("progressToken")) is int and token in self._calls:
+                self._calls[token].progress(params)
+        elif method == "notifications/message":
+            self._logged(params, self._candidates(during))
+        elif method == IDLE_EXIT:
+            self._onIdleExit()
+
+    def _logged(self, entry: JSON, calls: list[RelayedCall]) -> None:
+        if _areOfOneParty(calls):
+            next((call for call in calls if call.request.peer.logLevel), calls[0]).log(entry)
+        elif entry.get("level") != "debug":
+            text = encode(entry.get("data"))[:4000].decode(errors="replace")
+            _log.info("{upstream} logged {text}", upstream=self._name, text=text)
+
+    def _candidates(self, during: int | None) -> list[RelayedCall]:
+        if during is None:
+            return list(self._calls.values())
+        return [self._calls[during]] if during in self._calls else []
+
+
+def _areOfOneParty(calls: Collection[RelayedCall]) -> bool:
+    return len({call.party for call in calls}) == 1

@@ -1,0 +1,88 @@
+"""What a client is given to bring back: the state of its questions, and the ids of its tasks.
+
+An upstream sees one client, the gateway, so it is for these seals to keep callers apart.
+"""
+
+from typing import Any
+
+import attrs
+
+from .._server.request import ClientRequest
+from .._server.sealing import BadSeal, Sealer
+from .._wire.errors import INVALID_PARAMS, ProtocolError
+from .._wire.messages import TARGETS, required
+
+# It is part of both seals.
+_FORMAT = 1
+TASK_PREFIX = "relayed."
+_TASK_SECONDS = 30 * 86_400
+
+
+@attrs.frozen
+class Round:
+    """How far a request's questions have come."""
+
+    number: int = 0
+    # A stateless upstream's own `requestState`, or else the key of a call that is parked.
+    state: Any = None
+    parked: str | None = None
+
+
+@attrs.frozen
+class TaskTicket:
+    """A task of an upstream's, with the scopes that it was made under."""
+
+    upstream: str
+    id: str
+    scopes: list[str]
+
+
+class Tickets:
+    """Seals with the server's secret, for the caller and the request in hand."""
+
+    def __init__(self, sealer: Sealer, reactor: Any, questionSeconds: float) -> None:
+        self._sealer = sealer
+        self._now = reactor.seconds
+        self.questionSeconds = questionSeconds
+
+    def sealRound(self, request: ClientRequest, round: Round) -> str:
+        expires = self._now() + 2 * self.questionSeconds
+        return self._sealer.seal(attrs.astuple(round), _roundBinding(request), expires)
+
+    def openRound(self, request: ClientRequest) -> Round:
+        if request.params.get("requestState") is None:
+            return Round()
+        sealed = required(request.params, "requestState", str)
+        try:
+            return Round(*self._sealer.open(sealed, _roundBinding(request), self._now()))
+        except BadSeal as error:
+            raise ProtocolError(INVALID_PARAMS, f"requestState is refused: {error}") from None
+
+    def sealTask(self, request: ClientRequest, ticket: TaskTicket) -> str:
+        binding, expires = _binding("task", request), self._now() + _TASK_SECONDS
+        return TASK_PREFIX + self._sealer.seal(attrs.astuple(ticket), binding, expires)
+
+    def openTask(self, request: ClientRequest) -> TaskTicket:
+        sealed = request.params["taskId"].removeprefix(TASK_PREFIX)
+        try:
+            return TaskTicket(*self._sealer.open(sealed, _binding("task", request), self._now()))
+        except BadSeal:
+            raise noSuchTask() from None
+
+
+def noSuchTask() -> ProtocolError:
+    return ProtocolError(INVALID_PARAMS, "there is no such task, or it has expired")
+
+
+def _binding(kind: str, request: ClientRequest) -> list[Any]:
+    return [f"relayed {kind}", _FORMAT, request.caller and request.caller.name]
+
+
+def _roundBinding(request: ClientRequest) -> list[Any]:
+    target = request.params.get(TARGETS.get(request.method, ""))
+    return [
+        *_binding("state", request),
+        request.method,
+        target,
+        request.params.get("arguments") or {},
+    ]

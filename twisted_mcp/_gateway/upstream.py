@@ -1,0 +1,71 @@
+"""The toolset that stands for another server."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from .._client.process import Command, wordsOf
+from .._toolset.caller import listed
+from .._toolset.handler import Handler, checkTimeout
+from .._toolset.toolset import Toolset
+from .._wire.messages import present
+from .extension import Gateway
+from .relaying import Served, Terms
+from .source import Source, isAddress
+
+
+class Upstream(Toolset):
+    """Another MCP server, as a toolset. `target` is its URL or endpoint, or its command.
+
+    `env` and `cwd` are for a command; `headers`, `oauth` and `proxy` for a URL, which with no other
+    credentials uses those of `twisted-mcp login`. `tools` are the names to offer, which may have
+    `*` in them, and `!` before one leaves it out. Unless it is `shared`, each caller has a
+    connection of its own.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        target: Command,
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        oauth: Any = None,
+        proxy: str | None = None,
+        tools: Iterable[str] | None = None,
+        scopes: Sequence[str] = (),
+        timeout: float | None = None,
+        shared: bool = True,
+    ) -> None:
+        super().__init__(name, scopes=scopes)
+        checkTimeout(timeout, f'upstream "{name}"')
+        options = present(env=env, cwd=cwd, headers=headers, oauth=oauth, proxy=proxy)
+        forCommand = options.keys() & {"env", "cwd"}
+        for option in forCommand if isAddress(target) else options.keys() - forCommand:
+            kind = "a command" if isAddress(target) else "a URL"
+            raise ValueError(f'upstream "{name}": {option} is for {kind}')
+        source = Source(name, target if isAddress(target) else wordsOf(target), options)
+        self._served = self._serve(source, Terms(_chooser(tools), timeout, shared))
+
+    def _serve(self, source: Source, terms: Terms) -> Served:
+        registry = self._registry
+        served = Served(source, terms, registry)
+        start = Handler(served.start, f"start-up of {source.name}", takesReactor=True)
+        registry.addHook(start, atStart=True)
+        registry.addHook(Handler(served.stop, f"shut-down of {source.name}"), atStart=False)
+        registry.require(Gateway, served)
+        registry.change([served.door])
+        return served
+
+
+def _chooser(patterns: Iterable[str] | None) -> Callable[[str], bool]:
+    given = ["*"] if patterns is None else [each.strip() for each in listed(patterns)]
+    unwanted = [each[1:] for each in given if each.startswith("!")]
+    wanted = [each for each in given if not each.startswith("!")] or ["*"] * bool(unwanted)
+
+    def matches(name: str, patterns: list[str]) -> bool:
+        return any(name == each or fnmatchcase(name, each) for each in patterns)
+
+    return lambda name: matches(name, wanted) and not matches(name, unwanted)

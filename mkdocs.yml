@@ -30,6 +30,7 @@ nav:
       - types.md
       - resources.md
       - prompts.md
+      - skills.md
       - live.md
       - questions.md
       - tasks.md
@@ -37,6 +38,7 @@ nav:
       - dependencies.md
       - asyncio.md
       - composition.md
+      - extensions.md
       - hosts.md
   - Serving:
       - streams.md

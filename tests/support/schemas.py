@@ -26,6 +26,8 @@ _RESULTS = {
     "subscriptions/listen": "SubscriptionsListenResult",
 }
 
+_OF_EXTENSIONS = ("anyevent-mcp/", "notifications/locks/")
+
 
 @cache
 def _validator(document, definition):
@@ -66,5 +68,5 @@ def checkFromServer(revision, message, method=None):
             check(revision, "InputRequiredResult", message["result"])
         else:
             check(revision, _RESULTS.get(method, "Result"), message["result"])
-    elif "method" in message and not message["method"].startswith("anyevent-mcp/"):
+    elif "method" in message and not message["method"].startswith(_OF_EXTENSIONS):
         check(revision, "ServerRequest" if "id" in message else "ServerNotification", message)

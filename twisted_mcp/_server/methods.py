@@ -72,7 +72,8 @@ class MethodTable:
     def handleFor(self, request: ClientRequest) -> Handle:
         """What serves `request` in its era. For an unknown method, that raises."""
         handles = self._stateless if request.peer.revision.stateless else self._handshake
-        return handles.get(request.method, self._unknown)
+        # Looked for again when it is served, since the start may plug in an extension that has it.
+        return handles.get(request.method) or (lambda it: handles.get(it.method, self._unknown)(it))
 
 
 def _unknown(request: ClientRequest) -> Outcome:

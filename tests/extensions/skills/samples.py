@@ -44,6 +44,7 @@ WRITTEN = {
     "escapes": (having("", r'"\ud83e\udea2"'), {"description": "🪢"}),
     "separator": (having("", "a: \u2028b"), {"description": "a: \u2028b"}),
     "tabs": (having("license:\tMIT\t\n"), {"license": "MIT"}),
+    "no-break-space": (having("license:\xa0MIT\n"), {"license": "MIT"}),
     "spaces": (having("license:   MIT  \n"), {"license": "MIT"}),
     "hints": (having("argument-hint: [rope] [use]\n"), {"argument-hint": "[rope] [use]"}),
     "tools": (having("allowed-tools: Bash(git:*) Read\n"), {"allowed-tools": "Bash(git:*) Read"}),

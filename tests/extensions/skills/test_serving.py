@@ -126,6 +126,10 @@ class Serving(FeatureCase):
         self.assertEqual(self.uris(wire), [])
         self.assertIsNone(self.declared(self.connect(wire.server)))
 
+    def test_mountedByAStartUpHook(self):
+        self.tools.startup(lambda: self.tools.mount(self.skills))
+        self.assertEqual(self.uris(self.connect()), [KNOTS])
+
     def test_aChangeIsServedAndListedTogetherAndAnnounced(self):
         wire = self.connect(self.skills)
         self.watch(wire, KNOTS, NOTES)

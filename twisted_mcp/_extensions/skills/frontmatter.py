@@ -27,7 +27,7 @@ _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
 # A top-level field whose value begins on its own line, with the lines that continue it.
-_FIELD = re.compile(r"^([\w-]+):[ \t]+(\S.*(?:\n +\S.*)*)", re.MULTILINE)
+_FIELD = re.compile(r"^([\w-]+):[ \t\xa0]+(\S.*(?:\n +\S.*)*)", re.MULTILINE)
 # Values that are not YAML, though their authors' meaning is plain.
 _PROSE = re.compile(
     r"""  [`@*%]                                    # `git` commits
@@ -85,7 +85,7 @@ class _Reading:
 
     def fieldsOf(self, written: str) -> JSON:
         self.checkLength(written)
-        # PyYAML refuses a tab at the end of a line, or after a colon, which YAML allows.
+        # PyYAML refuses a tab at the end of a line, which YAML allows.
         lines = (it.rstrip() if it.rstrip(" ").endswith("\t") else it for it in written.split("\n"))
         text = _FIELD.sub(_repaired, "\n".join(lines))
         self.isPortable = text == written and not _UNPRINTABLE.search(text)
@@ -207,7 +207,9 @@ def _repaired(field: re.Match[str]) -> str:
     if (hasHash or _PROSE.match(uncommented)) and not _INDENTED_FIELD.search(value):
         text = " ".join(line.strip() for line in value.split("\n"))
         return f"{key}: {_json(text)}" + "\n" * value.count("\n")
-    return f"{key}: {value}" if "\t" in field[0] else field[0]
+    # A tab may follow the colon or, in text from a web page, a no-break space.
+    gap = field.string[field.end(1) + 1 : field.start(2)]
+    return f"{key}: {value}" if gap.strip(" ") else field[0]
 
 
 def _line(key: str, value: Any) -> str:

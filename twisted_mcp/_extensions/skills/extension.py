@@ -19,6 +19,9 @@ _log = Logger("twisted_mcp")
 
 IDENTIFIER = "io.modelcontextprotocol/skills"
 LOOK_SECONDS = 2.0
+_LONGEST_REST = 60.0
+# A rest is this many times as long as the look before it, so a large folder costs little too.
+_REST_PER_LOOK = 50
 
 
 class Skills(Extension):
@@ -79,6 +82,7 @@ class Skills(Extension):
 
     async def _look(self) -> None:
         problems: list[str] = []
+        began = self._host.reactor.seconds()
         for folder in self._folders():
             try:
                 readings = await self._thread.run(folder.scan)
@@ -90,4 +94,5 @@ class Skills(Extension):
         for problem in sorted(set(problems) - self._problems):
             _log.warn("A change to the skills is not served: {problem!r}", problem=problem)
         self._problems = set(problems)
-        self._timer.set(LOOK_SECONDS)
+        rest = _REST_PER_LOOK * (self._host.reactor.seconds() - began)
+        self._timer.set(min(max(rest, LOOK_SECONDS), _LONGEST_REST))

@@ -170,6 +170,8 @@ def connect(
     fails with the very exception that its handler raised, where a real client gets a reference.
     `providers` maps a provider to the one that is to take its place in this client's calls.
     """
+    if not isinstance(extensions, Mapping | None):
+        raise TypeError("extensions= is what the client declares; give an IExtension to a Server")
     replacements = {old: _replacement(new) for old, new in (providers or {}).items()}
     server = _serverFor(served, clock, settings)
     options: JSON = {"revision": revision, "roots": roots, "tasks": tasks, "timeout": timeout}

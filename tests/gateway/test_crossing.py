@@ -84,7 +84,7 @@ async def crossAll(client, revision, count):
 async def test_errors_tasks_and_views_of_a_stateless_upstream(revision):
     server = Server(mounted(OURS), reactor=reactor)
     views = {"io.modelcontextprotocol/ui": {"mimeTypes": ["text/html;profile=mcp-app"]}}
-    async with connect(server, revision=revision, extensions=views, **ANSWERING) as client:
+    async with connect(server, revision=revision, declaredExtensions=views, **ANSWERING) as client:
         assert await textOf(client, "up_job") == "job"
         with pytest.raises(ProtocolError) as raised:
             await client.call("up_coded")

@@ -32,8 +32,8 @@ def capabilitiesOf(settings: Settings) -> JSON:
         offered["sampling"] = {}
     if settings.roots is not None:
         offered["roots"] = {}
-    if settings.extensions:
-        offered["extensions"] = settings.extensions
+    if settings.declaredExtensions:
+        offered["extensions"] = settings.declaredExtensions
     return offered
 
 

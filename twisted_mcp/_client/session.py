@@ -121,7 +121,7 @@ class Session:
         # In the handshake era a question does not say which call it is for, so the time taken to
         # answer it extends the deadline of every call.
         self._answering = Stopwatch(self.reactor.seconds, settings.loggingIn)
-        withTasks: JSON = {TASKS: {}} | settings.extensions
+        withTasks: JSON = {TASKS: {}} | settings.declaredExtensions
         extensions: JSON = {"extensions": withTasks} if settings.tasks else {}
         self._meta: JSON = {
             VERSION: STATELESS.name,

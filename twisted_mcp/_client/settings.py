@@ -33,7 +33,7 @@ class Options(TypedDict, total=False):
     log: Callable[[Log], object] | None
     logLevel: str
     tasks: bool
-    extensions: JSON
+    declaredExtensions: JSON
     trace: Observer | None
     maxMessageBytes: int
 
@@ -98,7 +98,7 @@ class Settings:
     log: Callable[[Log], object] | None = None
     logLevel: str = attrs.field(default="info", converter=_level)
     tasks: bool = True
-    extensions: JSON = attrs.field(factory=dict, converter=dict)
+    declaredExtensions: JSON = attrs.field(factory=dict, converter=dict)
     trace: Observer | None = None
     maxMessageBytes: int = attrs.field(default=16 * 2**20, validator=gt(0))
     # Not an option. With `oauth`, it times the waits for a person, which count against no deadline.

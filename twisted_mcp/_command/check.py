@@ -38,7 +38,7 @@ async def check(job: Job) -> int:
     findings: list[Finding] = []
     tools: list[JSON] = []
     try:
-        async with await job.connect(trace=noise, extensions=SHOWS_VIEWS) as client:
+        async with await job.connect(trace=noise, declaredExtensions=SHOWS_VIEWS) as client:
             tools = await _listed(client, "tools")
             name = job.given.name or str(client.info.get("name", "server"))
             findings += toolFindings(tools, name)

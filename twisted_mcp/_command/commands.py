@@ -91,7 +91,7 @@ class Job:
 
 async def listEverything(job: Job) -> int:
     job.expectNoMore()
-    async with await job.connect(extensions=SHOWS_VIEWS) as client:
+    async with await job.connect(declaredExtensions=SHOWS_VIEWS) as client:
         listing = {
             "server": client.info,
             "revision": client.revision,

@@ -157,7 +157,7 @@ def connect(
     roots: Roots | Callable[[], object] | None = None,
     watch: str | Iterable[str] = (),
     tasks: bool = True,
-    extensions: JSON | None = None,
+    declaredExtensions: JSON | None = None,
     timeout: float = inf,
     unmask: bool = True,
     providers: Mapping[Any, Any] | None = None,
@@ -170,12 +170,10 @@ def connect(
     fails with the very exception that its handler raised, where a real client gets a reference.
     `providers` maps a provider to the one that is to take its place in this client's calls.
     """
-    if not isinstance(extensions, Mapping | None):
-        raise TypeError("extensions= is what the client declares; give an IExtension to a Server")
     replacements = {old: _replacement(new) for old, new in (providers or {}).items()}
     server = _serverFor(served, clock, settings)
     options: JSON = {"revision": revision, "roots": roots, "tasks": tasks, "timeout": timeout}
-    options["extensions"] = extensions or {}
+    options["declaredExtensions"] = declaredExtensions or {}
     client = MemoryClient(server, server is not served, answers, samples, **options)
     client._open(
         Caller(caller) if isinstance(caller, str) else caller,

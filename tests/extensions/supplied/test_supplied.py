@@ -10,7 +10,6 @@ from zope.interface import Invalid, implementer
 from twisted_mcp import Call, Caller, Depends, ExtensionMethod, Server, ToolError
 from twisted_mcp._app.server import assemblerOf
 from twisted_mcp.interfaces import IExtension
-from twisted_mcp.testing import connect
 
 from ...cluster.test_bus import Bus
 from ...server.case import (
@@ -245,7 +244,6 @@ class Lives(FeatureCase):
             (TypeError, "a result is an object", lambda: ExtensionMethod("a/b", text)),
             (TypeError, "takes self", lambda: ExtensionMethod("a/b", Locks.capability)),
             (TypeError, "list of instances", lambda: start(Locks)),
-            (TypeError, "to a Server", lambda: connect([], extensions=[locks])),
             (TypeError, "list of ExtensionMethod", lambda: start(Locks(take))),
             (Invalid, "identifier", lambda: start(incomplete)),
             (ValueError, "needs your domain", lambda: start(Locks(name="locks"))),

@@ -44,6 +44,7 @@ nav:
       - streams.md
       - embedding.md
       - buildbot.md
+      - gateway.md
       - deployment.md
       - auth.md
       - tokens.md

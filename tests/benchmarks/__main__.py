@@ -7,14 +7,20 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from . import clients, posts, stdio, streams
+from . import clients, gateways, posts, stdio, streams
 from .contenders import OURS, machine, missing
 from .table import markdown, verdicts
 
 # Each is a module that has CONTENDERS, ROUNDS, FIGURES and
 # `measure(name, quick)`, which gives one round's value for each figure that the contender can be
 # measured for. It may have `warm(name)`.
-BENCHMARKS = {"stdio": stdio, "http": posts, "streams": streams, "client": clients}
+BENCHMARKS = {
+    "stdio": stdio,
+    "http": posts,
+    "streams": streams,
+    "client": clients,
+    "gateway": gateways,
+}
 
 
 def figuresOf(title, quick):
@@ -53,7 +59,9 @@ def main():
     titles = options.titles or list(BENCHMARKS)
     if unknown := set(titles) - set(BENCHMARKS):
         parser.error(f"there is no benchmark {min(unknown)!r}; there are: {', '.join(BENCHMARKS)}")
-    if absent := missing() + ["wrk"] * ("http" in titles and not shutil.which("wrk")):
+    if absent := missing() + ["wrk"] * (
+        bool({"http", "gateway"} & {*titles}) and not shutil.which("wrk")
+    ):
         parser.error(f"{', '.join(absent)}: not installed; run .ci/peers")
     report = machine() | {"quick": options.quick}
     report["figures"] = [figure for title in titles for figure in figuresOf(title, options.quick)]

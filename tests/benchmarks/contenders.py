@@ -12,7 +12,7 @@ from pathlib import Path
 from tests.support.programs import PEERS, TWISTD, environment, freePort, running
 
 OURS, MCP, FASTMCP, TYPESCRIPT, BARE = "twisted_mcp", "mcp", "fastmcp", "TypeScript", "bare Twisted"
-ZEROMCP = "zeromcp"
+ZEROMCP, MCP_PROXY = "zeromcp", "mcp-proxy"
 EVERYONE = (OURS, MCP, FASTMCP, ZEROMCP, TYPESCRIPT, BARE)
 
 SERVERS = Path(__file__).with_name("servers")
@@ -30,7 +30,7 @@ def missing():
 
 
 @contextmanager
-def started(name, overHTTP=False, flags=()):
+def started(name, overHTTP=False, flags=(), asGateway=False):
     """A contender's process, and its port if it has one."""
     variables = environment(FASTMCP_CHECK_FOR_UPDATES="off")
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -38,10 +38,9 @@ def started(name, overHTTP=False, flags=()):
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
         streams = (subprocess.DEVNULL, log) if overHTTP else (subprocess.PIPE, subprocess.PIPE)
         options = {"stdin": streams[0], "stdout": streams[1], "stderr": log, "cwd": scratch}
+        command = (_gatewayOf if asGateway else commandOf)(name, port, Path(scratch))
         try:
-            with running(
-                [*commandOf(name, port, Path(scratch)), *flags], port, env=variables, **options
-            ) as it:
+            with running([*command, *flags], port, env=variables, **options) as it:
                 yield it, port
                 it.kill()
         except Exception as error:
@@ -59,14 +58,18 @@ def machine():
     processor = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0]
     processor = processor.strip(": \t")
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
-    typescript = json.loads((_PACKAGES / "@modelcontextprotocol/server/package.json").read_text())
+    typescript, proxy = (
+        json.loads((_PACKAGES / name / "package.json").read_text())["version"]
+        for name in ("@modelcontextprotocol/server", MCP_PROXY)
+    )
     return {
         "hardware": f"{len(os.sched_getaffinity(0))} cores of "
         f"{processor or platform.machine()}, {memory:.0f} GiB, {platform.system()}",
         "versions": [
             _versions(PYTHON, "twisted-mcp", "Twisted"),
             _versions(PEER_PYTHON, "mcp", "fastmcp", "zeromcp", "uvloop", "httptools"),
-            f"Node {_output(_NODE, '--version')} with the TypeScript SDK {typescript['version']}",
+            f"Node {_output(_NODE, '--version')} with the TypeScript SDK {typescript}, "
+            f"{MCP_PROXY} {proxy}",
         ],
     }
 
@@ -87,6 +90,18 @@ def commandOf(name, port=None, scratch=None):
     if name == ZEROMCP:
         return [PEER_PYTHON, SERVERS / "zero.py"]
     return [PEER_PYTHON, SERVERS / "python_peers.py", name, *ports]
+
+
+def _gatewayOf(name, port, scratch):
+    """In front of our server on stdio."""
+    program, *arguments = map(str, commandOf(OURS))
+    if name == MCP_PROXY:
+        listen = ["--host", "127.0.0.1", "--port", str(port), "--server", "stream"]
+        proxy = [_NODE, _PACKAGES / ".bin/mcp-proxy", "--upstreamProtocol", "auto"]
+        return [*proxy, *listen, "--", program, *arguments]
+    entry = {"command": program, "args": arguments, "prefix": ""}
+    (file := scratch / "servers.json").write_text(json.dumps({"mcpServers": {"ours": entry}}))
+    return [_TWISTD.with_name("twist"), "mcp", "--upstreams", file, "--http", f"tcp:{port}"]
 
 
 def _versions(python, *packages):

@@ -42,7 +42,7 @@ def post(port, tool, headers=None, **arguments):
 
 
 def measure(name, quick):
-    rate = _rateOf(name, quick)
+    rate = rateOf(name, quick)
     if name == MCP:
         # It runs with neither, and stands in that row as the mark to compare with.
         return {"posts": rate, "guardedPosts": rate}
@@ -52,11 +52,11 @@ def measure(name, quick):
         issuer.keys = [newKey("first", "RSA")]
         flags = ["--jwks", issuer.url, "--issuer", ISSUER, "--resource", AUDIENCE, "--log-requests"]
         token = {"Authorization": f"Bearer {issuer.token(scope='orders:read orders:write')}"}
-        return {"posts": rate, "guardedPosts": _rateOf(name, quick, flags, token)}
+        return {"posts": rate, "guardedPosts": rateOf(name, quick, flags, token)}
 
 
-def _rateOf(name, quick, flags=(), token=None):
-    with started(name, overHTTP=True, flags=flags) as (_, port):
+def rateOf(name, quick, flags=(), token=None, asGateway=False):
+    with started(name, overHTTP=True, flags=flags, asGateway=asGateway) as (_, port):
         reply = post(port, "add", token, a=2, b=3)
         expect(json.loads(reply)["result"]["structuredContent"], {"result": 5})
         headers = headersFor("tools/call", "add") | (token or {})

@@ -66,6 +66,16 @@ class StatelessBrokerTests(SynchronousTestCase):
             self.desk.waiting[-1].callback("")
         self.assertIs(wire.result(SHUTDOWN)["accepted"], True)
 
+    def test_aBrokerThatKeepsListsMayListenForThemAlone(self):
+        keeps = {"extensions": {"anyevent-mcp/multibroker": {"version": 1, "keepsLists": True}}}
+        lists, file = {"toolsListChanged": True}, {"resourceSubscriptions": ["file:///a"]}
+        cases = [(keeps, lists, True), (keeps, lists | file, False), (OFFER, lists, False)]
+        for offer, wanted, accepted in cases:
+            wire = self.broker(capabilities=offer)
+            wire.start("subscriptions/listen", notifications=wanted)
+            wire.server.requestIdleExit()
+            self.assertIs(wire.result(SHUTDOWN)["accepted"], accepted)
+
     def test_onlyTheBrokerMayShutItDown(self):
         wire = self.broker()
         wire.server.requestIdleExit()
@@ -114,6 +124,8 @@ class StatelessBrokerTests(SynchronousTestCase):
 
 class HandshakeBrokerTests(StatelessBrokerTests):
     revision = HANDSHAKES[0]
+    # That era has no subscriptions/listen.
+    test_aBrokerThatKeepsListsMayListenForThemAlone = None
 
     def test_aPingIsNotWork(self):
         wire = self.broker(idleExit=10)

@@ -28,6 +28,7 @@ nav:
   - Writing toolsets:
       - tools.md
       - types.md
+      - checking.md
       - resources.md
       - prompts.md
       - skills.md
@@ -37,7 +38,9 @@ nav:
       - apps.md
       - dependencies.md
       - asyncio.md
+      - hooks.md
       - composition.md
+      - middleware.md
       - extensions.md
       - hosts.md
   - Serving:
@@ -59,6 +62,7 @@ nav:
   - Reference:
       - settings.md
       - limits.md
+      - errors.md
       - migrating.md
       - design.md
       - performance.md

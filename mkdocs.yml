@@ -56,6 +56,9 @@ nav:
       - visibility.md
   - Calling and testing:
       - client.md
+      - connecting.md
+      - hearing.md
+      - faults.md
       - login.md
       - testing.md
       - command.md

@@ -281,10 +281,11 @@ class Questions(ScriptedCase):
         self.assertFails(self.ask(True, {"method": "roots/list"}), ProtocolError, "roots/list")
 
     def test_aServerThatNeverStopsAskingIsGivenUpOn(self):
-        called = self.calling(self.connected())
+        called = self.calling(self.connected(), timeout=math.inf)
         while requests := self.server.read():
             result = {"resultType": "input_required", "requestState": "s"}
             self.server.send(id=requests[0]["id"], result=result)
+            self.clock.advance(1)
         self.assertFails(called, BadReply, "100 rounds")
 
     def test_anOldServersRequestsAllGetAnAnswer(self):

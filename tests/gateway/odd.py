@@ -12,6 +12,9 @@ TOOLS = [
     {"name": "rows", "inputSchema": OBJECT, "outputSchema": {"type": "array"}},
     {"name": "bare", "description": None, "title": 5},
     {"name": "marked", "inputSchema": OBJECT | {"properties": {"a": {"x-mcp-header": "a b"}}}},
+    {"inputSchema": OBJECT},
+    {"name": None},
+    "neither",
     {"name": "pid", "inputSchema": OBJECT},
 ]
 RAW = {
@@ -32,7 +35,7 @@ def resultOf(method, params):
     return {
         "initialize": {"protocolVersion": "2025-11-25", "capabilities": {"resources": {}}},
         "tools/list": {"tools": TOOLS},
-        "resources/list": {"resources": [{"uri": "note://today"}]},
+        "resources/list": {"resources": [{"name": "lost"}, {"uri": "note://today"}]},
         "resources/templates/list": {"resourceTemplates": [{"uriTemplate": "tree:{/path*}"}]},
     }.get(method)
 

@@ -86,3 +86,11 @@ async def test_a_timeout_cancels_upstream_and_middleware_sees_every_request():
         assert await until(lambda: textOf(client, "up_history")) == "cancelled"
         await client.complete("name", prompt="up_greeting")
     assert {"tools/call", "completion/complete"} <= set(seen)
+
+
+@ensureDeferred
+async def test_an_item_that_cannot_be_named_costs_no_other():
+    async with connect(mounted(ODD), clock=reactor) as client:
+        assert await namesOf(client) == ["up_a/b", "up_rows", "up_bare", "up_marked", "up_pid"]
+        [resource] = await client.resources()
+        assert resource["uri"] == "note://today" and resource["name"]

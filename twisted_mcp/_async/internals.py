@@ -66,6 +66,25 @@ def silencePool(pool: Any) -> None:
     pool._factory = type(pool._factory.__name__, (pool._factory,), {"noisy": False})
 
 
+def poolOnlyLasting(pool: Any) -> None:
+    """Keep an `HTTPConnectionPool` from reusing a connection that the server is about to close.
+
+    Twisted knows only `Connection: close` in lower case, and not that HTTP/1.0 implies it. It
+    keeps that header from us, and pools a connection before we have seen an empty response.
+    """
+    keep = pool._putConnection
+
+    def put(key: Any, connection: Any) -> None:
+        parser = connection._parser
+        said = b",".join(parser.connHeaders.getRawHeaders(b"connection", [])).lower()
+        if b"close" in said or (parser.response.version[1:] < (1, 1) and b"keep-alive" not in said):
+            connection.transport.loseConnection()
+        else:
+            keep(key, connection)
+
+    pool._putConnection = put
+
+
 def isNotHTTP(failure: Failure) -> bool:
     """Whether an `Agent` failed since its peer speaks something else. The classes are private."""
     return type(failure.value).__name__ in ("ParseError", "BadResponseVersion")

@@ -13,11 +13,14 @@ goes this way, and its reply comes back up:
     rounds      repeats the request with `answers` to the server's questions, or polls a task
     session     gives each request an id, and routes each message that arrives
     a transport `stream` for a socket; `process`, on `child`, for a server that we start;
-                `http`, on `fetching` and `responses`, for a URL, by one of the `routes`
+                `http`, on `fetching` and `responses`, for a URL, by one of the `routes`;
+                `sse`, to which `http` hands over if the URL has only the transport of 2024
     oauth       logs in when a URL asks for that; it is imported only if it is used
 
 The user gets what is in `values` and `errors`. Nothing that a server sends is trusted to be well
-formed, so it is read through `members`.
+formed, so it is read through `members`. A fault that has one clear meaning is mended, as in
+`envelopes`, `noise`, `listing` and `expiry`, and noted in `departures`. Any other fails its
+request.
 
 The client never imports the server: what both need belongs in `_wire`, `_lines`, `_schema` or
 `_async`. Nothing here prints, or imports the reactor at module level. Only a client of a URL may

@@ -10,7 +10,7 @@ from twisted.internet.defer import Deferred, maybeDeferred
 from .._schema.compiler import ANYTHING
 from .._wire.codec import JSON, quoted
 from .._wire.content import Content, block
-from .._wire.errors import METHOD_NOT_FOUND, ProtocolError
+from .._wire.errors import INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError
 from .members import lenient, member
 from .settings import Settings
 from .values import Question
@@ -20,6 +20,7 @@ from .waiting import consult
 MAX_QUESTIONS = 256
 
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_FILE = re.compile(r"file:(//|(?=/))", re.IGNORECASE)
 
 
 def capabilitiesOf(settings: Settings) -> JSON:
@@ -52,6 +53,12 @@ def _answer(settings: Settings, request: JSON) -> Deferred[JSON]:
             question = Question(message, member(params, "requestedSchema", dict))
         return consult(settings.elicit, question).addCallback(_elicited, question)
     if method == "sampling/createMessage" and settings.sample is not None:
+        for name in ("tools", "toolChoice"):
+            if params.get(name) is not None:
+                reason = (
+                    f'the server asked to sample with "{name}"; this client does not offer tools'
+                )
+                raise ProtocolError(INVALID_PARAMS, reason)
         return consult(settings.sample, params).addCallback(_sampled)
     if method == "roots/list" and (roots := settings.roots) is not None:
         return consult(roots if callable(roots) else lambda: roots).addCallback(_rooted)
@@ -97,7 +104,13 @@ def _rooted(given: Any) -> JSON:
 
 def _root(given: Any) -> Any:
     if isinstance(given, dict):
-        return ANYTHING.dump(given)
-    if isinstance(given, str) and _URI.match(given):
-        return {"uri": given}
+        return ANYTHING.dump(given) | {"uri": _fileURI(given.get("uri"))}
+    if isinstance(given, str) and (_URI.match(given) or _FILE.match(given)):
+        return {"uri": _fileURI(given)}
     return {"uri": Path(given).expanduser().resolve().as_uri()}
+
+
+def _fileURI(given: Any) -> str:
+    if not (isinstance(given, str) and (scheme := _FILE.match(given))):
+        raise ValueError(f"a root's URI must begin with file://, and {quoted(given)} does not")
+    return f"file://{given[scheme.end() :]}"

@@ -11,7 +11,7 @@ from .._wire.codec import JSON, encode
 from .._wire.content import Embedded, Message
 from .conversion import convert, shapeFor
 from .listing import everything
-from .members import lenient, member
+from .members import completed, lenient, member
 from .rounds import Conversation
 from .session import Reporter, Session
 from .skills import listedFile, verified
@@ -195,9 +195,8 @@ class Client:
             return self._session.request("completion/complete", params)
 
         def values(result: JSON) -> list[str]:
-            return [
-                str(each) for each in lenient(member(result, "completion", dict), "values", list)
-            ]
+            found = member(completed(result, "completion/complete"), "completion", dict)
+            return [str(each) for each in lenient(found, "values", list)]
 
         return self._run("completion/complete", timeout, ask).addCallback(values)
 

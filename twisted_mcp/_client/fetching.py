@@ -13,11 +13,14 @@ from twisted.web.http_headers import Headers
 from twisted.web.iweb import IBodyProducer
 from zope.interface import implementer
 
-from .._async.bodies import BodyTooLong, readBody, streamBody
+from .._async.bodies import streamBody
 from .._async.cancellation import abandonable
-from .._async.internals import isNotHTTP, silencePool
+from .._async.internals import isNotHTTP, poolOnlyLasting, silencePool
 from .._wire.codec import quoted
-from .errors import Disconnected, HTTPFailure, printable, tooLong
+from .._wire.revisions import LIBRARY_VERSION
+from .compression import PLAIN, decoding
+from .cookies import Cookies
+from .errors import BadReply, Disconnected, HTTPFailure, printable, tooLong
 from .routes import Route
 from .tls import explained, requireTLS
 from .waiting import consult, ignore
@@ -37,8 +40,10 @@ _REMEDIES = {
     401: "give a valid token",
     403: "the token or this host is not allowed",
     404: "check the URL's path, which is often /mcp",
-    405: "check the URL's path; the HTTP+SSE transport of 2024 is not supported",
+    405: "check the URL's path, which is often /mcp or /sse",
 }
+# Firewalls refuse a request with no agent. With no Accept-Encoding, any coding would be allowed.
+_DEFAULT_HEADERS = {"user-agent": f"twisted_mcp/{LIBRARY_VERSION}", "accept-encoding": "identity"}
 
 
 @implementer(IBodyProducer)
@@ -77,15 +82,20 @@ class Fetcher:
         # The addresses at which the server has been reached, where the route lets us know.
         self.peers: set[str] = set()
         self._token = token if token is None or callable(token) else _checkedToken(token)
-        self._headers = {
+        self._headers = _DEFAULT_HEADERS | {
             name.strip().lower(): _checkedHeader(name.strip(), value.strip())
             for name, value in headers.items()
         }
-        self._hasAnswered = False
+        # A user's own agent may have a jar of its own, which a header of ours would override.
+        self._cookies = Cookies() if route.agent is None else None
+        self._postURL = self.url
+        # Where the last response came from, after any redirects.
+        self._answeredAt: str | None = None
         self._pool = HTTPConnectionPool(reactor)
         self._pool.maxPersistentPerHost = MAX_CONNECTIONS
         self._pool.cachedConnectionTimeout = _IDLE_SECONDS
         silencePool(self._pool)
+        poolOnlyLasting(self._pool)
         self._agent = route.agentFor(reactor, self.url, self._pool, self.peers)
 
     async def fetch(
@@ -105,13 +115,13 @@ class Fetcher:
         self, method: bytes, headers: Mapping[str, Any], body: bytes | None, sign: Credentials
     ) -> Any:
         """Like `fetch`, with the credentials that `sign` gives for each address on the way."""
-        sent = Headers({name: [value] for name, value in self._headers.items()})
-        url = self.url
+        url = self._postURL if method == b"POST" else self.url
         for _ in range(_MAX_REDIRECTS):
-            for name, value in {**headers, **sign(method, url)}.items():
-                sent.setRawHeaders(name, [value])
+            sent = self._headersFor(url, {**headers, **sign(method, url)})
             response = await self._request(method, url, sent, body)
-            self._hasAnswered = True
+            self._answeredAt = url
+            if self._cookies and (given := response.headers.getRawHeaders(b"set-cookie")):
+                self._cookies.keep(url, given)
             if response.code not in (307, 308):
                 break
             try:
@@ -121,30 +131,55 @@ class Fetcher:
             # Only within the origin, so that credentials go nowhere else.
             if urlsplit(target)[:2] != urlsplit(url)[:2]:
                 break
-            await self.stream(response, lambda data: None)
+            await self.drain(response)
             url = checkedURL(target)
         else:
             raise self.refusal(response, "")
         return response
 
+    def postTo(self, endpoint: str) -> None:
+        """Send every later POST to `endpoint`, which the last response has named."""
+        try:
+            url = checkedURL(urljoin(self._answeredAt or self.url, endpoint))
+        except ValueError as error:
+            raise BadReply(f"the server named an endpoint for messages, but {error}") from None
+        if _originOf(url) != _originOf(self.url):
+            raise BadReply(
+                f"{self.place} wants messages sent to {quoted(url.partition('?')[0], 300)}, which "
+                "is another origin; connect there if you trust it"
+            )
+        self._postURL = url
+
     def stream(self, response: Any, consume: Callable[[bytes], object]) -> Deferred[None]:
         """Feed a body to `consume`. Cancelling, or an exception there, drops the connection."""
+        consume = decoding(codingOf(response), consume)
         return streamBody(self._reactor, response, consume).addErrback(_brokeOff)
+
+    def drain(self, response: Any) -> Deferred[None]:
+        """Wait for the end of a body that does not matter, so that its connection is reused."""
+        return streamBody(self._reactor, response, ignore).addErrback(_brokeOff)
+
+    def isCompressedUnasked(self, response: Any) -> bool:
+        return codingOf(response) not in PLAIN and self._headers["accept-encoding"] == "identity"
 
     def discard(self, response: Any) -> None:
         """Let go of a response. If its body is still on its way, drop the connection."""
-        self.stream(response, ignore).addErrback(ignore).cancel()
+        self.drain(response).addErrback(ignore).cancel()
 
     def conceal(self, text: str) -> str:
         """What a server said, without any secret of a login that it repeats."""
         return text
 
     async def read(self, response: Any, limit: int) -> bytes:
-        reading = Deferred.fromCoroutine(readBody(self._reactor, response, limit))
-        try:
-            return await reading.addErrback(_brokeOff)
-        except BodyTooLong:
-            raise tooLong(limit) from None
+        body = bytearray()
+
+        def consume(data: bytes) -> None:
+            body.extend(data)
+            if len(body) > limit:
+                raise tooLong(limit)
+
+        await self.stream(response, consume)
+        return bytes(body)
 
     def refusal(self, response: Any, detail: str) -> HTTPFailure:
         status = response.code
@@ -162,6 +197,12 @@ class Fetcher:
         closed: Deferred[Any] = self._pool.closeCachedConnections()
         return closed
 
+    def _headersFor(self, url: str, more: Mapping[str, Any]) -> Headers:
+        values = self._headers | dict(more)
+        if self._cookies and (kept := self._cookies.headerFor(url)):
+            values["cookie"] = f"{values['cookie']}; {kept}" if "cookie" in values else kept
+        return Headers({name: [value] for name, value in values.items()})
+
     def _request(self, method: bytes, url: str, headers: Headers, body: bytes | None) -> Any:
         def failed(failure: Failure) -> NoReturn:
             hint = "; check http:// against https://" if self._mayHaveWrongScheme(failure) else ""
@@ -175,12 +216,16 @@ class Fetcher:
 
     def _mayHaveWrongScheme(self, failure: Failure) -> bool:
         """Whether the server has only ever hung up, as one does that expects TLS and gets none."""
-        return not self._hasAnswered and bool(_innermost(failure).check(ConnectionClosed))
+        return not self._answeredAt and bool(_innermost(failure).check(ConnectionClosed))
 
 
 def header(response: Any, name: str) -> str:
     values = response.headers.getRawHeaders(name.encode())
     return str(values[-1].decode("latin-1").strip()) if values else ""
+
+
+def codingOf(response: Any) -> str:
+    return header(response, "content-encoding").lower()
 
 
 def headersOf(response: Any) -> dict[str, str]:
@@ -189,6 +234,11 @@ def headersOf(response: Any) -> dict[str, str]:
         name.decode("latin-1").lower(): b", ".join(values).decode("latin-1")
         for name, values in response.headers.getAllRawHeaders()
     }
+
+
+def _originOf(url: str) -> tuple[str, str | None, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 
 
 def _brokeOff(failure: Failure) -> NoReturn:

@@ -3,10 +3,12 @@
 Each message is a POST. In the handshake era the server also gives a session id, and sends what
 belongs to no request on a stream that we open with GET. If it forgets the id, we open a new
 session and subscribe again, and the user does not notice.
+
+If the URL refuses `initialize` as a server of the HTTP+SSE transport would, we try that transport,
+and hand the session over to it.
 """
 
 from collections.abc import Coroutine, Mapping
-from contextlib import suppress
 from typing import Any
 
 from twisted.internet.defer import Deferred, DeferredSemaphore, succeed
@@ -16,24 +18,25 @@ from twisted.python.failure import Failure
 from .._async.cancellation import atMost
 from .._async.once import Once
 from .._wire.codec import JSON, encode
+from .._wire.errors import ProtocolError
 from .._wire.headers import encodeValue
 from .._wire.messages import TARGETS
-from .errors import BadReply, Disconnected, TimedOut
+from .departures import Departure
+from .errors import BadReply, Disconnected
+from .expiry import Expiry, Refusal
 from .fetching import MAX_CONNECTIONS, Fetcher, header
-from .opening import askForLogs, handshake
-from .responses import EVENTS, JSON_TYPE, Responses
+from .opening import STATELESS_ERRORS, askForLogs, handshake
+from .posts import GRACE_SECONDS, Posts
+from .responses import FORGOTTEN, POST_HEADERS, OlderTransport, Responses
 from .session import Session
+from .sse import SSETransport
 from .tasks import TASK_TARGETS
 from .waiting import ignore, together
 
-# How long a closing client waits for its cancellations and its DELETE to be taken.
-GRACE_SECONDS = 2.0
-_POST_SECONDS = 30.0
 # How long to wait for a stream's headers, which some servers send only with its first event.
 _HEAD_SECONDS = 1.0
-_MAX_POSTS = 16
-_MAX_UNSENT_ANSWERS = 1024
-_POST = {"accept": f"{JSON_TYPE}, {EVENTS}", "content-type": JSON_TYPE}
+# How a server of the HTTP+SSE transport refuses a POST to the URL of its stream.
+_NO_POSTS_HERE = (400, 404, 405)
 _TARGETS = TARGETS | TASK_TARGETS
 # These are sent in order to renew a session, so they must not wait for the renewal to end.
 _OPENING = ("initialize", "notifications/initialized", "logging/setLevel", "resources/subscribe")
@@ -51,10 +54,9 @@ class HTTPTransport:
         self._responses = Responses(session, fetcher, self._headers)
         self._sessionId = ""
         self._requests: dict[int, Deferred[None]] = {}
-        self._posts: dict[Deferred[None], Once[None]] = {}
-        # Two queues, so that an answer or a cancellation never waits behind the calls that need it.
         self._requestSlots = DeferredSemaphore(MAX_CONNECTIONS)
-        self._postSlots = DeferredSemaphore(_MAX_POSTS)
+        self._posts = Posts(session)
+        self._expiry = Expiry(session, fetcher, self._responses, self._renewed)
         self._listening: Deferred[None] | None = None
         self._listeningSessionId = ""
         self._isCutOff = self._restoring = False
@@ -72,7 +74,7 @@ class HTTPTransport:
             del self._requests[id]
             if outcome is not None:
                 self._session.fail(id, outcome)
-            elif id in self._session.pending:
+            elif id in self._session.pending and self._session.transport is self:
                 self._session.fail(id, BadReply("the server's HTTP response held no reply"))
 
         isLasting = message["method"] == "subscriptions/listen"
@@ -81,26 +83,15 @@ class HTTPTransport:
         work.addBoth(ended)
 
     def post(self, message: JSON) -> Deferred[None]:
-        if "method" not in message and len(self._posts) >= _MAX_UNSENT_ANSWERS:
-            self._session.lost(Disconnected("the server keeps asking, and takes no answers"))
-            return succeed(None)
         body = self._encode(message)
 
         async def deliver() -> None:
             response = await self._post(message, body, {}, mayAsk=False)
             if response.code >= 300:
                 raise await self._responses.failure(response, None)
-            await self._fetcher.stream(response, ignore)
+            await self._fetcher.drain(response)
 
-        def ended(outcome: Any) -> None:
-            self._posts.pop(work).fire(outcome)
-
-        work = self._postSlots.run(lambda: Deferred.fromCoroutine(deliver()))
-        seconds = min(self._session.settings.timeout, _POST_SECONDS)
-        work.addTimeout(seconds, self._reactor, _notTaken)
-        sent = self._posts[work] = Once()
-        work.addBoth(ended)
-        return sent.wait()
+        return self._posts.send(message, deliver)
 
     def abandon(self, id: int) -> bool:
         if id in self._requests:
@@ -122,6 +113,11 @@ class HTTPTransport:
             )
             self._listening.addErrback(ignore)
         return atMost(self._reactor, _HEAD_SECONDS, self._streamTried.wait())
+
+    async def tryUnknownSession(self) -> None:
+        """Find how a server that has sessions refuses one that it does not know."""
+        if self._sessionId:
+            await self._expiry.tryUnknownSession()
 
     def reopened(self) -> None:
         """Subscribe again: a restarted server may accept our id, yet have lost what we asked."""
@@ -163,7 +159,7 @@ class HTTPTransport:
         self, message: JSON, body: bytes, mirrored: Mapping[str, str], mayAsk: bool = True
     ) -> Coroutine[Any, Any, Any]:
         method = message.get("method")
-        headers = _POST | ({} if method == "initialize" else self._headers())
+        headers = POST_HEADERS | ({} if method == "initialize" else self._headers())
         if method is not None and self._session.revision.stateless:
             headers["mcp-method"] = encodeValue(method)
             if (target := message["params"].get(_TARGETS.get(method))) is not None:
@@ -176,14 +172,42 @@ class HTTPTransport:
             await self._renewal.wait()
         used = self._sessionId
         response = await self._post(message, body, mirrored)
-        if response.code == 404 and used and not (self._renewal and self._opens(message)):
-            # The server has forgotten us, and so has not run the request.
-            await self._responses.failure(response, None)
-            await self._renew(used)
+        if message["method"] == "initialize":
+            return await self._initialized(message, response)
+        if response.code in FORGOTTEN and used and not (self._renewal and self._opens(message)):
+            error = await self._responses.failure(response, message["id"])
+            if not await self._expiry.recover(Refusal(response.code, error), used):
+                raise error
             response = await self._post(message, body, mirrored)
-        if message["method"] == "initialize" and response.code < 300:
+        return await self._responses.read(response, message["id"])
+
+    async def _initialized(self, message: JSON, response: Any) -> None:
+        """Take the response to `initialize`, which shows what transport the server has."""
+        if response.code < 300:
             self._sessionId = header(response, "mcp-session-id")
-        await self._responses.read(response, message["id"])
+        try:
+            await self._responses.read(response, message["id"])
+        except (Disconnected, ProtocolError, OlderTransport) as error:
+            isNew = isinstance(error, ProtocolError) and error.code in STATELESS_ERRORS
+            mayBeOld = response.code in _NO_POSTS_HERE or isinstance(error, OlderTransport)
+            if isNew or not mayBeOld or self._session.isDescribed:
+                raise
+            older = SSETransport(self._session, self._fetcher, self._responses)
+            if not await older.open():
+                raise
+            self._handOver(older, message)
+
+    def _handOver(self, older: SSETransport, initialize: JSON) -> None:
+        self._session.departed(Departure.OLD_TRANSPORT, "a GET named the URL for messages")
+        self._session.moveTo(older)
+        # The probe may still be waiting for its answer.
+        for id in self._requests.keys() - {initialize["id"]}:
+            self.abandon(id)
+        older.request(initialize, None)
+
+    async def _renewed(self, expired: str) -> str:
+        await self._renew(expired)
+        return self._sessionId
 
     def _renew(self, expired: str) -> Deferred[None]:
         """Open a new session in place of `expired`, once for all who find it gone."""
@@ -239,20 +263,13 @@ class HTTPTransport:
         for work in reversed(list(self._requests.values())):
             work.cancel()
         await atMost(self._reactor, GRACE_SECONDS, Deferred.fromCoroutine(self._endSession()))
-        for work in reversed(list(self._posts)):
-            work.cancel()
+        self._posts.cancel()
         await deferLater(self._reactor, 0)
         await atMost(self._reactor, GRACE_SECONDS, self._fetcher.close())
 
     async def _endSession(self) -> None:
         """Let the last messages arrive, and then end the session on the server."""
-        for sent in list(self._posts.values()):
-            with suppress(Disconnected, TimedOut):
-                await sent.wait()
+        await self._posts.flush()
         if self._sessionId:
             response = await self._fetcher.fetch(b"DELETE", self._headers(), None)
-            await self._fetcher.stream(response, ignore)
-
-
-def _notTaken(outcome: object, seconds: float) -> None:
-    raise TimedOut(f"the server did not take a message in {seconds:g} s")
+            await self._fetcher.drain(response)

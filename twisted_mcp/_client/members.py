@@ -28,12 +28,21 @@ def lenient(source: JSON, name: str, kind: type[T]) -> T:
 
 
 def objects(source: JSON, name: str) -> list[JSON]:
-    """A member that has to be an array of objects."""
+    """A member that has to be an array of objects. Go writes an empty array as null."""
+    if name in source and source[name] is None:
+        return []
     items = member(source, name, list)
     for item in items:
         if type(item) is not dict:
             raise BadReply(f'the server sent {quoted(item)} in "{name}", which must hold objects')
     return items
+
+
+def completed(result: JSON, method: str) -> JSON:
+    """The result of a method that can neither ask questions nor become a task."""
+    if (kind := result.get("resultType")) not in (None, "complete"):
+        raise BadReply(f"{method} gave a result of the unknown type {quoted(kind)}")
+    return result
 
 
 def ifAny(source: JSON, name: str, kind: type[T]) -> T | None:

@@ -9,16 +9,25 @@ from math import inf
 from typing import Any
 
 from twisted.internet.defer import Deferred, succeed
+from twisted.internet.task import deferLater
 from twisted.python.failure import Failure
 
 from .._async.cancellation import atMost
 from .._async.once import Once
 from .._wire.codec import JSON, quoted
-from .._wire.errors import HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION, ProtocolError
+from .._wire.errors import (
+    BUSY,
+    HEADER_MISMATCH,
+    MISSING_CAPABILITY,
+    RATE_LIMITED,
+    UNSUPPORTED_VERSION,
+    ProtocolError,
+)
 from .._wire.messages import SERVER_INFO, notification
 from .._wire.revisions import NEWEST_HANDSHAKE, REVISIONS, STATELESS, Revision
 from .answers import capabilitiesOf
-from .errors import BadReply, Disconnected, LoginFailed, TimedOut
+from .departures import Departure
+from .errors import BadReply, Disconnected, HTTPFailure, LoginFailed, TimedOut
 from .members import lenient
 from .session import Session
 from .settings import Settings
@@ -28,7 +37,12 @@ from .waiting import Operation, ignore
 Dial = Callable[[Settings], Awaitable[Session]]
 
 # Only a server of the stateless era refuses with these.
-_STATELESS_ERRORS = (HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION)
+STATELESS_ERRORS = (HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION)
+# These HTTP statuses say nothing of the era: the server is busy, or has not been reached.
+_UNAVAILABLE = (408, 429, 503, 504)
+# These may pass too. If they do not, an old server is crashing on a method that it does not know.
+_CRASHED = (500, 502)
+_RETRY_SECONDS = 0.25
 
 
 def establish(dial: Dial, settings: Settings) -> Deferred[Session]:
@@ -132,11 +146,25 @@ async def _afterSilence(session: Session, outcomes: list[Any]) -> None:
 async def _discover(session: Session) -> JSON:
     try:
         return await session.request("server/discover", {})
-    except ProtocolError as error:
-        # It refused a revision that it lists. Behind a balancer, a retry may reach a newer server.
-        if error.code != UNSUPPORTED_VERSION or STATELESS.name not in _supported(error):
+    except (ProtocolError, HTTPFailure) as error:
+        if _isUnavailable(error) or (isinstance(error, HTTPFailure) and error.status in _CRASHED):
+            await deferLater(session.reactor, _RETRY_SECONDS)
+        elif not _refusesItsOwn(error):
             raise
     return await session.request("server/discover", {})
+
+
+def _isUnavailable(error: BaseException | None) -> bool:
+    if isinstance(error, ProtocolError):
+        return error.code in (BUSY, RATE_LIMITED)
+    return isinstance(error, HTTPFailure) and error.status in _UNAVAILABLE
+
+
+def _refusesItsOwn(error: Exception) -> bool:
+    """It refused a revision that it lists. Behind a balancer, a retry may reach a newer server."""
+    if not isinstance(error, ProtocolError):
+        return False
+    return error.code == UNSUPPORTED_VERSION and STATELESS.name in _supported(error)
 
 
 def _supported(error: ProtocolError) -> list[Any]:
@@ -151,9 +179,9 @@ def _fallback(outcome: JSON | Failure) -> Revision:
     """The revision to offer a server that did not take the probe."""
     if not isinstance(outcome, Failure):
         offered = lenient(outcome, "supportedVersions", list)
-    elif isinstance(outcome.value, ProtocolError) and outcome.value.code in _STATELESS_ERRORS:
+    elif isinstance(outcome.value, ProtocolError) and outcome.value.code in STATELESS_ERRORS:
         offered = _supported(outcome.value) or outcome.raiseException()
-    elif outcome.check(LoginFailed):
+    elif outcome.check(LoginFailed) or _isUnavailable(outcome.value):
         outcome.raiseException()
     elif outcome.check(ProtocolError, BadReply, Disconnected, TimedOut):
         offered = []
@@ -177,6 +205,9 @@ def _adopt(session: Session, found: JSON) -> None:
 
 
 def _describe(session: Session, result: JSON, info: JSON) -> None:
+    for name, value in (result | lenient(result, "capabilities", dict)).items():
+        if value is None:
+            session.departed(Departure.NULL, f"{quoted(name)} in its account of itself")
     session.describeServer(
         info or lenient(result, "serverInfo", dict),
         lenient(result, "capabilities", dict),
@@ -200,6 +231,9 @@ async def _confirm(session: Session, result: JSON) -> None:
     if revision is None or revision.stateless:
         raise _noneShared([result.get("protocolVersion")])
     session.speak(revision)
+    for name in ("capabilities", "serverInfo"):
+        if type(result.get(name)) is not dict:
+            session.departed(Departure.MISSING, f'"{name}" in initialize')
     _describe(session, result, {})
     await session.transport.post(notification("notifications/initialized", {}))
     if settings.log is not None or capabilitiesOf(settings):

@@ -1,5 +1,6 @@
 """Reading HTTP responses into a session: JSON bodies, event streams and refusals."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol
@@ -8,15 +9,22 @@ from twisted.internet.task import deferLater
 
 from .._async.once import Once
 from .._async.timers import Timer
-from .._wire.codec import decode
+from .._wire.codec import decode, quoted
 from .._wire.errors import ProtocolError
 from .._wire.events import EventParser, EventTooLong
+from .._wire.messages import RequestId
+from . import noise
+from .departures import Departure
+from .envelopes import ourId
 from .errors import BadReply, Disconnected, HTTPFailure, errorFrom, tooLong
-from .fetching import Fetcher, header
+from .fetching import Fetcher, codingOf, header
 from .members import lenient
 from .session import Session
 
 EVENTS, JSON_TYPE = "text/event-stream", "application/json"
+POST_HEADERS = {"accept": f"{JSON_TYPE}, {EVENTS}", "content-type": JSON_TYPE}
+# The statuses with which servers refuse a session that they do not know. MCP asks for 404.
+FORGOTTEN = (400, 404, 410, 422)
 
 # In seconds: the wait before a stream is resumed if the server names none, and its bounds.
 _RETRY, _QUICKEST_RETRY, _SLOWEST_RETRY = 1.0, 0.02, 30.0
@@ -27,6 +35,11 @@ _RESUMPTIONS = 3
 # After so many failures in a row, which take about 30 s, subscribers are told that it is cut off.
 _ATTEMPTS = 6
 _MAX_ERROR_BYTES = 2**20
+_JSON_START = re.compile(rb"(\xef\xbb\xbf)?[\s\[]*+\{")
+
+
+class OlderTransport(BadReply):
+    """A POST was answered with the stream that begins a session of the HTTP+SSE transport."""
 
 
 class StreamObserver(Protocol):
@@ -59,25 +72,37 @@ class Responses:
 
     async def read(self, response: Any, id: int) -> None:
         """Take what was sent in answer to the request `id`."""
-        kind = _typeOf(response)
-        if response.code >= 300 or kind not in (EVENTS, JSON_TYPE):
+        kind, note = typeOf(response), self._session.departed
+        if self._fetcher.isCompressedUnasked(response):
+            note(Departure.COMPRESSED, f"Content-Encoding is {quoted(codingOf(response))}")
+        if response.code >= 300:
             raise await self.failure(response, id)
         if kind == EVENTS:
-            await self._follow(response, id)
-        else:
-            self._session.receive(self._decode(await self._fetcher.read(response, self._limit)))
+            return await self._follow(response, id)
+        body = await self._fetcher.read(response, self._limit)
+        if kind != JSON_TYPE:
+            if not (body.lstrip().startswith(b"{") and b'"jsonrpc"' in body):
+                raise self._refusal(response, body[:_MAX_ERROR_BYTES], id)
+            note(Departure.CONTENT_TYPE, f"it is {quoted(kind)}" if kind else "it has none")
+        return self._session.receive(self._decode(body), id)
 
-    async def failure(self, response: Any, id: int | None) -> Exception:
+    async def failure(self, response: Any, id: RequestId | None) -> Exception:
         """The error for a response that is a refusal, or is not of the expected type."""
-        detail, reply = "", None
+        body = b""
         with suppress(BadReply, Disconnected):
             body = await self._fetcher.read(response, _MAX_ERROR_BYTES)
-            body = self._fetcher.conceal(body.decode("latin-1")).encode("latin-1")
-            detail = " ".join(body[:1000].decode(errors="replace").split())
-            reply = self._decode(body)
+        return self._refusal(response, body, id)
+
+    def _refusal(self, response: Any, body: bytes, id: RequestId | None) -> Exception:
+        body = self._fetcher.conceal(body.decode("latin-1")).encode("latin-1")
+        detail, reply = " ".join(body[:1000].decode(errors="replace").split()), None
+        with suppress(BadReply):
+            reply = self._decode(body) if body else None
         if type(reply) is dict and type(reply.get("error")) is dict:
             detail = lenient(reply["error"], "message", str)
-            isOurs = id is not None and (reply.get("id") == id or response.code == 400)
+            isOurs = id is not None and (
+                id in (reply.get("id"), ourId(reply.get("id"))) or response.code == 400
+            )
             if isOurs and response.code != 401 and type(reply["error"].get("code")) is int:
                 return errorFrom(reply["error"])
         return self._fetcher.refusal(response, detail)
@@ -101,7 +126,9 @@ class Responses:
                 failures += 1
                 status = (error.status or 0) if isinstance(error, HTTPFailure) else None
                 isFinal = status is not None and status < 500 and status not in (409, 429)
-                if status == 404 and hasWorked:
+                # Any other status than 404 may be about the event from which we resume.
+                isGone = status == 404 or (status in FORGOTTEN and not parser.lastId)
+                if isGone and hasWorked and "mcp-session-id" in self._headers():
                     observer.forgotten()
                 elif (isFinal and hasWorked and not parser.lastId) or failures == _ATTEMPTS:
                     observer.cutOff(error)
@@ -139,7 +166,9 @@ class Responses:
             try:
                 for name, event in parser.feed(data):
                     if name == b"message" and not event.isspace():
-                        session.receive(self._decode(event), id)
+                        self._eventReceived(event, id)
+                    elif name == b"endpoint" and id is not None and not session.isDescribed:
+                        raise OlderTransport("the server speaks only the HTTP+SSE transport")
             except EventTooLong:
                 raise tooLong(self._limit) from None
             if not (id is None or id in session.pending or lingering.isSet or isOver):
@@ -154,12 +183,20 @@ class Responses:
             isOver = True
             lingering.cancel()
 
+    def _eventReceived(self, event: bytes, id: int | None) -> None:
+        if _JSON_START.match(event):
+            self._session.receive(self._decode(event), id)
+        else:
+            # Such as `ping` or `[DONE]`, which cannot be the remains of a reply.
+            self._session.trace("in", event)
+            noise.skip(self._session, event, "an event that is not a message")
+
     async def _get(self, parser: EventParser) -> Any:
         headers = self._headers() | {"accept": EVENTS}
         if parser.lastId:
             headers["last-event-id"] = parser.lastId
         response = await self._fetcher.fetch(b"GET", headers, None)
-        if response.code != 200 or _typeOf(response) != EVENTS:
+        if response.code != 200 or typeOf(response) != EVENTS:
             raise await self.failure(response, None)
         return response
 
@@ -171,7 +208,7 @@ class Responses:
             raise BadReply(f"in the server's reply, {error.message}") from None
 
 
-def _typeOf(response: Any) -> str:
+def typeOf(response: Any) -> str:
     return header(response, "content-type").partition(";")[0].strip().lower()
 
 

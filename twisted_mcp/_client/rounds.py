@@ -21,6 +21,8 @@ MAX_TASK_QUESTIONS = 10_000
 _RETRIES = 30
 # In seconds: when the server names no interval, and the bounds on one that it does.
 _POLL, _QUICKEST_POLL, _SLOWEST_POLL = 1.0, 0.02, 3600.0
+# In seconds: the wait before a round with no questions is repeated. It doubles up to `_POLL`.
+_FIRST_PAUSE = 0.05
 
 
 @attrs.define
@@ -59,6 +61,7 @@ class Conversation:
         return final.addCallbacks(self.finished, self.failed)
 
     async def _continue(self, result: JSON) -> JSON:
+        pause = _FIRST_PAUSE
         for _ in range(MAX_ROUNDS):
             kind = result.get("resultType")
             if kind in (None, "complete"):
@@ -70,6 +73,11 @@ class Conversation:
             again = dict(self.params)
             if questions := lenient(result, "inputRequests", dict):
                 again["inputResponses"] = await self._answer(questions)
+                pause = _FIRST_PAUSE
+            else:
+                # It asks nothing, so the server is shedding load or is not ready.
+                await self.session.pause(pause, True)
+                pause = min(2 * pause, _POLL)
             if result.get("requestState") is not None:
                 again["requestState"] = result["requestState"]
             result = await self._send(again)
@@ -95,7 +103,27 @@ class Conversation:
             return member(task, "result", dict)
         if task["status"] == "failed":
             raise errorFrom(task.get("error"))
-        raise ProtocolError(INTERNAL_ERROR, "the task was cancelled on the server", about)
+        raise _cancelled(about)
+
+    async def followOlderTask(self, task: JSON) -> JSON:
+        """The result of a task of revision 2025-11-25, where a request of its own fetches that."""
+        about = {"taskId": member(task, "taskId", str)}
+        reports, said = 0, ""
+        try:
+            while member(task, "status", str) == "working":
+                if (message := lenient(task, "statusMessage", str)) and message != said:
+                    reports, said = reports + 1, message
+                    self.session.callbacks.inform(self.progress, Progress(reports, None, message))
+                await self.session.pause(pollSeconds(task, "pollInterval"), False)
+                task = await self._persist("tasks/get", about)
+            if task["status"] != "cancelled":
+                # If the task needs input, the server asks for it while this request is open.
+                return await self.session.request("tasks/result", about)
+        except Exception:
+            if task.get("status") not in ("completed", "failed"):
+                self.session.tell("tasks/cancel", about)
+            raise
+        raise _cancelled(about)
 
     async def _poll(self, task: JSON, about: JSON) -> JSON:
         """The task's last state."""
@@ -142,8 +170,12 @@ def _isTemporary(error: Disconnected | ProtocolError) -> bool:
     return error.status is None or error.status == 429 or error.status >= 500
 
 
-def pollSeconds(task: JSON) -> float:
-    given = task.get("pollIntervalMs")
+def _cancelled(about: JSON) -> ProtocolError:
+    return ProtocolError(INTERNAL_ERROR, "the task was cancelled on the server", about)
+
+
+def pollSeconds(task: JSON, name: str = "pollIntervalMs") -> float:
+    given = task.get(name)
     if not isinstance(given, int | float):
         return _POLL
     return min(max(given, _QUICKEST_POLL * 1000), _SLOWEST_POLL * 1000) / 1000

@@ -11,8 +11,8 @@ from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from .._async.once import Once
-from .._wire.codec import JSON, quoted
-from .._wire.errors import BUSY, INTERNAL_ERROR, INVALID_PARAMS, ProtocolError
+from .._wire.codec import JSON, encode, quoted
+from .._wire.errors import BUSY, INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError
 from .._wire.messages import (
     CANCELLED,
     CAPABILITIES,
@@ -33,10 +33,12 @@ from .._wire.messages import (
 from .._wire.revisions import STATELESS, Revision
 from .answers import MAX_QUESTIONS, answer, capabilitiesOf
 from .callbacks import Callbacks
+from .departures import Departure
+from .envelopes import mended, ourId, unbatched
 from .errors import BadReply, Disconnected, errorFrom
 from .members import lenient
 from .settings import Settings
-from .tasks import TASKS
+from .tasks import TASKS, taskCreatedBy
 from .values import Log, Progress
 from .waiting import Deadlines, Operation, Stopwatch, ignore
 
@@ -50,8 +52,14 @@ Reporter = Callable[[Progress], object]
 # is old, and expects `initialize` before any notification.
 _UNCANCELLABLE = ("initialize", "server/discover")
 _REMEMBERED_CANCELLATIONS = 1024
+# The result of these holds nothing, so null in its place is as good as an empty object.
+_WITHOUT_RESULT = ("ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
 # After so many, what is skipped is logged only when its count has doubled.
 _REPORTED_SKIPS = 100
+
+
+class _NullResult(BadReply):
+    """A reply's result is null."""
 
 
 class Transport(Protocol):
@@ -100,6 +108,7 @@ class Session:
         self.info: JSON = {}
         self.capabilities: JSON = {}
         self.instructions: str | None = None
+        self.isDescribed = False
         self._watchers: list[Listener] = []
         self._subscriber: Subscriber | None = None
         self.ended: Disconnected | None = None
@@ -108,6 +117,7 @@ class Session:
         self.closed: Once[None] = Once()
         self.callbacks = Callbacks()
         self.closed.wait().addBoth(lambda _: self.callbacks.cancel())
+        self.departed = settings.departed
         self._skipped = 0
         self.pending: dict[int, Deferred[JSON]] = {}
         self._lastId = 0
@@ -132,12 +142,17 @@ class Session:
             self._meta[LOG_LEVEL] = settings.logLevel
         self.transport = makeTransport(self)
 
+    def moveTo(self, transport: Transport) -> None:
+        """Use `transport` from now on. The one before must have released what it does not share."""
+        self.transport = transport
+
     def speak(self, revision: Revision) -> None:
         """Use `revision` from the next message on."""
         self.revision = revision
 
     def describeServer(self, info: JSON, capabilities: JSON, instructions: str | None) -> None:
         self.info, self.capabilities, self.instructions = info, capabilities, instructions
+        self.isDescribed = True
 
     def watch(self, watcher: Listener) -> None:
         """Pass `watcher` the notifications that belong to no request."""
@@ -196,6 +211,8 @@ class Session:
             params = params | {"_meta": params.get("_meta", {}) | {"progressToken": id}}
         if listener is not None:
             self._listeners[id] = listener
+        if method in _WITHOUT_RESULT:
+            reply.addErrback(self._forgiveNull, method)
         try:
             self.transport.request(request(id, method, self._withMeta(params)), headers)
         except ValueError as error:
@@ -221,17 +238,16 @@ class Session:
         """`during` is the request on whose HTTP response it came, if it did."""
         if self.ended is not None:
             return
-        batch = type(message) is list and self.revision.batches
-        for each in message if batch else (message,):
+        isArray, departed = type(message) is list, self.departed
+        for each in unbatched(message, self.revision.batches, departed) if isArray else [message]:
+            each = mended(each, departed)
             try:
                 kind = classify(each)
             except ProtocolError as error:
-                self.skipped(f"a message that is not valid ({error.message})")
-                if type(each) is dict and "method" not in each and "jsonrpc" in each:
-                    self.fail(idOf(each), BadReply("the server replied with no result or error"))
+                self._invalid(each, error)
                 continue
             if kind is Kind.RESPONSE:
-                self._replied(each)
+                self._replied(each, during)
             elif kind is Kind.REQUEST:
                 self._asked(each, during)
             else:
@@ -312,25 +328,54 @@ class Session:
         if not self.transport.abandon(id):
             self.transport.post(notification(CANCELLED, {"requestId": id})).addErrback(ignore)
 
-    def _replied(self, message: JSON) -> None:
+    def _invalid(self, message: Any, error: ProtocolError) -> None:
+        self.skipped(f"a message that is not valid ({error.message})")
+        if type(message) is not dict or "jsonrpc" not in message:
+            self.departed(Departure.NOISE, _shown(message))
+            return
+        self.departed(Departure.ENVELOPE, error.message)
+        if "method" not in message:
+            self.fail(idOf(message), BadReply("the server replied with no result or error"))
+
+    def _replied(self, message: JSON, during: int | None = None) -> None:
         id, result = idOf(message), message.get("result")
+        if type(id) is not int or not 0 < id <= self._lastId:
+            return self._strayReply(message, during)
+        if message.get("jsonrpc") != "2.0":
+            self.departed(Departure.ENVELOPE, 'a reply lacks "jsonrpc": "2.0"')
         if message.get("error") is not None:
-            error = errorFrom(message["error"])
-            if id is not None:
-                self.fail(id, error)
-            elif len(awaited := self.awaited()) == 1:
-                # The server could not read the request, and there is only one that it can mean.
-                self.fail(awaited[0], error)
-            else:
-                self.skipped(f"an error about no request, {quoted(str(error), 300)},")
+            self.fail(id, errorFrom(message["error"]))
         elif type(result) is not dict:
-            self.fail(id, BadReply(f"the server's result is {quoted(result)}, not an object"))
+            kind = _NullResult if result is None else BadReply
+            self.fail(id, kind(f"the server's result is {quoted(result)}, not an object"))
         elif (reply := self._take(id)) is not None:
             reply.callback(result)
-        elif result.get("resultType") == "task" and id in self._abandoned:
+        elif (taskId := taskCreatedBy(result)) and id in self._abandoned:
             # The server had made a task of the request before our cancellation reached it.
             self._abandoned.remove(id)
-            self.tell("tasks/cancel", {"taskId": result.get("taskId")})
+            self.tell("tasks/cancel", {"taskId": taskId})
+        return None
+
+    def _strayReply(self, message: JSON, during: int | None) -> None:
+        """Take a reply that has no id, or one that we never used."""
+        if idOf(message) is None and message.get("error") is not None:
+            error, awaited = errorFrom(message["error"]), self.awaited()
+            # A server that knows the method has read the message, and would have echoed an id.
+            # So this is its answer to a notification, which we send only once it is described.
+            isUnknownMethod = isinstance(error, ProtocolError) and error.code == METHOD_NOT_FOUND
+            if during is not None:
+                return self.fail(during, error)
+            if len(awaited) == 1 and not (isUnknownMethod and self.isDescribed):
+                # The server could not read the request, and there is only one that it can mean.
+                return self.fail(awaited[0], error)
+        kind = Departure.STRAY_REPLY if "jsonrpc" in message else Departure.NOISE
+        self.departed(kind, _shown(message))
+        return self.skipped(f"a reply to no request, {_shown(message)},")
+
+    def _forgiveNull(self, failure: Failure, method: str) -> JSON:
+        failure.trap(_NullResult)
+        self.departed(Departure.NULL, f"the result of {method}")
+        return {}
 
     def _asked(self, message: JSON, during: int | None) -> None:
         id = message["id"]
@@ -385,7 +430,7 @@ class Session:
 
     def _progressed(self, params: JSON) -> None:
         token, done, total = (params.get(name) for name in ("progressToken", "progress", "total"))
-        if type(token) is int and isinstance(done, int | float):
+        if (token := ourId(token)) is not None and isinstance(done, int | float):
             total = total if isinstance(total, int | float) else None
             report = Progress(done, total, lenient(params, "message", str) or None)
             self.callbacks.inform(self._reporters.get(token), report)
@@ -396,3 +441,10 @@ class Session:
         elif isId(id) and id in self._listeners:
             self.transport.abandon(id)
             self._replied(resultReply(id, {}))
+
+
+def _shown(message: Any) -> str:
+    try:
+        return quoted(encode(message)[:1000].decode(errors="replace"), 300)
+    except ValueError:
+        return quoted(message)

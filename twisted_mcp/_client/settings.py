@@ -12,6 +12,7 @@ from .._lines.protocol import Observer
 from .._wire.codec import JSON
 from .._wire.messages import LOG_LEVELS
 from .._wire.revisions import LIBRARY_VERSION, REVISIONS
+from .departures import DepartureObserver, unobserved
 from .values import Log, Question
 from .waiting import Stopwatch
 
@@ -105,6 +106,8 @@ class Settings:
     loggingIn: Stopwatch | None = None
     # Not an option either. It is for a gateway.
     relay: Relay | None = None
+    # Nor is this, with which `twisted-mcp check` hears what the client forgives.
+    departed: DepartureObserver = unobserved
 
     @property
     def identity(self) -> JSON:

@@ -1,10 +1,11 @@
 """Calling tools, with what their definitions ask of a client: headers, and checked results."""
 
+import re
 from functools import cached_property
 from typing import Any
 
 import attrs
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, fail
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
@@ -21,6 +22,7 @@ from .members import lenient
 from .rounds import Conversation
 from .schemacost import SchemaCost
 from .session import Reporter, Session
+from .tasks import mustAskForTask, taskCreatedBy
 from .values import Reply
 from .waiting import Operation
 
@@ -30,16 +32,22 @@ _MAX_UNLISTED = 1000
 # About a tenth of a second of the validator's work.
 _MAX_STEPS = 5_000_000
 _MAX_STEPS_TO_EXPLAIN = 100_000
+_KNOWN_DIALECT = re.compile(
+    r"https?://json-schema\.org/(draft-0[467]/|draft/(2019-09|2020-12)/)?schema#?"
+)
 
 
 class Definition:
     """What a listed tool asks of its callers: headers to send, and a schema for its results."""
 
-    def __init__(self, tool: JSON, mirrored: Mirrors) -> None:
+    def __init__(self, tool: JSON, mirrored: Mirrors, needsTask: bool = False) -> None:
         self._name = tool.get("name")
         self._mirrors = mirrored
         self._hasWarned = False
         self.schema = lenient(tool, "outputSchema", dict) or None
+        self.needsTask = needsTask
+        dialect = lenient(self.schema or {}, "$schema", str)
+        self.unknownDialect = "" if _KNOWN_DIALECT.fullmatch(dialect) else dialect
 
     def headers(self, arguments: JSON) -> dict[str, str] | None:
         return headersFor(self._mirrors, arguments) if self._mirrors else None
@@ -108,6 +116,7 @@ class Tools:
     async def all(self) -> list[JSON]:
         session = self._session
         usable, known = [], {}
+        mayAskForTask = session.settings.tasks and not session.revision.stateless
         for tool in await everything(session, "tools"):
             mirrored: Mirrors = {}
             if session.transport.hasHeaders and session.revision.stateless:
@@ -117,7 +126,8 @@ class Tools:
                     session.skipped(f"the tool {quoted(tool['name'])} ({error})")
                     continue
             usable.append(tool)
-            known[tool["name"]] = Definition(tool, mirrored)
+            needsTask = mayAskForTask and mustAskForTask(tool, session.capabilities)
+            known[tool["name"]] = Definition(tool, mirrored, needsTask)
         self.known, self._roomForUnlisted = known, _MAX_UNLISTED
         return usable
 
@@ -167,6 +177,15 @@ class _ToolCall(Conversation):
     def attempt(self, mayBeStale: bool) -> Deferred[Any]:
         self.mayBeStale = mayBeStale
         self.definition = self.tools.known.get(self.params["name"], _UNLISTED)
+        if dialect := self.definition.unknownDialect:
+            # Refused beforehand, or the tool would run and its result be lost.
+            reason = (
+                f"tool {quoted(self.params['name'])} was not called: its output schema is in the "
+                f"dialect {quoted(dialect, 200)}, which is not supported"
+            )
+            return self.afterListing() if mayBeStale else fail(BadReply(reason))
+        if self.definition.needsTask:
+            self.params = self.params | {"task": {}}
         self.headers = self.definition.headers(self.params["arguments"])
         return self.start()
 
@@ -174,6 +193,12 @@ class _ToolCall(Conversation):
         return self.tools.refresh().addCallback(lambda _: self.attempt(mayBeStale=False))
 
     def finished(self, result: JSON) -> Any:
+        if self.definition.needsTask and "task" in result and taskCreatedBy(result):
+            following = Deferred.fromCoroutine(self.followOlderTask(result["task"]))
+            return following.addCallback(self._checked)
+        return self._checked(result)
+
+    def _checked(self, result: JSON) -> Any:
         if self.definition is _UNLISTED:
             self.tools.noteUnlisted(self.params["name"])
         try:

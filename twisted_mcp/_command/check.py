@@ -1,69 +1,109 @@
 """`check`: what will fail in real hosts. It calls no tool."""
 
-from typing import Any
+from collections import Counter
+from contextlib import suppress
 
 import attrs
 from twisted.internet.defer import Deferred
 
 from .._client.child import GRACE_SECONDS
-from .._client.client import Client
+from .._client.client import Client, sessionOf
+from .._client.departures import Departure
 from .._client.errors import BadReply, Disconnected, TimedOut
 from .._client.listing import everything
 from .._client.process import ProcessTransport
-from .._wire.codec import JSON, decode, quoted
+from .._wire.codec import JSON
 from .._wire.errors import ProtocolError
-from .._wire.messages import classify
 from .._wire.revisions import NEWEST_HANDSHAKE, REVISIONS
 from .commands import Job, offered
 from .portability import Finding, promptFindings, toolFindings
 from .views import SHOWS_VIEWS, viewFindings
 
+_MAX_DETAILS = 5
 
-@attrs.define
-class _Noise:
-    """Watches for what the server writes that is not protocol."""
 
-    lines: int = 0
-    first: str = ""
+class _Forgiven:
+    """Collects the departures that our client got past, and that a stricter host may not."""
 
-    def __call__(self, direction: str, line: bytes) -> None:
-        if direction == "in" and line.strip() and not _isProtocol(line):
-            self.lines += 1
-            self.first = self.first or line[:400].decode(errors="replace").strip()
+    def __init__(self) -> None:
+        self.counts: Counter[Departure] = Counter()
+        self._details: dict[Departure, list[str]] = {}
+
+    def __call__(self, departure: Departure, detail: str) -> None:
+        self.counts[departure] += 1
+        details = self._details.setdefault(departure, [])
+        if detail not in details and len(details) < _MAX_DETAILS:
+            details.append(detail)
+
+    def findings(self, isSpawned: bool) -> list[Finding]:
+        found = []
+        for departure, details in self._details.items():
+            problem, remedy = f"{departure.problem}: {'; '.join(details)}", departure.remedy
+            if departure is Departure.NOISE and isSpawned:
+                lines = _some(self.counts[departure], "line")
+                problem = f"stdout has noise: {lines}, first {details[0]}"
+                remedy = "print and log to stderr instead"
+            found.append(Finding("server", problem, remedy))
+        return found
 
 
 async def check(job: Job) -> int:
     job.expectNoMore()
-    noise = _Noise()
+    forgiven = _Forgiven()
     findings: list[Finding] = []
     tools: list[JSON] = []
     try:
-        async with await job.connect(trace=noise, declaredExtensions=SHOWS_VIEWS) as client:
-            tools = await _listed(client, "tools")
+        async with await job.connect(departed=forgiven, declaredExtensions=SHOWS_VIEWS) as client:
+            kinds = ["tools", "prompts"]
+            if "resources" in client.capabilities:
+                kinds += ["resources", "resourceTemplates"]
+            lists = {kind: await _listed(client, kind, findings) for kind in kinds}
+            tools = lists["tools"]
             name = job.given.name or str(client.info.get("name", "server"))
             findings += toolFindings(tools, name)
             findings += await viewFindings(client, tools)
-            findings += promptFindings(await _listed(client, "prompts"))
+            findings += promptFindings(lists["prompts"])
+            await _tryUnknownSession(client)
+    except BadReply as error:
+        findings.append(Finding("server", str(error), "correct that, and check again"))
     except (TimedOut, Disconnected) as error:
-        if not noise.lines:
+        if not forgiven.counts.keys() & {Departure.NOISE, Departure.STRAY_REPLY}:
             raise
-        findings.append(Finding("server", str(error), "remove the noise, and check again"))
+        findings.append(Finding("server", str(error), "correct the above, and check again"))
     else:
         findings += _lingering(client)
         if job.given.revision is None and REVISIONS[client.revision].stateless:
             findings += await _handshakeFindings(job)
-    if noise.lines and job.target.address is None:
-        problem = f"stdout has noise: {_some(noise.lines, 'line')}, first {quoted(noise.first)}"
-        findings.insert(0, Finding("server", problem, "print and log to stderr instead"))
+    findings[:0] = forgiven.findings(isSpawned=job.target.address is None)
     _report(job, findings, len(tools))
     return 1 if findings else 0
 
 
-async def _listed(client: Client, kind: str) -> list[JSON]:
+async def _listed(client: Client, kind: str, findings: list[Finding]) -> list[JSON]:
+    """The items of a list. If it cannot be had there are none, and `findings` gets the reason."""
     # Not `client.tools`, which drops tools with faulty header marks. We have to report those.
-    session = client._session
+    session = sessionOf(client)
     listing = session.run(kind, None, lambda _: Deferred.fromCoroutine(everything(session, kind)))
-    return await offered(client, kind, listing)
+    try:
+        return await offered(client, "resources" if kind == "resourceTemplates" else kind, listing)
+    except (BadReply, ProtocolError) as error:
+        problem = f"its {kind} cannot be listed: {error}"
+        findings.append(Finding("server", problem, "correct that list, and check again"))
+    return []
+
+
+async def _tryUnknownSession(client: Client) -> None:
+    session = sessionOf(client)
+    # Only the transport of Streamable HTTP has headers, and importing it loads twisted.web.
+    if session.transport.hasHeaders:
+        from .._client.http import HTTPTransport
+
+        transport = session.transport
+        assert isinstance(transport, HTTPTransport)
+        ping = Deferred.fromCoroutine(transport.tryUnknownSession())
+        # No answer says nothing of the status, and must not cost the findings so far.
+        with suppress(Disconnected, TimedOut):
+            await session.run("a ping", None, lambda _: ping)
 
 
 def _lingering(client: Client) -> list[Finding]:
@@ -96,12 +136,3 @@ def _report(job: Job, findings: list[Finding], tools: int) -> None:
 
 def _some(number: int, noun: str) -> str:
     return f"{number or 'no'} {noun}{'' if number == 1 else 's'}"
-
-
-def _isProtocol(line: bytes) -> bool:
-    try:
-        value: Any = decode(line)
-        messages = value if type(value) is list and value else [value]
-        return all(classify(each) and each.get("jsonrpc") == "2.0" for each in messages)
-    except ProtocolError:
-        return False

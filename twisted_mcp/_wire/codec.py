@@ -30,6 +30,14 @@ _scan = json.JSONDecoder(parse_constant=_refuseConstant).raw_decode
 _write = msgspec.json.Encoder().encode
 
 
+def parseStart(text: str, start: int) -> tuple[Any, int]:
+    """The JSON value that begins at `start`, and where it ends. Raises `ValueError`."""
+    try:
+        return _scan(text, start)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
 def parse(text: str) -> Any:
     """The value of JSON text that has no space around it. Raises `ValueError`."""
     try:

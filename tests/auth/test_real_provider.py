@@ -4,22 +4,22 @@ import json
 import subprocess
 from contextlib import closing
 from http.client import HTTPConnection
-from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
 
 from ..http.processes import bearer, call, serving
-from ..support.programs import environment, freePort, peer, running
+from ..support.programs import ROOT, environment, freePort, peer, running
 
 SIGNED, OPAQUE = "https://mcp.example.com/mcp", "https://mcp.example.com/opaque"
 
 
 @pytest.fixture(scope="module")
 def port():
-    source, port = Path(__file__).with_name("provider.mjs").read_text(), freePort()
-    command = [peer("node/bin/node"), "--input-type=module", "-e", source, str(port)]
-    with running(command, port, cwd=peer("js"), stdout=subprocess.DEVNULL):
+    port = freePort()
+    command = [peer("node/bin/node"), ROOT / "tests/peers/oidc_provider.mjs"]
+    command += [peer("js/node_modules/oidc-provider"), str(port)]
+    with running(command, port, stdout=subprocess.DEVNULL):
         yield port
 
 
@@ -59,8 +59,9 @@ def test_its_jwts_with_keys_that_are_found(port):
 
 
 def test_its_opaque_tokens_by_introspection(port):
-    env = environment(TWISTED_MCP_INTROSPECTION_SECRET="a secret: +/%\n")
-    with serving(*flagsFor(port, OPAQUE), "--introspection-client", "shop", env=env) as server:
+    env = environment(TWISTED_MCP_INTROSPECTION_SECRET="a secret: 100%+\n")
+    client = ["--introspection-client", "with-secret"]
+    with serving(*flagsFor(port, OPAQUE), *client, env=env) as server:
         checkScopesAndAudience(port, server, OPAQUE)
         ask(port, "/token/revocation", token=(revoked := tokenFor(port, OPAQUE)))
         assert "." not in revoked and call(server.port, "whoami", bearer(revoked))[0] == 401

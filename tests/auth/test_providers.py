@@ -121,6 +121,15 @@ async def test_every_audience_counts_in_either_case_of_its_host(issuer, follow):
     assert list(map(bool, callers)) == [True, True, False, False]
 
 
+@pytest.mark.parametrize("ours", ["https://mcp.example", "https://mcp.example/"])
+@ensureDeferred
+async def test_an_audience_with_no_path_counts_with_or_without_its_slash(issuer, follow, ours):
+    bearer = follow(flags=f"--issuer https://a --audience {ours} --audience {AUDIENCE}")
+    audiences = ("https://mcp.example", "https://mcp.example/", f"{AUDIENCE}/")
+    callers = [await seen(bearer, issuer.token(iss=issuer.origin, aud=it)) for it in audiences]
+    assert list(map(bool, callers)) == [True, True, False]
+
+
 @pytest.mark.parametrize("stepUp", [False, True])
 def test_the_operator_is_told_of_scopes_that_no_host_will_ask_for(clock, logged, stepUp):
     tools, options = Toolset(), Options()

@@ -106,6 +106,9 @@ def _found(claims: JSON, value: object) -> str:
 
 
 def _canonical(audience: str) -> str:
-    """The specification asks us to take a URL's scheme and host in either case."""
+    """The specification asks us to take a URL's scheme and host in either case.
+
+    An empty path is the same as `/`, which the URL parsers of many clients put in.
+    """
     origin = _ORIGIN.match(audience)
-    return origin[0].lower() + audience[origin.end() :] if origin else audience
+    return origin[0].lower() + (audience[origin.end() :] or "/") if origin else audience

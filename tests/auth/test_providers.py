@@ -104,6 +104,19 @@ async def test_cognito(issuer, follow):
 
 
 @ensureDeferred
+async def test_dex(issuer, follow, logged):
+    claims = {"iss": f"{issuer.origin}/dex", "aud": "CLIENT_ID", "at_hash": "h", "nonce": "n"}
+    token = issuer.token(**claims)
+    strict = follow(flags="--issuer https://a/dex --audience CLIENT_ID")
+    assert await seen(strict, token) is None
+    assert "--accept-id-tokens" in logged()
+    bearer = follow("Dex")
+    assert await seen(bearer, token) == ("ann", "")
+    for other in ({"header": {"typ": "logout+jwt"}}, {"typ": "Refresh"}, {"aud": "other"}):
+        assert await seen(bearer, issuer.token(**claims | other)) is None
+
+
+@ensureDeferred
 async def test_google(issuer, follow, clock):
     bearer = follow("Google")
     info = {"aud": "CLIENT_ID", "sub": "1", "scope": "openid", "exp": str(int(clock.seconds()) + 9)}

@@ -110,6 +110,7 @@ def test_keys_are_found_over_tls_through_a_proxy_and_the_audit_log_says_who_came
         (["--jwks", ISSUER], "--issuer and --resource"),
         (["--issuer", ISSUER], "--issuer needs --resource"),
         (["--scope", "use"], "needs --issuer or --token-file"),
+        (["--token-file", "a", "--accept-id-tokens"], "not --token-file"),
         (["--audience", "a"], "needs --issuer"),
         (["--token-file", "a", "--scope-claim", "roles"], "not --token-file"),
         ([*TRUST, "--issuer", " "], "--issuer is empty"),

@@ -32,7 +32,7 @@ class JWT:
     The keys are found from the issuer's metadata, or at the URL `jwks`, through `proxy` if that is
     given. The audience is in `audienceClaim`. The caller's name is the first of `nameClaims` that
     a token has, and its scopes are all those in `scopeClaims`: by default `scope`, or else `scp`.
-    Needs the extra `auth`.
+    `acceptIDTokens` is for an issuer whose access tokens look like those. Needs the extra `auth`.
     """
 
     def __init__(
@@ -47,6 +47,7 @@ class JWT:
         scopeClaims: Sequence[str] = (),
         nameClaims: Sequence[str] = ("sub",),
         proxy: str | None = None,
+        acceptIDTokens: bool = False,
     ) -> None:
         if find_spec("joserfc") is None:
             raise ValueError("JWT needs joserfc; install twisted-mcp with its extra `auth`")
@@ -57,6 +58,7 @@ class JWT:
         self._issuers = issuers = required("issuer", issuer)
         self._rules = ClaimRules(audience, audienceClaim, scopeClaims, nameClaims)
         self._algorithms = list(algorithms)
+        self._acceptIDTokens = acceptIDTokens
         self._reactor = reactor
         self._complaints = Complaints(reactor.seconds)
         client = IssuerClient(reactor, proxy)
@@ -77,7 +79,7 @@ class JWT:
             header, unchecked = self._read(token)
             keys = self._keysOf(unchecked.get("iss"))
             key, claims = await self._checkSignature(token, header, keys)
-            demandAccessToken(header, claims)
+            demandAccessToken(header, claims, self._acceptIDTokens)
             caller = self._callerOf(claims)
         except Rejected as rejected:
             rejected.report(self._complaints)

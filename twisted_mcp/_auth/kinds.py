@@ -1,38 +1,57 @@
 """Telling an access token from an ID token, and from the others that an issuer signs.
 
 They share their keys, and often their audience. Few issuers use the header `typ` of RFC 9068, so
-each rule here is a mark that some issuer's other tokens have and its access tokens do not.
+each rule here is a mark that some issuer's other tokens have and its access tokens do not. Dex is
+an exception: its access tokens are ID tokens, so its users have to accept those.
 """
 
 from .._wire.codec import JSON
 from .rejection import Rejected, shown
 
+_ID_MEDIA_TYPES = frozenset({"id+jwt", "id_token+jwt"})
 _OTHER_MEDIA_TYPES = frozenset(
-    f"{name}+jwt"
-    for name in ("id", "id_token", "logout", "secevent", "oauth-id-jag", "token-introspection")
+    f"{name}+jwt" for name in ("logout", "secevent", "oauth-id-jag", "token-introspection")
 )
 # Cognito and Ory have `token_use`, Keycloak has `typ`, and introspection has `token_type`.
 _KIND_CLAIMS = ("token_use", "typ", "token_type")
-_OTHER_KINDS = frozenset({"id", "id_token", "refresh", "refresh_token", "offline", "logout"})
+_ID_KINDS = frozenset({"id", "id_token"})
+_OTHER_KINDS = frozenset({"refresh", "refresh_token", "offline", "logout"})
 # OpenID Connect binds an ID token to its access token, code and state with these.
 _HASHES = ("at_hash", "c_hash", "s_hash")
+_REMEDY = " (if the issuer's access tokens are like this, give --accept-id-tokens)"
 
 
-def demandAccessToken(header: JSON, claims: JSON) -> None:
+def demandAccessToken(header: JSON, claims: JSON, acceptIDTokens: bool = False) -> None:
     """Raises `Rejected` for a token that shows itself to be of another kind."""
-    if mark := _markOfAnotherKind(header, claims):
+    if _mediaTypeOf(header) == "at+jwt":
+        return
+    mark = _label(header, claims, _OTHER_MEDIA_TYPES, _OTHER_KINDS)
+    if not (mark or acceptIDTokens):
+        mark = _label(header, claims, _ID_MEDIA_TYPES, _ID_KINDS)
+        # Only a JWT has a header, and only its verifier has that setting.
+        if not mark and (mark := _traitOfIDToken(claims)) and header:
+            mark += _REMEDY
+    if mark:
         raise Rejected("it is an ID token or the like", "an access token", f"one with {mark}")
 
 
-def _markOfAnotherKind(header: JSON, claims: JSON) -> str | None:
-    mediaType = str(header.get("typ")).lower().removeprefix("application/")
-    if mediaType == "at+jwt":
-        return None
-    if mediaType in _OTHER_MEDIA_TYPES:
+def _mediaTypeOf(header: JSON) -> str:
+    return str(header.get("typ")).lower().removeprefix("application/")
+
+
+def _label(
+    header: JSON, claims: JSON, mediaTypes: frozenset[str], kinds: frozenset[str]
+) -> str | None:
+    """Where the token itself says that it is of one of these kinds."""
+    if _mediaTypeOf(header) in mediaTypes:
         return f"the header typ {shown(header['typ'])}"
     for name in _KIND_CLAIMS:
-        if str(claims.get(name)).lower() in _OTHER_KINDS:
+        if str(claims.get(name)).lower() in kinds:
             return f"{name} {shown(claims[name])}"
+    return None
+
+
+def _traitOfIDToken(claims: JSON) -> str | None:
     for name in _HASHES:
         if name in claims:
             return name

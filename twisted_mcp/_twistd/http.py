@@ -21,7 +21,7 @@ _log = Logger("twisted_mcp")
 SECRET_VARIABLE = "TWISTED_MCP_INTROSPECTION_SECRET"
 Flags = dict[str, Any]
 # The flags that only some verifiers read.
-_OF_JWTS = ("jwks", "algorithm")
+_OF_JWTS = ("jwks", "algorithm", "accept-id-tokens")
 _OF_INTROSPECTION = ("introspection-client", "introspection-url")
 _OF_CLAIMS = ("audience", "audience-claim", "scope-claim", "name-claim")
 _OF_SCOPES = ("scope", "scope-prefix", "scope-implies")
@@ -57,6 +57,7 @@ def _stripped(flag: str, value: str | list[str] | None) -> Any:
 
 def bearerOf(options: Options, folder: Path, reactor: Any) -> Bearer | None:
     flags = {flag: _stripped(flag, options[flag]) for flag in (*TOKEN_FLAGS, "proxy")}
+    flags["accept-id-tokens"] = bool(options["accept-id-tokens"])
     verifier: ITokenVerifier
     if flags["token-file"]:
         _refuse(flags, ("jwks", *_OF_INTROSPECTION), "choose one of --token-file and {}")
@@ -97,7 +98,8 @@ def _issuersVerifier(flags: Flags, reactor: Any) -> ITokenVerifier:
         proxy="proxy",
     )
     if not any(flags[flag] for flag in _OF_INTROSPECTION):
-        return JWT(**common, **given(jwks="jwks", algorithms="algorithm"))
+        own = given(jwks="jwks", algorithms="algorithm", acceptIDTokens="accept-id-tokens")
+        return JWT(**common, **own)
     _refuse(flags, _OF_JWTS, "choose one of introspection and {}")
     if flags["introspection-client"]:
         # Not a flag, which every user of the machine could read.

@@ -30,7 +30,7 @@ TOKEN_FLAGS = (
     *("token-file", "jwks", "resource", "audience-claim", "scope-prefix"),
     *("introspection-client", "introspection-url", *_REPEATED_FOR_TOKENS),
 )
-_HTTP_ONLY = ("allow-host", "allow-origin", *TOKEN_FLAGS)
+_HTTP_ONLY = ("allow-host", "allow-origin", "accept-id-tokens", *TOKEN_FLAGS)
 
 
 def refuse(problem: object) -> NoReturn:
@@ -92,6 +92,7 @@ class Options(usage.Options):
     optFlags = [
         ["allow-unauthenticated", None, "Listen beyond loopback with no authentication."],
         ["reload", None, "Restart the toolset when its source changes. For development."],
+        ["accept-id-tokens", None, "Take ID tokens too, for an issuer that gives no other kind."],
         ["otel", None, "Report spans and durations to OpenTelemetry."],
         *([flag, None, setting.metadata["help"]] for flag, setting in _SWITCHES.items()),
     ]

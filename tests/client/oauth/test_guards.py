@@ -12,10 +12,19 @@ from twisted.web.client import Agent
 
 from tests.support.certificates import selfSigned
 from tests.support.proxy import tinyproxy
-from twisted_mcp.client import ClientCredentials, HTTPFailure, LoginFailed, LoginRequired, connect
+from twisted_mcp._client.oauth.web import Web
+from twisted_mcp._client.routes import Route
+from twisted_mcp.client import (
+    ClientCredentials,
+    HTTPFailure,
+    JWTBearer,
+    LoginFailed,
+    LoginRequired,
+    connect,
+)
 
 from .mocks import ISSUER_PATH, RESOURCE_PATH, Issuer, Mock, Server, follow, never
-from .test_flow import GIVEN, SECRET
+from .test_flow import SECRET, given
 
 PUBLIC = "http://mcp.example.test"
 
@@ -52,6 +61,15 @@ async def test_aPublicServerCannotLeadToAPrivateAddress(world, way):
     with pytest.raises(LoginFailed, match="more private address"):
         await callPublic(world, browser=follow)
     assert inner.heard == []
+
+
+@ensureDeferred
+async def test_aPublicServersOwnNameCannotTurnPrivate(world):
+    world.reactor.names["mcp.example.test"] = "127.0.0.1"
+    origin = f"{PUBLIC}:{urlsplit(world.issuer.origin).port}"
+    with pytest.raises(LoginFailed, match="more private address"):
+        await Web(world.reactor, Route(), f"{origin}/mcp", {}).get(f"{origin}/admin")
+    assert world.issuer.heard == []
 
 
 @ensureDeferred

@@ -77,6 +77,13 @@ def test_aPrivateServerCannotReachLoopback_norCanOneAddressHideAnother():
         addresses.requireWithin(Reach.PRIVATE, ISSUER, ["10.0.0.1", "127.0.0.1"])
 
 
+@pytest.mark.parametrize("host", ["app.localhost", "LOCALHOST.", "app.localhost."])
+def test_aNameThatBrowsersTakeForLoopbackIsLoopback_thoughWeCannotResolveIt(host):
+    addresses.requireWithin(Reach.LOOPBACK, f"https://{host}/", [])
+    with pytest.raises(LoginFailed, match="allowPrivate"):
+        addresses.requireWithin(Reach.PRIVATE, f"https://{host}/", [])
+
+
 @pytest.mark.parametrize(
     "url",
     [

@@ -20,7 +20,7 @@ from ..._wire.errors import ProtocolError
 from ..errors import BadReply, Disconnected, IssuerAway, LoginFailed
 from ..fetching import Fetcher, header
 from ..routes import Route
-from .addresses import hostOf, isWebURL, originOf, requireSecure, requireWithin
+from .addresses import hostOf, isWebURL, originOf, reachOf, requireSecure, requireWithin
 from .records import Reach
 
 _SECONDS = 30.0
@@ -125,14 +125,21 @@ class Web:
         )
 
     async def _resolve(self, url: str) -> list[Any]:
-        """The addresses of a URL's host, all within reach. Behind a proxy there may be none."""
-        # The server's own origin is reached in any case, wherever it lies.
-        reach = Reach.ANYWHERE if self._isServers(url) else self.reach
-        requireWithin(reach, url, [])
+        """The addresses of a URL's host that may be used. Behind a proxy there may be none."""
+        if not self._isServers(url):
+            requireWithin(self.reach, url, [])
         lookup = _Lookup()
         self.reactor.nameResolver.resolveHostName(lookup, hostOf(url))
         await lookup.ended.wait()
-        requireWithin(reach, url, [each.host for each in lookup.addresses])
+        if self._isServers(url):
+            # The user chose this origin. A certificate shows that it is still the same server,
+            # and a proxy or an agent finds it by itself.
+            if url.lower().startswith("https:") or not self.route.isDirect:
+                return lookup.addresses
+            # Otherwise its name may have been pointed inwards since the server was reached.
+            if within := [each for each in lookup.addresses if reachOf(each.host) <= self.reach]:
+                return within
+        requireWithin(self.reach, url, [each.host for each in lookup.addresses])
         return lookup.addresses
 
     def _timed(self, url: str, work: Any) -> Deferred[Any]:

@@ -60,6 +60,7 @@ async def test_logoutSaysWhatItCouldNotRevoke(command):
     [
         ("login unix:mcp.sock", "takes a server's URL"),
         ("login URL --client-credentials", "need a client id"),
+        ("login URL --client-id a --client-secret b", "with login --issuer"),
         ("login URL --client-id a --private-key missing.pem", "cannot read the private key"),
         ("login URL --redirect-url http://example.com/", "--redirect-url must"),
         ("login URL --resource a --no-resource", "not both"),

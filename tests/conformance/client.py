@@ -6,10 +6,11 @@ import sys
 from contextlib import suppress
 from posixpath import dirname
 from tempfile import TemporaryDirectory
+from urllib.parse import urljoin
 
 from twisted.internet.protocol import Protocol
 from twisted.internet.task import react
-from twisted.web.client import Agent
+from twisted.web.client import Agent, readBody
 
 from twisted_mcp.client import BadReply, ClientCredentials, JWTBearer, OAuth, TokenExchange, connect
 
@@ -79,7 +80,16 @@ SCENARIOS = {
 }
 
 
-def oauthFor(reactor, folder):
+async def issuerOfSecret(reactor):
+    """A user knows who gave them a secret. Where the context does not say, we look it up."""
+    if "issuer" in CONTEXT or not CONTEXT.keys() & {"client_secret", "valid_jwt"}:
+        return CONTEXT.get("issuer")
+    url = urljoin(sys.argv[-1], "/.well-known/oauth-protected-resource/mcp")
+    metadata = json.loads(await readBody(await Agent(reactor).request(b"GET", url.encode())))
+    return metadata["authorization_servers"][0]
+
+
+async def oauthFor(reactor, folder):
     """The options that a user would set, having been given what is in the context."""
 
     async def browser(page):
@@ -100,7 +110,7 @@ def oauthFor(reactor, folder):
         browser=None if grant else browser,
         grant=grant,
         store=folder,
-        issuer=CONTEXT.get("issuer"),
+        issuer=await issuerOfSecret(reactor),
         clientId=CONTEXT.get("client_id"),
         clientSecret=CONTEXT.get("client_secret"),
         privateKey=CONTEXT.get("private_key_pem"),
@@ -115,7 +125,7 @@ async def main(reactor):
         # No revision is given: the client has to find each server's era.
         connecting = connect(
             sys.argv[-1],
-            oauth=oauthFor(reactor, folder) if logsIn else None,
+            oauth=await oauthFor(reactor, folder) if logsIn else None,
             reactor=reactor,
             timeout=20,
             elicit=lambda question: True,

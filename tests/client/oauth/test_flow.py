@@ -24,7 +24,10 @@ from twisted_mcp.client import (
 from .mocks import RESOURCE_PATH, follow, get, never, paste, pause, queryOf, until
 
 SECRET = "s3cret +/:é"
-GIVEN = {"clientId": "given", "clientSecret": SECRET}
+
+
+def given(world):
+    return {"issuer": world.issuer.origin, "clientId": "given", "clientSecret": SECRET}
 
 
 def portOf(page):
@@ -252,7 +255,7 @@ async def test_aBusyPortIsReplaced(world):
 @ensureDeferred
 async def test_aFixedRedirectURLIsKept_andIfBusyTakesOnlyAPaste(world):
     port = freePort()
-    await world.login(redirectURL=(url := f"http://localhost:{port}/back"), **GIVEN)
+    await world.login(redirectURL=(url := f"http://localhost:{port}/back"), **given(world))
     with socket.create_server(("127.0.0.1", port)):
         with pytest.raises(LoginFailed, match=f"port {port} cannot be used"):
             await world.call("write", browser=lambda page: None)
@@ -302,7 +305,7 @@ async def test_theResourceCanBeReplacedOrLeftOut_forGood(world, resource, sent):
 async def test_aMachineKeepsItsTokensInMemory_stepsUpAndRenews(world, monkeypatch):
     await world.login(scopes="admin")
     monkeypatch.setenv("TWISTED_MCP_LOGINS", str(world.folder))
-    async with await world.connect(OAuth(grant=ClientCredentials(), **GIVEN)) as client:
+    async with await world.connect(OAuth(grant=ClientCredentials(), **given(world))) as client:
         assert (await client.call("write")).text == "read write"
         world.reactor.ahead = 4000
         assert (await client.call("read")).text == "read write"
@@ -313,16 +316,16 @@ async def test_aMachineKeepsItsTokensInMemory_stepsUpAndRenews(world, monkeypatc
 @ensureDeferred
 async def test_anAssertionIsAskedForEachTime(world):
     grant = JWTBearer(iter(["first\n", "second\n"]).__next__)
-    await world.call("write", grant=grant, **GIVEN)
+    await world.call("write", grant=grant, **given(world))
     assert [each["assertion"] for each in world.issuer.grants] == ["first", "second"]
 
 
 @ensureDeferred
 async def test_aChangedSecretReplacesTheStoredOne(world):
-    await world.login(**GIVEN)
+    await world.login(**given(world))
     world.issuer.clients["given"]["client_secret"] = "new"
     world.reactor.ahead = 4000
-    assert await world.call(clientId="given", clientSecret="new") == "read"
+    assert await world.call(**given(world) | {"clientSecret": "new"}) == "read"
     world.reactor.ahead = 8000
     assert await world.call(clientId="given") == "read"
 

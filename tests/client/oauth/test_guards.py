@@ -128,13 +128,30 @@ async def test_aNewIssuerGetsNothingOfTheOld(world):
     assert await world.call() == "read"
 
 
-@pytest.mark.parametrize("knownBy", ["option", "store", "memory", "use"])
+@pytest.mark.parametrize(
+    "secret",
+    [
+        {"clientSecret": SECRET, "grant": ClientCredentials()},
+        {"clientSecret": SECRET, "browser": follow},
+        {"grant": JWTBearer("a workload's token")},
+    ],
+)
 @ensureDeferred
-async def test_aGivenSecretGoesToOneIssuerOnly(world, knownBy):
-    options = {"grant": ClientCredentials(), **GIVEN}
-    oauth = world.oauth(**options, issuer=world.issuer.origin if knownBy == "option" else None)
-    if knownBy != "option":
-        await (await world.connect(oauth)).close()
+async def test_aSecretGoesOnlyToAnIssuerThatTheUserNamed(world, secret):
+    world.server.trust(other := world.add(Issuer))
+    with pytest.raises(ValueError, match="with issuer="):
+        await world.call(clientId="given", **secret)
+    with pytest.raises(LoginFailed, match="never sent to another"):
+        await world.call(clientId="given", issuer=world.issuer.origin, **secret)
+    assert other.heard == []
+
+
+@pytest.mark.parametrize("knownBy", ["store", "memory", "use"])
+@ensureDeferred
+async def test_aClientWithNoSecretBelongsToItsFirstIssuer(world, knownBy):
+    world.issuer.clients["public"] = {}
+    options = {"browser": follow, "clientId": "public"}
+    await (await world.connect(oauth := world.oauth(**options))).close()
     if knownBy == "use":
         await (await world.connect(oauth := world.oauth(**options))).close()
     other = world.add(Issuer)
@@ -143,7 +160,7 @@ async def test_aGivenSecretGoesToOneIssuerOnly(world, knownBy):
     world.server.trust(other)
     with pytest.raises(LoginFailed, match="issuer"):
         await world.connect(world.oauth(**options) if knownBy == "store" else oauth)
-    assert other.grants == []
+    assert other.visits == []
 
 
 @pytest.mark.parametrize("isProxied", [False, True])
@@ -151,8 +168,9 @@ async def test_aGivenSecretGoesToOneIssuerOnly(world, knownBy):
 async def test_anIssuersCertificateIsChecked(world, tmp_path, isProxied):
     selfSigned(tmp_path / "both.pem")
     certificate = PrivateCertificate.loadPEM((tmp_path / "both.pem").read_bytes())
-    world.server.trust(issuer := world.add(Issuer, certificate.options()))
-    oauth = world.oauth(grant=ClientCredentials(), **GIVEN)
+    world.issuer = issuer = world.add(Issuer, certificate.options())
+    world.server.trust(issuer)
+    oauth = world.oauth(grant=ClientCredentials(), **given(world))
     with tinyproxy(tmp_path) if isProxied else nullcontext() as proxy:
         route = {"proxy": proxy.url} if isProxied else {}
         with pytest.raises(LoginFailed, match="certificate is not trusted"):
@@ -219,8 +237,9 @@ async def test_noSecretReachesALogATraceOrAnError_evenIfItIsEchoed(world):
 
     shown = []
     with capturedLogs() as events:
-        oauth = world.oauth(browser=follow, **GIVEN)
+        oauth = world.oauth(browser=follow, **given(world))
         async with await world.connect(oauth, trace=lambda *line: shown.append(line)) as client:
+            serve = world.server.routes["/mcp"]
             world.server.routes["/mcp"] = lambda request, body: (
                 500,
                 request.getHeader("authorization"),

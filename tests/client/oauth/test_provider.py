@@ -182,7 +182,8 @@ def test_ctrlCEndsALoginQuietly(user):
 def test_aMachinesLoginRenewsItself(shop, user, client):
     user.variables["TWISTED_MCP_CLIENT_SECRET"] = "a secret: 100%+\n"
     key = ["--private-key", str(shop.key)] if client == "with-key" else []
-    user.run("login", "--client-credentials", "--client-id", client, *key)
+    issuer = [] if key else ["--issuer", shop.issuer]
+    user.run("login", "--client-credentials", "--client-id", client, *key, *issuer)
     del user.variables["TWISTED_MCP_CLIENT_SECRET"]
     user.letTheTokenExpire()
     assert user.run("call", "whoami") == client

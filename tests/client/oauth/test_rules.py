@@ -212,4 +212,5 @@ def test_mistakenOptions(options, problem):
 def test_optionsShowNoSecret():
     exchange = TokenExchange(ISSUER, "hunter2", clientId="id", clientSecret="hunter2")
     for grant in (exchange, JWTBearer("hunter2")):
-        assert "hunter2" not in repr(OAuth(clientId="id", clientSecret="hunter2", grant=grant))
+        oauth = OAuth(issuer=ISSUER, clientId="id", clientSecret="hunter2", grant=grant)
+        assert "hunter2" not in repr(oauth)

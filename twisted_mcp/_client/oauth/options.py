@@ -119,6 +119,12 @@ class OAuth:
             raise ValueError("give a client secret or a private key, not both")
         if self.clientId is None and (self.clientSecret or self.grant):
             raise ValueError("a client secret and a grant need a client id")
+        # Whoever gets one of these can use it. What a key signs is good at one issuer alone.
+        if self.issuer is None and (self.clientSecret or isinstance(self.grant, JWTBearer)):
+            raise ValueError(
+                "a client secret or a JWT must not go to whatever issuer a server names; "
+                "give the URL of the issuer that it is for with issuer="
+            )
         if self.privateKey is not None and not (self.clientId or self.clientMetadataURL):
             raise ValueError("a private key needs a client id or a client metadata URL")
         if isinstance(self.grant, ClientCredentials) and not hasProof:

@@ -108,7 +108,7 @@ def _client(
 
 
 def _requireSameIssuer(oauth: OAuth, issuer: Issuer, stored: Sequence[Login]) -> None:
-    """A client that was given without its issuer belongs to the first that it was used with."""
+    """A client with no secret, if it came without its issuer, belongs to the first it met."""
     used = (each.issuer.name for each in stored if each.client and each.client.id == oauth.clientId)
     owner = oauth._bind(next(used, issuer.name))
     if owner != issuer.name:

@@ -198,6 +198,7 @@ async def test_anIssuerThatIsDownCostsNoLogin(world):
     world.reactor.ahead = 3590
     assert await world.call() == "read"
     world.reactor.ahead = 4000
+    world.issuer.access.clear()
     with pytest.raises(LoginFailed, match="HTTP 503"):
         await world.call(browser=follow)
     world.issuer.routes["/token"] = working

@@ -249,6 +249,8 @@ async def test_noSecretReachesALogATraceOrAnError_evenIfItIsEchoed(world):
                 await client.tools()
             shown += [*traceback.format_exception(raised.value), raised.value.headers]
             world.issuer.routes["/token"], world.reactor.ahead = echo(500), 4000
+            world.server.routes["/mcp"] = serve
+            world.issuer.access.clear()
             with pytest.raises(LoginFailed, match="invalid_request") as raised:
                 await client.tools()
             shown += traceback.format_exception(raised.value)

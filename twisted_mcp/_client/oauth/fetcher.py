@@ -97,9 +97,12 @@ class LoginFetcher(Fetcher):
                 if set(challenge.scopes) <= self._steppedUp.union(used.tokens.scopes):
                     return False
             elif isNew:
+                doubt = "expect another issuer or audience"
+                if used.tokens.isBound and not challenge.needsDPoP:
+                    doubt = f"not take DPoP (if so, log out and do without it), or {doubt}"
                 raise LoginFailed(
                     f"{self.place} answered HTTP 401 to a token that {used.issuer.name} had just "
-                    "given for it; the server may expect another issuer or audience"
+                    f"given for it; the server may {doubt}"
                 )
 
         async def answer() -> None:
@@ -137,9 +140,10 @@ class LoginFetcher(Fetcher):
         try:
             new = await self._flow.renew(old)
         except LoginFailed:
-            if old.tokens.hasExpired(self._reactor.seconds()):
-                raise
-            new = None
+            # The issuer may have moved, or been replaced. Once the server refuses the token, we
+            # look for it afresh, and report a failure then.
+            self._unrenewable = old.tokens
+            return
         if new is None and not old.tokens.hasExpired(self._reactor.seconds()):
             self._unrenewable = old.tokens
         elif self._login is old:

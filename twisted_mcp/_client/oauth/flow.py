@@ -78,8 +78,13 @@ class Flow:
                 stored = await self._find(plan)
                 if stored is not None and willDo(stored):
                     return stored
-                # A refresh cannot add a scope.
-                hasAll = stored and not challenge.lacksScopes and set(needed) <= set(stored.scopes)
+                # A refresh can add neither a scope nor a key.
+                hasAll = (
+                    stored
+                    and not challenge.lacksScopes
+                    and set(needed) <= set(stored.scopes)
+                    and (stored.dpopKey or not plan.dpopKey)
+                )
                 if found := await self._unattended(plan, stored if hasAll else None):
                     return found
         if mayAsk and self._oauth.browser is not None:
@@ -142,7 +147,13 @@ class Flow:
         try:
             return await self._keep(self._endpoints.redeem(login, form))
         except Refused as refusal:
-            if refusal.error == "invalid_client":
+            isOfClient = refusal.error == "invalid_client" or (
+                client != stored.client and refusal.error != "invalid_grant"
+            )
+            if isOfClient and client is not None and not client.isDynamic:
+                # A browser would not help, and with the right secret the tokens are still good.
+                raise
+            if isOfClient:
                 login = _unproven(login)
             await self._logins.keep(attrs.evolve(login, tokens=None))
             return None

@@ -91,10 +91,11 @@ def issuerURLs(name: str) -> list[str]:
 
 def issuerFrom(document: JSON, name: str) -> Issuer:
     """It must name the very issuer that was looked up, or one could pass for another."""
-    if document.get("issuer") != name:
+    if (said := document.get("issuer")) != name:
+        isSlip = isinstance(said, str) and said.rstrip("/") == name.rstrip("/")
         raise LoginFailed(
-            f"the metadata of the issuer {name} is for another, "
-            f"{quoted(document.get('issuer'), 200)}"
+            f"the metadata of the issuer {name} is for another, {quoted(said, 200)}"
+            + "; only the last slash differs, so give that spelling with issuer=" * isSlip
         )
     if not lenient(document, "token_endpoint", str):
         raise LoginFailed(f"the metadata of the issuer {name} has no token_endpoint")

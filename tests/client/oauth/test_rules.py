@@ -77,7 +77,7 @@ def test_aPrivateServerCannotReachLoopback_norCanOneAddressHideAnother():
         addresses.requireWithin(Reach.PRIVATE, ISSUER, ["10.0.0.1", "127.0.0.1"])
 
 
-@pytest.mark.parametrize("host", ["app.localhost", "LOCALHOST.", "app.localhost."])
+@pytest.mark.parametrize("host", ["app.localhost", "LOCALHOST.", "app.localhost.", "127.0.0.1."])
 def test_aNameThatBrowsersTakeForLoopbackIsLoopback_thoughWeCannotResolveIt(host):
     addresses.requireWithin(Reach.LOOPBACK, f"https://{host}/", [])
     with pytest.raises(LoginFailed, match="allowPrivate"):

@@ -106,8 +106,10 @@ def requireSecure(url: str) -> None:
 
 def requireWithin(reach: Reach, url: str, addresses: Iterable[str]) -> None:
     """Refuse `url` if its host, or any of the `addresses` that it has, lies beyond `reach`."""
-    # Browsers and proxies take these names for loopback, whatever our own resolver says.
-    host = "localhost" if f".{hostOf(url)}".rstrip(".").endswith(".localhost") else hostOf(url)
+    # As browsers and proxies read it, whatever our own resolver says.
+    host = hostOf(url).rstrip(".")
+    if host.endswith(".localhost"):
+        host = "localhost"
     if any(reachOf(each) > reach for each in (host, *addresses)):
         raise LoginFailed(
             f"the login leads to {originOf(url)}, which is a more private address than the "

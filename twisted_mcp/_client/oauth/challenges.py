@@ -9,6 +9,7 @@ _WORD = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 # A scheme, or else a parameter. Some servers leave a URL unquoted, so a bare value may be anything.
 _ITEM = re.compile(rf'({_WORD})(?:\s*=\s*(?:"((?:[^"\\]|\\.)*+)"|([^\s,]*)))?')
 _SCOPE = re.compile(r"[\x21\x23-\x5b\x5d-\x7e]+")
+_LACKS_SCOPES = "insufficient_scope"
 
 
 @attrs.frozen
@@ -22,7 +23,10 @@ class Challenge:
 
     @property
     def lacksScopes(self) -> bool:
-        return self.error == "insufficient_scope"
+        return self.error == _LACKS_SCOPES
+
+    def asStepUp(self) -> "Challenge":
+        return attrs.evolve(self, error=_LACKS_SCOPES)
 
 
 def challengeOf(status: int, header: str) -> Challenge | None:

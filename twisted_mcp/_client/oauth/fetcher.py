@@ -25,6 +25,8 @@ _log = Logger("twisted_mcp")
 
 # Enough for a login and a step-up, each followed by a DPoP nonce.
 _MAX_RESENDS = 5
+# Stands for the scopes of a step-up whose challenge names none.
+_UNNAMED = ("",)
 
 
 class LoginFetcher(Fetcher):
@@ -93,8 +95,11 @@ class LoginFetcher(Fetcher):
         if used is not self._login or (challenge.error == "use_dpop_nonce" and used is not None):
             return True
         if used is not None and used.tokens is not None:
+            # Some servers ask for a further scope with a 401, and a refresh has not helped.
+            if isNew and not set(challenge.scopes) <= {*used.scopes, *used.tokens.scopes}:
+                challenge = challenge.asStepUp()
             if challenge.lacksScopes:
-                if set(challenge.scopes) <= self._steppedUp.union(used.tokens.scopes):
+                if set(challenge.scopes or _UNNAMED) <= self._steppedUp.union(used.tokens.scopes):
                     return False
             elif isNew:
                 doubt = "expect another issuer or audience"
@@ -108,7 +113,7 @@ class LoginFetcher(Fetcher):
         async def answer() -> None:
             self._login = await self._flow.answer(challenge, used, mayAsk)
             if challenge.lacksScopes:
-                self._steppedUp.update(challenge.scopes)
+                self._steppedUp.update(challenge.scopes or _UNNAMED)
 
         try:
             await self._shared.run((challenge, mayAsk), answer)

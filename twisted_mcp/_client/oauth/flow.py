@@ -66,11 +66,17 @@ class Flow:
             return await self._unattended(stored, stored)
 
     async def answer(self, challenge: Challenge, refused: Login | None, mayAsk: bool) -> Login:
-        """A login to try in place of the one that was `refused` with `challenge`."""
+        """A login to try in place of the one that was `refused` with `challenge`.
+
+        It is that same one if the server wants a scope, and there is no other to ask for.
+        """
         plan = await self._plan(challenge)
-        needed = scopesIn(
-            [*self._oauth.scopes, *(challenge.scopes if challenge.lacksScopes else ())]
-        )
+        lacking = challenge.scopes if challenge.lacksScopes else ()
+        if challenge.lacksScopes and not lacking:
+            lacking = plan.scopes
+            if refused is not None and set(lacking) <= set(refused.scopes):
+                return refused
+        needed = scopesIn([*self._oauth.scopes, *lacking])
         willDo = self._replaces(refused, needed)
         # Looked for first, so that a client with no login writes nothing, not even a lock.
         if plan.grant != grants.CODE or await self._find(plan) is not None:

@@ -88,7 +88,11 @@ def _scopes(
 ) -> tuple[str, ...]:
     """The earlier ones, the user's and the challenge's; failing those, all that the server has."""
     kept = earlier.scopes if earlier else ()
-    scopes = scopesIn([*kept, *oauth.scopes, *challenge.scopes]) or resource.scopes
+    wanted = challenge.scopes or (resource.scopes if challenge.lacksScopes else ())
+    if not kept and (wanted or oauth.scopes) and earlier and earlier.tokens:
+        # They were the issuer's defaults, which it leaves out once any scope is named.
+        kept = earlier.tokens.scopes
+    scopes = scopesIn([*kept, *oauth.scopes, *wanted]) or resource.scopes
     if len(scopes) > _MAX_SCOPES:
         raise LoginFailed(f"the server asks for more than {_MAX_SCOPES} scopes")
     return scopes

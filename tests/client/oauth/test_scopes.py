@@ -1,0 +1,73 @@
+"""Getting a scope from servers that ask for it in other ways than a 403 that names it."""
+
+import pytest
+from pytest_twisted import ensureDeferred
+
+from twisted_mcp.client import HTTPFailure, LoginFailed, LoginRequired
+
+from .mocks import follow
+
+
+def reword(world, refusals):
+    """Have the server refuse with another status and challenge, for each status in `refusals`."""
+    serve = world.server.routes["/mcp"]
+
+    def reworded(request, body):
+        answer = serve(request, body)
+        if answer[0] not in refusals:
+            return answer
+        status, challenge = refusals[answer[0]]
+        return status, {}, {"www-authenticate": challenge}
+
+    world.server.routes["/mcp"] = reworded
+
+
+def asked(world):
+    return [each.get("scope") for each in world.issuer.visits]
+
+
+@ensureDeferred
+async def test_aScopeInA401IsAskedFor_ifARefreshDoesNotHelp(world):
+    await world.login()
+    reword(world, {403: (401, 'Bearer scope="write"')})
+    with pytest.raises(LoginRequired) as raised:
+        await world.call("write")
+    assert raised.value.scopes == ("write",)
+    assert await world.call("write", browser=follow) == "read write"
+
+
+@ensureDeferred
+async def test_aScopeInA401ThatIsWithheldIsAskedForOnce(world):
+    await world.login()
+    reword(world, {403: (401, 'Bearer scope="write"')})
+    world.issuer.withheld = {"write"}
+    with pytest.raises(LoginFailed, match="had just given"):
+        await world.call("write", browser=follow)
+    assert asked(world) == ["read", "read write"]
+
+
+@ensureDeferred
+async def test_a403ThatNamesNoScopeLeadsToThoseThatTheServerLists(world):
+    world.server.metadata["scopes_supported"] = ["read", "write"]
+    reword(world, {403: (403, 'Bearer error="insufficient_scope"')})
+    assert await world.call("write", browser=follow) == "read write"
+    assert asked(world) == ["read", "read write"]
+
+
+@pytest.mark.parametrize(("listed", "logins"), [([], 1), (["read"], 1), (["read", "other"], 2)])
+@ensureDeferred
+async def test_a403ThatNamesNoScopeStands_onceThereIsNoMoreToAskFor(world, listed, logins):
+    world.server.metadata["scopes_supported"] = listed
+    reword(world, {403: (403, 'Bearer error="insufficient_scope"')})
+    for _ in range(2):
+        with pytest.raises(HTTPFailure, match="403"):
+            await world.call("write", browser=follow)
+    assert len(world.issuer.visits) == logins
+
+
+@ensureDeferred
+async def test_aStepUpKeepsTheScopesThatTheIssuerGaveUnasked(world):
+    reword(world, {401: (401, "Bearer")})
+    world.issuer.reply["scope"] = "basic"
+    await world.call("write", browser=follow)
+    assert asked(world) == [None, "basic write"]

@@ -12,6 +12,8 @@ from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from .._async.internals import failureSoFar
+from .._platform.sockets import requireKind
+from .crowding import withinReactorLimit
 from .server import LineFactory, Server, assemblerOf
 from .stalesocket import removeIfStale
 
@@ -66,6 +68,7 @@ def endpointFor(reactor: Any, description: str) -> Any:
     # Imported late: it brings in TLS, which stdio never needs.
     from twisted.internet.endpoints import serverFromString
 
+    requireKind(_split(description)[0])
     try:
         return serverFromString(reactor, withSafeDefaults(description))
     except Exception as error:
@@ -113,7 +116,8 @@ class Listener(Service):
             return
         if path := _socketPathOf(self._description):
             removeIfStale(path)
-        listening = self._endpoint.listen(self._factory).addCallback(self._bound)
+        factory = withinReactorLimit(self._factory, assemblerOf(self._server).reactor)
+        listening = self._endpoint.listen(factory).addCallback(self._bound)
         # Most endpoints fail at once, and then the program must not start.
         if (failure := failureSoFar(listening)) is not None:
             listening.addErrback(lambda failure: None)

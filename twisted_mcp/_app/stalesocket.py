@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,8 @@ def removeIfStale(path: str) -> None:
 
     So a socket that has a lock is judged by whether anyone listens on it.
     """
+    if sys.platform == "win32":
+        return
     lock = Path(f"{path}.lock")
     with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
         if lock.is_symlink() and Path(path).is_socket():

@@ -1,6 +1,5 @@
 """Serving one host over stdin and stdout."""
 
-import asyncio
 import os
 import signal
 import sys
@@ -18,17 +17,16 @@ from twisted.logger import (
     globalLogBeginner,
 )
 
-from .._async.internals import hasBegunLogging
+from .._async.internals import hasBegunLogging, wakeAtSignals
 from .._async.logstream import LogStream
 from .._async.once import Once
+from .._platform.standard import STOP_SIGNALS
 from .._server.parts import GRACE_SECONDS
 from .._streams.descriptors import claim
 from .._streams.forks import ForkGuard
 from .._streams.pipes import PipeProtocol
 from .._streams.watchdog import EXIT_SECONDS, Watchdog, onSignal
 from .server import Server, assemblerOf
-
-_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 class StdioService(Service):
@@ -101,7 +99,7 @@ def endWithHost(service: StdioService) -> Watchdog:
     reactor.addSystemEventTrigger(
         "before", "shutdown", lambda: watchdog.arm(int(hasFailed(server)))
     )
-    for number in _SIGNALS:
+    for number in STOP_SIGNALS:
         reactor.callWhenRunning(onSignal, number, partial(watchdog.arm, 128 + number))
     service._input.wait().addCallback(watchdog.armAtHangUp, server.drainTimeout + EXIT_SECONDS)
 
@@ -123,7 +121,7 @@ def endIfStuckAtSignal(server: Server) -> None:
     """For a process of listeners, whose drain has no fixed length."""
     reactor = assemblerOf(server).reactor
     arm = partial(Watchdog(reactor).armIfStuck, server.drainTimeout + EXIT_SECONDS)
-    for number in _SIGNALS:
+    for number in STOP_SIGNALS:
         onSignal(number, arm)
 
 
@@ -152,10 +150,9 @@ def runStdio(server: Server) -> None:
     catalog = assemblerOf(server).catalog
     isChosen = server.reactor is not None or "twisted.internet.reactor" in sys.modules
     if not isChosen and catalog.needsAsyncio():
-        from twisted.internet import asyncioreactor
+        from .._async import selectorreactor
 
-        asyncio.set_event_loop(loop := asyncio.new_event_loop())
-        asyncioreactor.install(loop)
+        selectorreactor.install()
     reactor = assemblerOf(server).reactor
     if reactor.running:
         raise RuntimeError("runStdio runs the reactor, and it is running; use StdioService")
@@ -164,9 +161,10 @@ def runStdio(server: Server) -> None:
         observer = FilteringLogObserver(LogStream(2), [LogLevelFilterPredicate()])
         globalLogBeginner.beginLoggingTo([observer], redirectStandardIO=False)
     hasSignals = threading.current_thread() is threading.main_thread()
-    handlers = {number: signal.getsignal(number) for number in _SIGNALS if hasSignals}
+    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS if hasSignals}
     watchdog = endWithHost(service)
     forks = ForkGuard(service._streams.disown)
+    stopWaking = wakeAtSignals(reactor)
     try:
         reactor.callWhenRunning(service.startService)
         reactor.addSystemEventTrigger("before", "shutdown", service.stopService)
@@ -175,6 +173,7 @@ def runStdio(server: Server) -> None:
         # The reactor leaves its own, which would make the program deaf to these signals.
         for number, handler in handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        stopWaking()
         watchdog.disarm()
         forks.stop()
         service._streams.restore()

@@ -3,6 +3,11 @@
 Each function says why there is no public way. Each has a test that fails if Twisted changes.
 """
 
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from twisted.internet.defer import Deferred
@@ -103,6 +108,19 @@ def takeStatusPipe(twistdOptions: Any) -> int | None:
     """
     pipe: int | None = twistdOptions.pop("statusPipe", None)
     return pipe
+
+
+def wakeAtSignals(reactor: Any) -> Callable[[], object]:
+    """Have Ctrl-C wake an idle reactor on Windows, as it does elsewhere. Gives the way to undo it.
+
+    A signal does not end a `select` there, so Python is to write to the reactor's own socket.
+    """
+    if sys.platform == "win32":
+        # Only the main thread has signals, and not every reactor has that socket.
+        with suppress(ValueError, AttributeError):
+            previous = signal.set_wakeup_fd(reactor.waker.w.fileno(), warn_on_full_buffer=False)
+            return partial(signal.set_wakeup_fd, previous)
+    return lambda: None
 
 
 def childPipe(reactor: Any, owner: Any, number: int, descriptor: int) -> Any:

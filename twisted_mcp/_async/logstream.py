@@ -2,19 +2,17 @@
 
 import os
 import re
-import select
-import stat
 import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from twisted.logger import ILogObserver, LogLevel, eventAsText, formatTime
 from zope.interface import implementer
 
+from .outlets import Outlet
 from .timers import Timer
 
 # The key that marks an event of which there are a great many. It must come on the reactor's thread,
@@ -49,16 +47,11 @@ class LogStream:
     """A log observer that never holds up the reactor. It can be called on any thread.
 
     What the descriptor will not take waits, up to a bound. Past that, events are dropped and
-    counted, and the count is logged once there is room. The descriptor is shared with other
-    processes, so it cannot be made non-blocking; we write only what is sure to fit.
+    counted, and the count is logged once there is room.
     """
 
     def __init__(self, descriptor: int, format: Callable[[Any], str] = asText) -> None:
-        self._descriptor = descriptor
-        # A terminal says that it has room when it has any at all, so it is opened anew.
-        with suppress(OSError):
-            flags = os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY
-            self._descriptor = os.open(os.ttyname(descriptor), flags)
+        self._outlet = Outlet(descriptor)
         self._format = format
         self._lock = threading.RLock()
         self._waiting = bytearray()
@@ -66,7 +59,8 @@ class LogStream:
         self._patience = _PATIENCE_SECONDS
         self._later: Timer | None = None
         self._isInChild = False
-        os.register_at_fork(after_in_child=self._forked)
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=self._forked)
 
     def _forked(self) -> None:
         # Another thread may have held the lock, and what was waiting is the parent's to write.
@@ -118,15 +112,13 @@ class LogStream:
 
     def _write(self, isPatient: bool) -> bool:
         """False if there is no room."""
-        began, size = time.monotonic(), len(self._waiting)
-        if not select.select([], [self._descriptor], [], self._patience * isPatient)[1]:
+        began, patience = time.monotonic(), self._patience * isPatient
+        if not self._outlet.hasRoom(patience):
             self._patience *= not isPatient
             return False
+        del self._waiting[: self._outlet.write(self._waiting, patience)]
         if isPatient:
             self._patience = max(0, self._patience - (time.monotonic() - began))
-        if size > select.PIPE_BUF and not stat.S_ISREG(os.fstat(self._descriptor).st_mode):
-            size = self._waiting.rfind(b"\n", 0, select.PIPE_BUF) + 1 or select.PIPE_BUF
-        del self._waiting[: os.write(self._descriptor, self._waiting[:size])]
         return True
 
 

@@ -11,6 +11,7 @@ from twisted.internet.error import ConnectingCancelledError
 from twisted.internet.interfaces import IStreamClientEndpoint
 from twisted.internet.protocol import Factory
 
+from .._platform.sockets import requireKind
 from .client import Client
 from .errors import Disconnected
 from .opening import Dial, establish
@@ -125,6 +126,7 @@ def _endpoint(reactor: Any, description: str) -> IStreamClientEndpoint:
 
     kind, _, rest = description.strip().partition(":")
     kind = kind.lower()
+    requireKind(kind)
     # So that what was given to the server's --listen also serves to reach it.
     if kind == "tcp" and (found := re.fullmatch(r"(\d+)(?::interface=(.+))?", rest)):
         rest = f"{found[2] or '127.0.0.1'}:{found[1]}"

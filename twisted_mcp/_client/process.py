@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import shlex
 import signal
 from collections.abc import Callable, Mapping, Sequence
 
@@ -11,6 +10,7 @@ from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from .._async.cancellation import atMost
+from .._platform import WINDOWS, commands
 from .child import Child
 from .errors import Disconnected
 from .session import Session
@@ -20,21 +20,20 @@ _log = Logger("twisted_mcp")
 
 Command = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-# The rest of our environment may hold secrets that are no business of the server's.
-_INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
 _TAIL_CHARACTERS = 4000
-# How long an exit status is waited for, once the output has closed.
-_STATUS_SECONDS = 0.5
+# How long an exit status is waited for, once the output has closed. On Windows it comes through
+# the launchers that stand between us and a script.
+_STATUS_SECONDS = 2.0 if WINDOWS else 0.5
 # Twisted writes only on the reactor's next turn. We flush after this many bytes, so that the
 # server can start on a burst of calls while the rest are still being made.
 _BURST_BYTES = 2**14
 
 
 def wordsOf(command: Command) -> list[str]:
-    """A string is split as a shell would split it, but no shell runs."""
+    """A string is split by the system's rules of quoting, but no shell runs."""
     if isinstance(command, os.PathLike) or (isinstance(command, str) and os.path.isfile(command)):
         return [os.fspath(command)]
-    parts = shlex.split(command) if isinstance(command, str) else command
+    parts = commands.split(command) if isinstance(command, str) else command
     words = [os.fspath(each) for each in parts]
     if not words:
         raise ValueError("the command is empty")
@@ -42,8 +41,11 @@ def wordsOf(command: Command) -> list[str]:
 
 
 def environmentWith(given: Mapping[str, str] | None) -> dict[str, str]:
-    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    return {"PATH": os.defpath, **inherited, **(given or {})}
+    # The rest of our environment may hold secrets that are no business of the server's.
+    inherited = {
+        name: os.environ[name] for name in commands.HARMLESS_VARIABLES if name in os.environ
+    }
+    return commands.merged({"PATH": os.defpath, **inherited}, given or {})
 
 
 class ProcessTransport(StreamTransport):

@@ -1,7 +1,6 @@
 """Putting a server's questions to the person at the terminal."""
 
 import json
-import os
 from datetime import date, datetime
 from typing import Any
 
@@ -9,6 +8,7 @@ from twisted.internet.defer import Deferred, DeferredLock
 
 from .._client.members import lenient
 from .._client.values import Question
+from .._platform.standard import isTerminal
 from .._schema.handwritten import Handwritten
 from .._schema.scalars import SCALARS
 from .._schema.shape import Mismatch, Unsupported
@@ -76,7 +76,7 @@ class Interviewer:
             line = await self._keyboard.line()
             if not line:
                 raise EOFError
-            if not os.isatty(0):
+            if not isTerminal(0):
                 # A terminal would have echoed the newline that ends the prompt's line.
                 self._terminal.note("")
             try:

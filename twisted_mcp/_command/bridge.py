@@ -1,7 +1,5 @@
 """`bridge`: stdio joined to a daemon's socket, for hosts that can only launch commands."""
 
-import os
-import select
 from typing import Any
 
 from twisted.internet.defer import Deferred, TimeoutError
@@ -18,6 +16,7 @@ from .._async.timers import Ticker
 from .._client.connecting import reach
 from .._client.errors import Disconnected, TimedOut
 from .._client.waiting import consult
+from .._platform.pipes import hasHungUp, readSome, writeAll
 from .._wire.codec import encode
 from .._wire.errors import INTERNAL_ERROR, ProtocolError
 from .._wire.messages import errorReply
@@ -102,7 +101,7 @@ class Bridge(Protocol):
 
     async def _forward(self, patience: float) -> None:
         last = b"\n"
-        while data := await consult(self._threads.run, _read):
+        while data := await consult(self._threads.run, lambda: readSome(0, _CHUNK)):
             self._send(data)
             last = data[-1:]
             await self._room.available.wait()
@@ -119,9 +118,10 @@ class Bridge(Protocol):
 
     def _checkHost(self, patience: float) -> None:
         """Stdin is not read while the server has no room, so its end would not be seen."""
-        isBlocked = not self._room.available.happened and _hasHungUp(0)
+        isBlocked = not self._room.available.happened and hasHungUp(0, isInput=True)
         self._blockedSeconds = self._blockedSeconds + _PROBE_SECONDS if isBlocked else 0
-        if _hasHungUp(1):
+        # A write that is under way finds out for itself.
+        if not self._writing and hasHungUp(1, isInput=False):
             self._finished.fire(None)
         elif self._blockedSeconds > patience:
             reason = f"the server had read nothing {patience:g} s after the end of input"
@@ -136,7 +136,9 @@ class Bridge(Protocol):
             return
         if self._unwritten:
             data, self._unwritten, self._writing = b"".join(self._unwritten), [], True
-            self._threads.run(lambda: _write(data)).addCallbacks(self._written, self._finished.fire)
+            self._threads.run(lambda: writeAll(1, data)).addCallbacks(
+                self._written, self._finished.fire
+            )
         elif self._inputEnded and not self._owed.count():
             self._finished.fire(None)
         elif self._lost.happened:
@@ -163,25 +165,3 @@ async def bridge(reactor: Any, endpoint: str, patience: float) -> int:
         raise Disconnected(f"cannot reach {endpoint}: no answer in {_CONNECT_SECONDS} s") from None
     await protocol.run(patience)
     return 0
-
-
-def _hasHungUp(descriptor: int) -> bool:
-    poller = select.poll()
-    poller.register(descriptor, getattr(select, "POLLRDHUP", 0) if descriptor == 0 else 0)
-    return bool(poller.poll(0))
-
-
-def _read() -> bytes:
-    try:
-        # A host may hand us descriptors that do not block.
-        select.select([0], [], [])
-        return os.read(0, _CHUNK)
-    except OSError:
-        return b""
-
-
-def _write(data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        select.select([], [1], [])
-        rest = rest[os.write(1, rest) :]

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping
 
 from .._async.threads import startDaemon
+from .._platform.standard import isTerminal
 from .keyboard import Keyboard
 from .terminal import Terminal
 from .typed import tidy
@@ -46,7 +47,7 @@ class Browser:
 
 def hasPerson() -> bool:
     """Whether someone is there to see a prompt and to answer it."""
-    return os.isatty(0) and sys.stderr.isatty()
+    return isTerminal(0) and isTerminal(sys.stderr)
 
 
 def _open(page: str, environment: Mapping[str, str]) -> None:

@@ -13,6 +13,7 @@ from .._client.client import Client
 from .._client.errors import ToolFailed
 from .._client.members import lenient
 from .._client.values import Log, contentsFrom, messagesFrom
+from .._platform.standard import isTerminal
 from .._wire.codec import JSON, encode
 from .._wire.errors import ProtocolError
 from .asking import Interviewer
@@ -144,7 +145,7 @@ async def callTool(job: Job) -> int:
 async def readResource(job: Job) -> int:
     uri = job.first("the URI of a resource")
     job.expectNoMore()
-    if job.given.raw and (job.given.json or sys.stdout.isatty()):
+    if job.given.raw and (job.given.json or isTerminal(sys.stdout)):
         raise UsageError("--raw writes to a file or a pipe, and does not go with --json")
     async with await job.connect() as client:
         result = await client.request("resources/read", {"uri": uri}, **job.requestOptions)

@@ -2,11 +2,11 @@
 
 import os
 import re
-import shutil
 from pathlib import Path
 
 from .._client.connecting import isURL, spawn
 from .._client.errors import Disconnected
+from .._platform import commands
 from .._twistd.names import isFile, launcher, splitName
 from .._wire.codec import JSON
 from .._wire.messages import present
@@ -76,16 +76,17 @@ def _entry(command: list[str], env: dict[str, str]) -> JSON:
 
 def _absoluteCommand(command: list[str]) -> list[str]:
     program, *arguments = command
-    found = shutil.which(program)
+    found = commands.find(program, os.environ)
     if found is None:
         raise UsageError(f"there is no program {program!r}; check its path, and PATH")
     # Symbolic links are not resolved, or a virtual environment's Python would lose its packages.
-    return [os.path.abspath(found), *map(_absoluteIfPath, arguments)]
+    return commands.forHost([os.path.abspath(found), *map(_absoluteIfPath, arguments)])
 
 
 def _absoluteIfPath(word: str) -> str:
     # A bare word that happens to name a folder, as after `python -m`, is not a path.
-    isPath = os.path.isfile(word) or (("/" in word or word == ".") and os.path.isdir(word))
+    isSpelt = "/" in word or os.sep in word or word == "."
+    isPath = os.path.isfile(word) or (isSpelt and os.path.isdir(word))
     return os.path.abspath(word) if isPath else word
 
 

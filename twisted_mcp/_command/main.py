@@ -12,9 +12,11 @@ from twisted.internet.error import ReactorNotRunning
 from twisted.logger import LogEvent, LogLevel, eventAsText, globalLogBeginner
 from twisted.python.failure import Failure
 
+from .._async.internals import wakeAtSignals
 from .._async.once import Once
 from .._client.connecting import isURL
 from .._client.errors import BadReply, Disconnected, TimedOut, ToolFailed
+from .._platform.standard import meansNoReader, printUnicode
 from .._wire.errors import ProtocolError
 from .._wire.messages import errorObject
 from .bridge import bridge
@@ -52,6 +54,7 @@ _FLAGS = {
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     given = parse(sys.argv[1:] if arguments is None else arguments)
+    printUnicode()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
@@ -128,6 +131,7 @@ def _runReactor(given: Namespace) -> int:
 
     globalLogBeginner.beginLoggingTo([logObserver(terminal, given)], redirectStandardIO=False)
     reactor.callWhenRunning(start)
+    wakeAtSignals(reactor)
     reactor.run()
     terminal.clear()
     return status
@@ -137,7 +141,7 @@ def _explain(failure: Failure, terminal: Terminal, given: Namespace, job: Job | 
     error = failure.value
     if isinstance(error, CancelledError):
         return INTERRUPTED
-    if isinstance(error, BrokenPipeError):
+    if meansNoReader(error):
         # Python flushes stdout at exit, which would fail again on the broken pipe.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return PIPE_CLOSED

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from .._client.client import Client
 from .._client.connecting import connect, isURL, spawn
 from .._client.errors import Disconnected, LoginRequired, TimedOut
 from .._client.process import wordsOf
+from .._platform import commands
 from .._twistd.names import ASYNCIO_FLAG, NEEDS_ASYNCIO, RETRY_VARIABLE, twistd
 from .terminal import UsageError
 
@@ -80,7 +80,7 @@ class Target:
             # These may hold secrets, so they are named and not shown.
             given = {"query": "?" in self.address, "--proxy": self.proxy, "--header": self.headers}
             same = " and ".join(name for name in given if given[name])
-            return f"Run{f', with the same {same}' if same else ''}: {shlex.join(words)}"
+            return f"Run{f', with the same {same}' if same else ''}: {commands.join(words)}"
         isSilent = isinstance(error, TimedOut) and str(error).startswith("connecting")
         if isSilent and self.address is not None and not isURL(self.address):
             return "If it serves HTTP there, give its URL, such as http://127.0.0.1:8080/mcp."

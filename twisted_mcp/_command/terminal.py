@@ -7,6 +7,7 @@ from typing import Any
 
 from .._client.errors import printable
 from .._client.values import Progress
+from .._platform.standard import isTerminal
 
 _BAR = 20
 
@@ -33,7 +34,7 @@ class Terminal:
         print(printable(text), end=end, file=sys.stderr, flush=True)
 
     def progress(self, report: Progress) -> None:
-        if not sys.stderr.isatty():
+        if not isTerminal(sys.stderr):
             return
         if report.total and report.total > 0:
             part = min(max(report.done / report.total, 0), 1)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from .._platform.filenames import namesDrive
 from .composites import Variable, decoded
 from .shape import JSON_KINDS
 
@@ -132,4 +133,4 @@ def escapesFolder(value: Any) -> bool:
         value = [*value, *value.values()]
     if isinstance(value, list):
         return any(map(escapesFolder, value))
-    return isinstance(value, str) and _ESCAPES.search(value) is not None
+    return isinstance(value, str) and (_ESCAPES.search(value) is not None or namesDrive(value))

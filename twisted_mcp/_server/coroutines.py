@@ -13,14 +13,15 @@ from twisted.python.failure import Failure
 from .._async.bridge import BridgedTask, Loop
 from .._async.cancellation import abandonable
 from .._async.internals import asyncioLoopOf
+from .._platform import ASYNCIO_REACTOR
 from .._toolset.handler import Handler
 from .._wire.errors import ToolError
 
 ASYNCIO_REMEDY = (
     "it awaits asyncio code; declare it with asyncio=True, and run under the asyncio reactor "
-    "(twistd --reactor=asyncio)"
+    f"(twistd --reactor={ASYNCIO_REACTOR})"
 )
-NEEDS_REACTOR = "asyncio=True needs the asyncio reactor (twistd --reactor=asyncio)"
+NEEDS_REACTOR = f"asyncio=True needs the asyncio reactor (twistd --reactor={ASYNCIO_REACTOR})"
 # How asyncio, and the libraries on it, complain of being run outside a task.
 _OUTSIDE_TASK = re.compile(
     "event loop|inside a task|the parent task|async library|await wasn't used with future"

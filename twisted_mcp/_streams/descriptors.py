@@ -9,13 +9,16 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from .._platform.flags import BINARY
+from .._platform.standard import isSameStream, isTerminal, printUnicode, redirect, reopenTerminal
+
 
 class StandardStreams:
     """While it holds them, descriptor 0 is the null device and descriptor 1 leads to stderr."""
 
     def __init__(self) -> None:
         # Fill any of 0, 1 and 2 that is closed, or the next file to be opened would take its place.
-        while (null := os.open(os.devnull, os.O_RDWR)) <= 2:
+        while (null := os.open(os.devnull, os.O_RDWR | BINARY)) <= 2:
             os.set_inheritable(null, True)
         # Python has no stream for a descriptor that was closed at launch. The reactor may since
         # have been given that number for a file of its own, so it must be left alone.
@@ -25,15 +28,16 @@ class StandardStreams:
             _duplicate(1 if given[1] else null, os.O_WRONLY),
         )
         self._originals = {each: os.dup(each) for each in (0, 1) if given[each]}
-        if given[2] and os.path.sameopenfile(1, 2) and not os.isatty(1):
+        if given[2] and isSameStream(1, 2) and not isTerminal(1):
             # As under `2>&1`: stderr is the wire.
             self._originals[2] = os.dup(2)
-            os.dup2(null, 2)
+            redirect(null, 2)
         # Nothing is flushed first: what was printed earlier is not protocol either.
         for descriptor, replacement in ((0, null), (1, 2 if given[2] else null)):
             if given[descriptor]:
-                os.dup2(replacement, descriptor)
+                redirect(replacement, descriptor)
         os.close(null)
+        printUnicode()
         self._taken = threading.Lock()
         self._files = {each: os.fstat(each) for each in self._wire}
 
@@ -48,7 +52,7 @@ class StandardStreams:
             with suppress(AttributeError, OSError, ValueError):
                 stream.flush()  # type: ignore[union-attr]
         for descriptor, original in self._originals.items():
-            os.dup2(original, descriptor)
+            redirect(original, descriptor)
         self.forget()
 
     def forget(self) -> None:
@@ -112,8 +116,6 @@ def _blank(descriptor: int) -> None:
 
 
 def _duplicate(descriptor: int, mode: int) -> int:
-    if os.isatty(descriptor):
-        # A duplicate would share its non-blocking mode with stderr, and with the shell.
-        with suppress(OSError):
-            return os.open(os.ttyname(descriptor), mode | os.O_NOCTTY)
-    return os.dup(descriptor)
+    # A terminal's duplicate would share its non-blocking mode with stderr, and with the shell.
+    terminal = reopenTerminal(descriptor, mode)
+    return os.dup(descriptor) if terminal is None else terminal

@@ -2,7 +2,6 @@
 
 import faulthandler
 import os
-import select
 import signal
 import threading
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from twisted.logger import Logger
 
 from .._async.threads import NoThread, startDaemon
 from .._async.timers import Ticker
+from .._platform.pipes import hasHungUp
 
 _log = Logger("twisted_mcp")
 
@@ -55,10 +55,8 @@ class Watchdog:
         """`armIfStuck` once the peer of `descriptor` closes, which a stuck reactor cannot see."""
 
         def watch() -> None:
-            poller = select.poll()
-            poller.register(descriptor, select.POLLHUP | getattr(select, "POLLRDHUP", 0))
             while not self._disarmed.is_set():
-                if poller.poll(_LOOK_SECONDS * 1000):
+                if hasHungUp(descriptor, isInput=True, seconds=_LOOK_SECONDS):
                     self.armIfStuck(seconds)
                     self._warnIfStuck(seconds)
 

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from .._platform.filenames import withPlainDrive
 from .._schema.answers import checkFilledIn
 from .._schema.shape import Mismatch, Unsupported
 from .._wire.codec import JSON
@@ -39,7 +40,7 @@ def rootsOf(answer: JSON) -> list[JSON]:
     if isinstance(roots, list) and all(
         isinstance(root, dict) and isinstance(root.get("uri"), str) for root in roots
     ):
-        return roots
+        return [root | {"uri": withPlainDrive(root["uri"])} for root in roots]
     raise Mismatch.of("must have a list of roots, each with a uri")
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import attrs
 
+from .._platform.filenames import isJunction, isSpecial
 from .._schema.templates import escapesFolder
 
 MAX_REMEMBERED = 100_000
@@ -47,7 +48,7 @@ class Directories:
         place = os.path.join(self._root, folder[:-1]) if folder else self._root
         try:
             status = os.lstat(place)
-            if not stat.S_ISDIR(status.st_mode):
+            if not stat.S_ISDIR(status.st_mode) or (folder and isJunction(status)):
                 return Directory()
             stamp = (status.st_dev, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
             with self._lock:
@@ -78,7 +79,7 @@ def _scan(place: str | Path, folder: str) -> Directory:
     with os.scandir(place) as entries:
         for entry in entries:
             path = folder + entry.name
-            if entry.name.startswith(".") or _UNSAFE.search(entry.name):
+            if entry.name.startswith(".") or _UNSAFE.search(entry.name) or isSpecial(entry.name):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 if not escapesFolder(path + "/"):

@@ -12,6 +12,8 @@ from pathlib import Path
 from unicodedata import normalize
 from urllib.parse import quote, unquote
 
+from .._platform.filenames import isSpecial
+from .._platform.flags import BINARY, NO_FOLLOW, NO_WAIT
 from .._wire.content import Embedded, Link
 from .._wire.errors import ToolError
 from .directories import Directories
@@ -35,13 +37,16 @@ class Folder:
         self._link = lru_cache(MAX_LISTED)(self._newLink)
 
     def read(self, path: str) -> Embedded | None:
+        # First, since even looking for such a path may open a device or reach another machine.
+        if isSpecial(path):
+            return None
         found = path if os.path.lexists(self.root / path) else self._respelt(path)
         file = None if found is None else self._inside(found)
         if file is None:
             return None
         try:
             # Opening a FIFO must not wait, nor a link that has just appeared be followed.
-            descriptor = os.open(file, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+            descriptor = os.open(file, os.O_RDONLY | BINARY | NO_WAIT | NO_FOLLOW)
         except OSError:
             return None
         try:

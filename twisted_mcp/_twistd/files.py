@@ -5,6 +5,7 @@ as `email.py` or `my.tools.py` has no name of its own that would do, so it becom
 this one. Importing that name imports this module first, in whichever process.
 """
 
+import os
 import sys
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
@@ -24,9 +25,9 @@ class _Finder:
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         parent, _, spelt = name.rpartition(".")
-        if parent != __name__ or not spelt.startswith("/"):
-            return None
         file = unquote(spelt, errors="surrogateescape")
+        if parent != __name__ or not os.path.isabs(file):
+            return None
         return spec_from_file_location(name, file, loader=SourceFileLoader(name, file))
 
 

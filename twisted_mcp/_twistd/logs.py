@@ -11,7 +11,9 @@ from .._async.logstream import LogStream, asText
 def takeOverLog(runner: Any) -> None:
     """`runner` has the options of either program. A log that goes elsewhere is left alone."""
     if "nodaemon" in runner:
-        isElsewhere = runner["logger"] or runner["syslog"] or runner["logfile"] not in (None, "-")
+        isElsewhere = (
+            runner["logger"] or runner.get("syslog") or runner["logfile"] not in (None, "-")
+        )
         if runner["nodaemon"] and not isElsewhere:
             runner["logger"] = f"{__name__}.{onStandardOutput.__name__}"
     elif "logFile" in runner and runner["logFile"] in (sys.__stdout__, sys.__stderr__):

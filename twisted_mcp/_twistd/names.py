@@ -1,19 +1,23 @@
 """What `twisted-mcp` must know of `twistd mcp`, whose server it does not import."""
 
+import os
 import sys
 import sysconfig
 from pathlib import Path
+
+from .._platform import ASYNCIO_REACTOR
+from .._platform.commands import PROGRAM_SUFFIX
 
 # With this variable set, a server whose toolset needs the asyncio reactor and lacks it exits with
 # this status, so as to be started again. Only loading the toolset tells, and that is too late.
 RETRY_VARIABLE = "TWISTED_MCP_MAY_RESTART"
 NEEDS_ASYNCIO = 78
-ASYNCIO_FLAG = "--reactor=asyncio"
+ASYNCIO_FLAG = f"--reactor={ASYNCIO_REACTOR}"
 
 
 def launcher(script: str, module: str, function: str) -> list[str]:
     """The absolute command of an installed script, which needs no environment."""
-    path = Path(sysconfig.get_path("scripts")) / script
+    path = Path(sysconfig.get_path("scripts")) / (script + PROGRAM_SUFFIX)
     if path.is_file():
         return [str(path)]
     # Installed somewhere else, as by `pip install --user`.
@@ -33,4 +37,4 @@ def splitName(specification: str) -> tuple[str, str]:
 
 
 def isFile(source: str) -> bool:
-    return source.lower().endswith(".py") or "/" in source
+    return source.lower().endswith(".py") or "/" in source or os.sep in source

@@ -10,6 +10,7 @@ import attrs
 from twisted.python import usage
 
 from .._app.settings import Settings
+from .._platform import WINDOWS
 from .._streams.descriptors import claim
 from .._streams.forks import ForkGuard
 from .logs import takeOverLog
@@ -195,6 +196,8 @@ class Options(usage.Options):
             if "nodaemon" in parent:
                 parent["nodaemon"] = True
                 # By identity: a user may ask for a file of the default's name.
-                if parent["pidfile"] is parent.defaults["pidfile"]:
+                if "pidfile" in parent and parent["pidfile"] is parent.defaults["pidfile"]:
                     parent["pidfile"] = ""
+        elif WINDOWS and not parent.get("nodaemon", True):
+            refuse("Windows cannot daemonise; run twistd -n mcp, which stays in the foreground")
         takeOverLog(parent)

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from resource import RLIMIT_NOFILE, getrlimit, setrlimit
 
 from twisted.application.service import IService, MultiService
 from twisted.logger import Logger
@@ -10,6 +9,7 @@ from twisted.logger import Logger
 from .._app.listeners import Listener, ListenService
 from .._app.server import Server, assemblerOf
 from .._async.internals import asyncioLoopOf
+from .._platform.sockets import allowDescriptors
 from .._toolset.toolset import Toolset, registryOf
 from .children import ChildrenOfListeners
 from .loading import LoadError, loadServer
@@ -99,13 +99,6 @@ def _services(server: Server, options: Options, folder: Path) -> list[IService]:
         services += httpServices(server, options, folder)
         if options["listen"] and (options["token-file"] or options["issuer"]):
             _log.warn("Tokens guard only --http; whoever reaches --listen may use everything")
-    _allowDescriptors(server.maxConnections * len(services) + 1024)
+    allowDescriptors(server.maxConnections * len(services) + 1024)
     children = ChildrenOfListeners(assemblerOf(server).reactor, services)
     return [children, *services, ListenerProcess(server, options.parent or {})]
-
-
-def _allowDescriptors(wanted: int) -> None:
-    """The usual soft limit of 1,024 would be reached long before maxConnections."""
-    soft, hard = getrlimit(RLIMIT_NOFILE)
-    if 0 <= soft < wanted:
-        setrlimit(RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))

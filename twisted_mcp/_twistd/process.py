@@ -15,7 +15,7 @@ from twisted.internet.error import CannotListenError
 from .._app.listeners import Exposed
 from .._app.server import Server, assemblerOf
 from .._app.stdio import StdioService, endIfStuckAtSignal, endWithHost, stopReactor
-from .._async.internals import takeStatusPipe
+from .._async.internals import takeStatusPipe, wakeAtSignals
 
 # After a failed start, to accept and answer the connections that were made in the meantime.
 _ANSWER_SECONDS = 0.25
@@ -29,6 +29,7 @@ class HostedService(StdioService):
         _restoreRealFiles()
         self._assembler.reactor.callWhenRunning(_restoreRealFiles)
         endWithHost(self)
+        wakeAtSignals(self._assembler.reactor)
         _reuseFreedMemory()
         _stopScanningImports()
         super().startService()
@@ -43,7 +44,9 @@ class ListenerProcess(Service):
 
     def startService(self) -> None:
         super().startService()
-        assemblerOf(self._server).reactor.callWhenRunning(endIfStuckAtSignal, self._server)
+        reactor = assemblerOf(self._server).reactor
+        reactor.callWhenRunning(endIfStuckAtSignal, self._server)
+        wakeAtSignals(reactor)
         # Left to twistd, the parent would be told of success before the reactor has run.
         pipe = takeStatusPipe(self._twistd)
 

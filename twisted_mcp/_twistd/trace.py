@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from twisted.logger import Logger
 
 from .._async.logstream import printable
+from .._platform.flags import BINARY
 
 _log = Logger("twisted_mcp")
 
@@ -15,7 +16,8 @@ class Trace:
 
     def __init__(self, path: str) -> None:
         # For its owner alone, since it holds every argument and result.
-        self._descriptor: int | None = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        mode = os.O_WRONLY | os.O_CREAT | os.O_APPEND | BINARY
+        self._descriptor: int | None = os.open(path, mode, 0o600)
 
     def __call__(self, direction: str, line: bytes) -> None:
         if self._descriptor is None:

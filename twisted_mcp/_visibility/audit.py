@@ -11,12 +11,13 @@ from twisted.logger import ILogObserver
 from zope.interface import implementer
 
 from .._async.complaints import Complaints
+from .._platform.flags import BINARY, NO_WAIT
 
 VERSION = 1
 _FIELDS = ("caller", "address", "method", "target", "outcome", "code", "duration")
 _OCCASIONAL_FIELDS = ("status", "reason", "arguments")
 # Appending keeps whole the lines of processes that share a file. A pipe must not stop the reactor.
-_MODE = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK
+_MODE = os.O_WRONLY | os.O_CREAT | os.O_APPEND | BINARY | NO_WAIT
 _ROTATION_SECONDS = 1.0
 # ASCII, so that no client's text can end a line or command a terminal.
 _encode = json.JSONEncoder(separators=(",", ":"), default=repr).encode

@@ -1,29 +1,21 @@
 """Files that only their owner can read, and locks between processes.
 
-This is all of a login that depends on the platform. Every function may raise `OSError`.
+Every function may raise `OSError`.
 """
 
-import fcntl
 import os
 import tempfile
 from collections.abc import Callable
-from errno import EACCES
 from pathlib import Path
 
-
-def stateFolder() -> Path:
-    """Where this user's programs keep what they remember between runs."""
-    return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))
+from ..._platform.privacy import lock, requirePrivate, whenFree
 
 
 def readPrivate(path: Path) -> bytes | None:
     """A file's content, or `None` if there is none. One that others can use is refused."""
     try:
-        with path.open("rb") as file:
-            status = os.fstat(file.fileno())
-            if status.st_uid != os.geteuid() or status.st_mode & 0o077:
-                reason = "it must be yours alone, with mode 600"
-                raise PermissionError(EACCES, reason, str(path))
+        with whenFree(lambda: path.open("rb")) as file:
+            requirePrivate(path, os.fstat(file.fileno()))
             return file.read()
     except (FileNotFoundError, NotADirectoryError):
         return None
@@ -38,7 +30,7 @@ def writePrivate(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(descriptor)
-        os.replace(temporary, path)
+        whenFree(lambda: os.replace(temporary, path))
     except BaseException:
         os.unlink(temporary)
         raise
@@ -52,15 +44,15 @@ def tryLock(path: Path) -> Callable[[], None] | None:
     """
     _makeFolder(path.parent)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    isHeld = False
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        os.close(descriptor)
-        if isinstance(error, BlockingIOError):
-            return None
-        raise
-    return lambda: os.close(descriptor)
+        isHeld = lock(descriptor)
+    finally:
+        if not isHeld:
+            os.close(descriptor)
+    return (lambda: os.close(descriptor)) if isHeld else None
 
 
 def _makeFolder(path: Path) -> None:
+    requirePrivate(path)
     path.mkdir(0o700, parents=True, exist_ok=True)

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from twisted.internet.defer import Deferred, maybeDeferred
 
 from ..._async.timers import sleep
+from ..._platform.privacy import stateFolder
 from ..errors import LoginFailed
 from . import files, records
 from .records import Login
@@ -46,7 +47,7 @@ class FolderStore:
     """A `TokenStore` with a private file for each server."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        default = os.environ.get(FOLDER_VARIABLE) or files.stateFolder() / "twisted-mcp" / "logins"
+        default = os.environ.get(FOLDER_VARIABLE) or stateFolder() / "twisted-mcp" / "logins"
         self._folder = Path(os.path.abspath(os.path.expanduser(path or default)))
 
     def load(self, key: str) -> str | None:

@@ -1,0 +1,66 @@
+"""Descriptors 0, 1 and 2, and the terminal that may be behind them."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from errno import EINVAL
+from typing import IO, Any
+
+if sys.platform == "win32":
+    from . import win32
+
+    STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGBREAK)
+
+    def redirect(source: int, standard: int) -> None:
+        """`dup2`, for children and libraries too."""
+        os.dup2(source, standard)
+        win32.publishStandardHandle(standard)
+
+    def isSameStream(one: int, other: int) -> bool:
+        # To `sameopenfile`, all pipes are the same.
+        return win32.isSameObject(one, other)
+
+    def reopenTerminal(descriptor: int, mode: int) -> int | None:
+        """The terminal behind it, if any, with a blocking mode that nobody else shares."""
+        return None
+
+    def isTerminal(stream: IO[Any] | int) -> bool:
+        # To `isatty`, the null device is one.
+        with suppress(OSError):
+            return win32.isConsole(stream if isinstance(stream, int) else stream.fileno())
+        return False
+
+    def printUnicode() -> None:
+        """Have `print` take any text. Into a pipe or a file, Python would use the code page."""
+        for stream in (sys.__stdout__, sys.__stderr__):
+            with suppress(AttributeError, OSError, ValueError):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+
+    def meansNoReader(error: object) -> bool:
+        """Whether `error` is that of writing to a pipe whose other end has closed."""
+        isInvalid = isinstance(error, OSError) and (error.errno, error.filename) == (EINVAL, None)
+        return isInvalid or isinstance(error, BrokenPipeError)
+
+else:
+    STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+    def redirect(source: int, standard: int) -> None:
+        os.dup2(source, standard)
+
+    def isSameStream(one: int, other: int) -> bool:
+        return os.path.sameopenfile(one, other)
+
+    def reopenTerminal(descriptor: int, mode: int) -> int | None:
+        with suppress(OSError):
+            return os.open(os.ttyname(descriptor), mode | os.O_NOCTTY)
+        return None
+
+    def isTerminal(stream: IO[Any] | int) -> bool:
+        return os.isatty(stream) if isinstance(stream, int) else stream.isatty()
+
+    def printUnicode() -> None:
+        pass
+
+    def meansNoReader(error: object) -> bool:
+        return isinstance(error, BrokenPipeError)

@@ -54,6 +54,7 @@ nav:
       - providers.md
       - scaling.md
       - visibility.md
+      - windows.md
   - Calling and testing:
       - client.md
       - connecting.md

@@ -40,7 +40,9 @@ async def test_our_client_launches_the_official_server(revision):
     async with await spawn(command, revision=revision, timeout=PATIENCE) as client:
         assert client.revision == revision
         assert (await client.call("add", {"a": 1, "b": 2})).value == 3
-        result = await client.request("prompts/get", {"name": "greet", "arguments": {"name": LARGE}})
+        result = await client.request(
+            "prompts/get", {"name": "greet", "arguments": {"name": LARGE}}
+        )
         assert result["messages"][0]["content"]["text"] == f"Greet {LARGE}."
 
 

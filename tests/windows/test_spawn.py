@@ -40,7 +40,7 @@ async def test_a_batch_file_is_found_and_its_arguments_stay_text(nodejs, tmp_pat
 
 @ensureDeferred
 async def test_what_cannot_be_started_says_why(nodejs):
-    with pytest.raises(ValueError, match="batch file.*line end"):
+    with pytest.raises(ValueError, match=r"batch file.*line end"):
         await spawn([nodejs / "npx", "two\nlines"])
     with pytest.raises(Disconnected, match="'absent'; check its path, and PATH"):
         await spawn("absent")
@@ -87,6 +87,7 @@ def test_the_tree_ends_with_a_client_that_is_killed():
         task.react(main)
     """
     with launched([PYTHON, "-c", source]) as host:
-        assert isRunning(pid := host.read())
+        pid = host.read()
+        assert isRunning(pid)
         host.send(b"\n")
         waitFor(lambda: not isRunning(pid))

@@ -137,7 +137,9 @@ def test_the_process_ends_though_a_tool_holds_the_reactor():
 
 
 @pytest.mark.parametrize(
-    ("command", "name"), [(ON_ASYNCIO, "SIGINT"), (RUN_STDIO, "SIGBREAK")], ids=["twistd", "runStdio"]
+    ("command", "name"),
+    [(ON_ASYNCIO, "SIGINT"), (RUN_STDIO, "SIGBREAK")],
+    ids=["twistd", "runStdio"],
 )
 def test_ctrl_c_stops_an_idle_server(command, name):
     with launched(command) as host:

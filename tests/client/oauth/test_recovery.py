@@ -3,7 +3,7 @@
 import pytest
 from pytest_twisted import ensureDeferred
 
-from twisted_mcp.client import LoginFailed
+from twisted_mcp.client import LoginFailed, logout
 
 from .mocks import Issuer, follow
 from .test_flow import given
@@ -73,3 +73,17 @@ async def test_aSlashTooManyOnTheIssuerHasARemedy(world):
     with pytest.raises(LoginFailed, match="with issuer="):
         await world.call(browser=follow)
     assert await world.call(browser=follow, issuer=world.issuer.origin) == "read"
+
+
+@pytest.mark.parametrize("change", ["issuer", "logout"])
+@ensureDeferred
+async def test_aRunningClientStepsUpAgain_onceItsLoginIsReplaced(world, change):
+    async with await world.connect(world.oauth(browser=follow)) as client:
+        await client.call("write")
+        if change == "issuer":
+            world.server.trust(world.add(Issuer))
+        else:
+            await logout(world.server.url, world.oauth())
+            world.issuer.access.clear()
+        assert (await client.call("read")).text == "read"
+        assert (await client.call("write")).text == "read write"

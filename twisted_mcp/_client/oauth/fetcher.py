@@ -53,7 +53,8 @@ class LoginFetcher(Fetcher):
         self._hasLoaded = False
         # These could not be renewed ahead of time, and are used until they expire.
         self._unrenewable: Tokens | None = None
-        self._steppedUp: set[str] = set()
+        # For each scope that we have stepped up for, all that its login was asked with.
+        self._steppedUp: dict[str, frozenset[str]] = {}
 
     async def fetch(
         self, method: bytes, headers: Mapping[str, Any], body: bytes | None, mayAsk: bool = False
@@ -99,7 +100,9 @@ class LoginFetcher(Fetcher):
             if isNew and not set(challenge.scopes) <= {*used.scopes, *used.tokens.scopes}:
                 challenge = challenge.asStepUp()
             if challenge.lacksScopes:
-                if set(challenge.scopes or _UNNAMED) <= self._steppedUp.union(used.tokens.scopes):
+                # A step-up says nothing of a later login that began again with fewer scopes.
+                tried = [s for s, asked in self._steppedUp.items() if asked <= set(used.scopes)]
+                if set(challenge.scopes or _UNNAMED) <= {*tried, *used.tokens.scopes}:
                     return False
             elif isNew:
                 doubt = "expect another issuer or audience"
@@ -113,7 +116,8 @@ class LoginFetcher(Fetcher):
         async def answer() -> None:
             self._login = await self._flow.answer(challenge, used, mayAsk)
             if challenge.lacksScopes:
-                self._steppedUp.update(challenge.scopes or _UNNAMED)
+                asked = frozenset(self._login.scopes)
+                self._steppedUp |= dict.fromkeys(challenge.scopes or _UNNAMED, asked)
 
         try:
             await self._shared.run((challenge, mayAsk), answer)

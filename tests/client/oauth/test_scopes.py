@@ -71,3 +71,13 @@ async def test_aStepUpKeepsTheScopesThatTheIssuerGaveUnasked(world):
     world.issuer.reply["scope"] = "basic"
     await world.call("write", browser=follow)
     assert asked(world) == [None, "basic write"]
+
+
+@ensureDeferred
+async def test_aScopeInA401IsNamed_ifThereIsNoRefreshToTry(world):
+    world.issuer.reply["refresh_token"] = None
+    await world.login()
+    reword(world, {403: (401, 'Bearer scope="read write"')})
+    with pytest.raises(LoginRequired) as raised:
+        await world.call("write")
+    assert raised.value.scopes == ("write",)

@@ -97,6 +97,10 @@ class Flow:
             return await self._ask(plan, willDo)
         if plan.issuer.isGuessed and plan.client is None:
             raise NoIssuer(self._server)
+        if refused is not None:
+            # A 401 can name a further scope too, and a new login without it would not help.
+            further = [each for each in challenge.scopes if each not in refused.scopes]
+            needed = scopesIn([*needed, *further])
         lack = f"a login with the scopes {' '.join(needed)}" if needed else "a login"
         raise LoginRequired(f"{self._server} needs {lack}", needed)
 

@@ -264,3 +264,17 @@ async def test_noSecretReachesALogATraceOrAnError_evenIfItIsEchoed(world):
 async def test_oauthGoesWithNoOtherCredentials(world, other):
     with pytest.raises(ValueError, match="not both"):
         await connect(world.server.url, oauth=world.oauth(), **other)
+
+
+@pytest.mark.parametrize("hasHint", [False, True])
+@ensureDeferred
+async def test_endpointsAndPKCEAreAssumedOnlyOfAServerThatPointsToNoMetadata(world, hasHint):
+    challenge = f'Bearer resource_metadata="{world.server.hint}"' if hasHint else "Bearer"
+    world.server.routes = {
+        "/mcp": lambda *_: (401, {}, {"www-authenticate": challenge}),
+        "/register": lambda *_: (201, {"client_id": "new"}),
+    }
+    opened = []
+    with pytest.raises(LoginFailed, match="no authorization server" if hasHint else "state"):
+        await world.login(browser=lambda page: opened.append(page) or "/")
+    assert len(opened) == (0 if hasHint else 1)

@@ -37,6 +37,9 @@ async def discover(
     if (found := await _first(web, metadata.issuerURLs(name), "issuer")) is not None:
         return resource, metadata.issuerFrom(found, name)
     if document is None and name == originOf(server):
+        # A hint marks a later revision, in which PKCE may not be taken on trust.
+        if hint is not None:
+            raise NoIssuer(server)
         return resource, metadata.guessedIssuer(name)
     raise LoginFailed(f"the issuer {name} has no metadata at any of the well-known addresses")
 

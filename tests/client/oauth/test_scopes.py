@@ -5,7 +5,7 @@ from pytest_twisted import ensureDeferred
 
 from twisted_mcp.client import HTTPFailure, LoginFailed, LoginRequired
 
-from .mocks import follow
+from .mocks import follow, queryOf
 
 
 def reword(world, refusals):
@@ -81,3 +81,25 @@ async def test_aScopeInA401IsNamed_ifThereIsNoRefreshToTry(world):
     with pytest.raises(LoginRequired) as raised:
         await world.call("write")
     assert raised.value.scopes == ("write",)
+
+
+@pytest.mark.parametrize("error", ["access_denied", "invalid_scope"])
+@ensureDeferred
+async def test_aStepUpThatIsDeclinedIsNotAskedForAgainAtOnce(world, error):
+    await world.login()
+    pages = []
+
+    def decline(page):
+        pages.append(page)
+        return f"/?error={error}&state={queryOf(page)['state']}&iss={world.issuer.origin}"
+
+    async with await world.connect(world.oauth(browser=decline)) as client:
+        for minutes in (1, 2):
+            world.reactor.ahead = 60 * minutes
+            with pytest.raises(LoginFailed, match=error):
+                await client.call("write")
+            with pytest.raises(LoginRequired, match="write"):
+                await client.call("write")
+            assert len(pages) == minutes
+        await world.login(scopes="write")
+        assert (await client.call("write")).text == "read write"

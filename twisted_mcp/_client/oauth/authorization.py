@@ -16,6 +16,10 @@ from .signing import digest
 _OFFLINE = "offline_access"
 
 
+class Declined(LoginFailed):
+    """The person, or the issuer, would not grant what was asked for."""
+
+
 def endpointOf(login: Login) -> str:
     """The issuer's authorization endpoint, if a person can safely log in there."""
     issuer = login.issuer
@@ -83,7 +87,10 @@ class Authorization:
             raise LoginFailed(f"the browser's answer is from {sender}, and not from {issuer.name}")
         if "error" in answer:
             reason = ": ".join(filter(None, (answer["error"], answer.get("error_description"))))
-            raise LoginFailed(f"{issuer.name} refused the login with {quoted(reason, 300)}")
+            kind = (
+                Declined if answer["error"] in ("access_denied", "invalid_scope") else LoginFailed
+            )
+            raise kind(f"{issuer.name} refused the login with {quoted(reason, 300)}")
         if not answer.get("code"):
             raise LoginFailed("the browser's answer has no code")
         return present(

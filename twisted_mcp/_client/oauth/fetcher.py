@@ -12,6 +12,7 @@ from ..errors import LoginFailed, concealed
 from ..fetching import Fetcher, header, headersOf
 from ..routes import Route
 from ..waiting import Stopwatch, together
+from .authorization import Declined
 from .challenges import Challenge, challengeOf
 from .flow import Flow
 from .metadata import NoIssuer
@@ -27,6 +28,8 @@ _log = Logger("twisted_mcp")
 _MAX_RESENDS = 5
 # Stands for the scopes of a step-up whose challenge names none.
 _UNNAMED = ("",)
+# So that a caller who retries does not open one page after another.
+_DECLINED_SECONDS = 60.0
 
 
 class LoginFetcher(Fetcher):
@@ -55,6 +58,8 @@ class LoginFetcher(Fetcher):
         self._unrenewable: Tokens | None = None
         # For each scope that we have stepped up for, all that its login was asked with.
         self._steppedUp: dict[str, frozenset[str]] = {}
+        # When a step-up for these scopes was last declined.
+        self._declined: dict[tuple[str, ...], float] = {}
 
     async def fetch(
         self, method: bytes, headers: Mapping[str, Any], body: bytes | None, mayAsk: bool = False
@@ -113,8 +118,17 @@ class LoginFetcher(Fetcher):
                     f"given for it; the server may {doubt}"
                 )
 
+        if challenge.lacksScopes:
+            since = self._reactor.seconds() - self._declined.get(challenge.scopes, -inf)
+            mayAsk = mayAsk and abs(since) >= _DECLINED_SECONDS
+
         async def answer() -> None:
-            self._login = await self._flow.answer(challenge, used, mayAsk)
+            try:
+                self._login = await self._flow.answer(challenge, used, mayAsk)
+            except Declined:
+                if challenge.lacksScopes:
+                    self._declined[challenge.scopes] = self._reactor.seconds()
+                raise
             if challenge.lacksScopes:
                 asked = frozenset(self._login.scopes)
                 self._steppedUp |= dict.fromkeys(challenge.scopes or _UNNAMED, asked)

@@ -84,6 +84,17 @@ def test_aNameThatBrowsersTakeForLoopbackIsLoopback_thoughWeCannotResolveIt(host
         addresses.requireWithin(Reach.PRIVATE, f"https://{host}/", [])
 
 
+@pytest.mark.parametrize("host", ["2130706433", "127.1.", "0x7F.1", "0177.0.0.1", "0x7f000001."])
+def test_anAddressInAnotherNotationIsRefused_thoughWeCannotResolveIt(host):
+    with pytest.raises(LoginFailed, match="allowPrivate"):
+        addresses.requireWithin(Reach.PRIVATE, f"https://{host}/", [])
+
+
+@pytest.mark.parametrize("host", ["8.8.8.8", "1.example", "example.a1", "0x7f.example", "a.cafe"])
+def test_aPublicHostMayHaveNumbers(host):
+    addresses.requireWithin(Reach.PUBLIC, f"https://{host}/", [])
+
+
 @pytest.mark.parametrize(
     "url",
     [

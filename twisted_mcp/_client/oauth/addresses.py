@@ -22,6 +22,8 @@ _WEB_URL = re.compile(
     re.ASCII,
 )
 _MAX_URL = 4096
+# A browser takes a host that ends like this for an IPv4 address, as in 127.1 or 0x7f000001.
+_NUMBER = re.compile(r"[0-9]+|0x[0-9a-f]*")
 _PRIVATE = [
     ip_network(each)
     for each in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
@@ -110,8 +112,20 @@ def requireWithin(reach: Reach, url: str, addresses: Iterable[str]) -> None:
     host = hostOf(url).rstrip(".")
     if host.endswith(".localhost"):
         host = "localhost"
-    if any(reachOf(each) > reach for each in (host, *addresses)):
+    reaches = [reachOf(each) for each in (host, *addresses)]
+    if _isOddAddress(host):
+        reaches.append(Reach.ANYWHERE)
+    if max(reaches) > reach:
         raise LoginFailed(
             f"the login leads to {originOf(url)}, which is a more private address than the "
             "server's own; if you trust the server, allow that with allowPrivate=True"
         )
+
+
+def _isOddAddress(host: str) -> bool:
+    """Whether it is IPv4 in a notation that resolvers disagree on, so that it may be anywhere."""
+    try:
+        ip_address(host)
+    except ValueError:
+        return bool(_NUMBER.fullmatch(host.rpartition(".")[2]))
+    return False

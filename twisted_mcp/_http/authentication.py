@@ -58,6 +58,9 @@ class Bearer:
             raise TypeError("Bearer needs a verifier, such as TokenFile(path) or JWT(...)")
         if self.resource is not None and not re.match("https?://[^/]", self.resource):
             raise ValueError("resource must be a URL, such as https://mcp.example.com/mcp")
+        # RFC 8707 forbids one, so no issuer would give a token for it.
+        if self.resource is not None and "#" in self.resource:
+            raise ValueError("resource must be a URL with no #fragment")
         if " " in self.scopePrefix or _UNSAFE.search(self.scopePrefix):
             raise ValueError("a scope's prefix is like api://shop/, with no spaces or quotes")
 

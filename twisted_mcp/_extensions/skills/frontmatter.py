@@ -26,8 +26,11 @@ _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
-# A top-level field whose value begins on its own line, with the lines that continue it.
-_FIELD = re.compile(r"^([\w-]+):[ \t\xa0]+(\S.*(?:\n +\S.*)*)", re.MULTILINE)
+# A top-level field, the gap after its colon, and its value with the lines that continue that.
+# Only a description is sure to be text if it begins on the next line.
+_FIELD = re.compile(
+    r"^([\w-]+):((?<=^description:) *\n +|[ \t\xa0]+)(\S.*(?:\n(?: *\n)* +\S.*)*)", re.MULTILINE
+)
 # Values that are not YAML, though their authors' meaning is plain.
 _PROSE = re.compile(
     r"""  [`@*%]                                    # `git` commits
@@ -200,16 +203,21 @@ class _Reading:
 
 def _repaired(field: re.Match[str]) -> str:
     """The field as YAML, on as many lines as before so that later errors have the right one."""
-    key, value = field[1], field[2]
+    key, gap, value = field.groups()
     uncommented = re.sub(r"\s#.*", "", value)
     # YAML would cut "Triage issue #12" short, and say nothing.
-    hasHash = key == "description" and re.match(r"""[^"'|>].* #\w""", value, re.DOTALL)
-    if (hasHash or _PROSE.match(uncommented)) and not _INDENTED_FIELD.search(value):
-        text = " ".join(line.strip() for line in value.split("\n"))
-        return f"{key}: {_json(text)}" + "\n" * value.count("\n")
+    hasHash = key == "description" and value[0] not in "\"'|>" and re.search(r"(?<!\S)#\S", value)
+    if (hasHash or _PROSE.match(uncommented)) and not _INDENTED_FIELD.search(gap + value):
+        return f"{key}: {_json(_folded(value))}" + "\n" * field[0].count("\n")
     # A tab may follow the colon or, in text from a web page, a no-break space.
-    gap = field.string[field.end(1) + 1 : field.start(2)]
-    return f"{key}: {value}" if gap.strip(" ") else field[0]
+    return f"{key}: {value}" if gap.strip(" \n") else field[0]
+
+
+def _folded(value: str) -> str:
+    """As YAML joins lines: by a space, or by a line break where there is a blank one."""
+    lines = (line.strip() for line in value.split("\n"))
+    text = "\n".join(line for line in lines if not re.match(r"#(\s|$)", line)).strip()
+    return re.sub(r"\n(\n*)", lambda found: found[1] or " ", text)
 
 
 def _line(key: str, value: Any) -> str:

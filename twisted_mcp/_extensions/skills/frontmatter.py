@@ -7,6 +7,7 @@ only a subset. So frontmatter on which they could disagree is served written out
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +34,10 @@ _FIELD = re.compile(
 )
 # Values that are not YAML, though their authors' meaning is plain.
 _PROSE = re.compile(
-    r"""  [`@*%]                                    # `git` commits
-        | (?!["'\[{|>&!\#]) [^\t]*? (:(\s|$)|\t)    # Use when: asked
-        | (\[[^][]*\] | "[^"\\]*") [ ]* [^\s\#]     # [file] [mode]
+    r"""  [`@*%] | [->] [ ]+ \S                                         # `git` commits
+        | (?!["'\[{|>&!\#]) [^\t]*? (:(\s|$) | [\t\x85\u2028\u2029])    # Use when: asked
+        | ("[^"\\]*" | '([^']|'')*+') [ ]* [^\s\#]                      # "Tie" it
+        | (\[[^]]*\]++ | \{[^}]*\}++) [ ]* [^\s\#]                      # [file] [mode]
     """,
     re.VERBOSE,
 )
@@ -106,14 +108,11 @@ class _Reading:
             raise self._broken(f"the frontmatter is over {MAX_CHARACTERS} characters")
 
     def _composed(self, text: str) -> Any:
-        depth = 0
         try:
-            for event in yaml.parse(text, yaml.BaseLoader):
+            for event, depth in _events(text):
                 # A few nested aliases can expand to gigabytes.
                 if getattr(event, "anchor", None) or getattr(event, "tag", None):
                     raise self._broken("hosts refuse anchors, aliases and tags; quote it", event)
-                depth += isinstance(event, yaml.CollectionStartEvent)
-                depth -= isinstance(event, yaml.CollectionEndEvent)
                 if depth > MAX_DEPTH:
                     raise self._broken(f"this is nested over {MAX_DEPTH} deep", event)
             return yaml.compose(text, yaml.BaseLoader)
@@ -207,10 +206,34 @@ def _repaired(field: re.Match[str]) -> str:
     uncommented = re.sub(r"\s#.*", "", value)
     # YAML would cut "Triage issue #12" short, and say nothing.
     hasHash = key == "description" and value[0] not in "\"'|>" and re.search(r"(?<!\S)#\S", value)
-    if (hasHash or _PROSE.match(uncommented)) and not _INDENTED_FIELD.search(gap + value):
+    isProse = _PROSE.match(uncommented) and not _isCollection(value)
+    if (hasHash or isProse) and not _INDENTED_FIELD.search(gap + value):
         return f"{key}: {_json(_folded(value))}" + "\n" * field[0].count("\n")
     # A tab may follow the colon or, in text from a web page, a no-break space.
     return f"{key}: {value}" if gap.strip(" \n") else field[0]
+
+
+def _isCollection(value: str) -> bool:
+    """Whether it is a list or fields in brackets, which may look like prose, as `["a]b"]` does."""
+    if value[0] not in "[{":
+        return False
+    try:
+        for _, depth in _events(f"field: {value}"):
+            if depth > MAX_DEPTH:
+                # The rest is slow to parse, and it is refused later anyway.
+                break
+    except yaml.YAMLError:
+        return False
+    return True
+
+
+def _events(text: str) -> Iterator[tuple[Any, int]]:
+    """Each step of the parser, with how deep it then is."""
+    depth = 0
+    for event in yaml.parse(text, yaml.BaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        yield event, depth
 
 
 def _folded(value: str) -> str:

@@ -98,6 +98,8 @@ BROKEN = {
     "after-repair": (having("  more\ntags: [a\n", "Use: it"), 5, "not YAML"),
     "crlf": (having("tags: [a\n").replace("\n", "\r\n"), 4, "not YAML"),
     "control": (having("license: \x01\n"), 4, "not YAML"),
+    "escape": (having('license: "\\U00110000"\n'), 4, "no character"),
+    "huge-escape": (having('license: "\\UFFFFFFFF"\n'), 4, "no character"),
     "anchor": (having("a: &x [1]\n"), 4, "anchors"),
     "deep": (having("a: " + "[" * 5000 + "]" * 5000 + "\n"), 4, "nested"),
     "huge": (having("a: " + "x" * 2**15 + "\n"), 1, "over 32768"),

@@ -230,10 +230,16 @@ def _isCollection(value: str) -> bool:
 def _events(text: str) -> Iterator[tuple[Any, int]]:
     """Each step of the parser, with how deep it then is."""
     depth = 0
-    for event in yaml.parse(text, yaml.BaseLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        yield event, depth
+    parser = yaml.BaseLoader(text)
+    try:
+        while (event := parser.get_event()) is not None:
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            yield event, depth
+    except (ValueError, OverflowError):
+        # PyYAML does not check the range of an escape such as \U00110000.
+        reason = "found an escape that is no character"
+        raise yaml.MarkedYAMLError(problem=reason, problem_mark=parser.get_mark()) from None
 
 
 def _folded(value: str) -> str:

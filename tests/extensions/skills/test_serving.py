@@ -148,6 +148,24 @@ class Serving(FeatureCase):
         self.assertEqual(self.uris(wire), ["skill://tides/SKILL.md"])
         self.assertIn("no such resource", wire.error("resources/read", uri=NOTES)["message"])
 
+    def test_twoSkillsMaySwapNames(self):
+        tides = PLAIN.replace("knots", "tides")
+        wire = self.connect(skillsIn(save(self.folder, {"tides/SKILL.md": tides})))
+        self.watch(wire)
+        save(self.folder, {"knots/SKILL.md": tides, "tides/SKILL.md": PLAIN})
+        self.assertEqual(self.heardLater(wire), [LIST_CHANGED])
+        self.assertEqual(self.text(wire, "skill://tides/more/notes.md"), "old")
+
+    def test_aClashHoldsBackNoOtherChange(self):
+        wire = self.connect(self.skills)
+        self.watch(wire)
+        save(self.folder, {"copy/SKILL.md": PLAIN, "knots/more/notes.md": "new"})
+        with capturedLogs() as events:
+            self.assertEqual(self.heardLater(wire), [LIST_CHANGED])
+        [warning] = map(formatEvent, events)
+        self.assertIn("is at skill://knots too", warning)
+        self.assertEqual(self.text(wire, NOTES), "new")
+
     def test_aBrokenEditIsLoggedOnceAndTheSkillStaysAsItWas(self):
         wire = self.connect(self.skills)
         self.watch(wire)

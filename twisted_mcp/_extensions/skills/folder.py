@@ -39,19 +39,38 @@ class SkillFolder:
     def apply(self, readings: dict[Path, Reading]) -> list[str]:
         """Gives the problems. A skill that has one stays as it was last served."""
         self._last = readings
-        for folder in self._served.keys() - readings.keys():
-            _replace(self._registry, self._served.pop(folder), [])
-        problems = []
+        problems = {folder: it.problem for folder, it in readings.items() if it.problem}
+        changes: dict[Path, list[Entry]] = {it: [] for it in self._served if it not in readings}
         for folder, reading in readings.items():
-            if reading.problem is not None:
-                problems.append(reading.problem)
-            elif reading.entries is not (old := self._served.get(folder, [])):
+            if folder not in problems and reading.entries is not self._served.get(folder):
+                changes[folder] = reading.entries
+        try:
+            # Together, since one skill may take the name that another gives up.
+            self._serve(changes)
+        except ValueError:
+            for folder, entries in changes.items():
                 try:
-                    _replace(self._registry, old, reading.entries)
-                    self._served[folder] = reading.entries
+                    self._serve({folder: entries})
                 except ValueError as clash:
-                    problems.append(self._explained(clash, folder, reading))
-        return problems
+                    problems[folder] = self._explained(clash, folder, entries)
+        return [problems[folder] for folder in readings if folder in problems]
+
+    def _serve(self, changes: dict[Path, list[Entry]]) -> None:
+        """All or nothing. Clients hear nothing of a skill whose files were merely touched."""
+        old: list[Entry] = []
+        new: list[Entry] = []
+        for folder, entries in changes.items():
+            served = self._served.get(folder, [])
+            if [each.definition for each in served] != [each.definition for each in entries]:
+                old += served
+                new += entries
+        if old or new:
+            _replace(self._registry, old, new)
+        for folder, entries in changes.items():
+            if entries:
+                self._served[folder] = entries
+            else:
+                del self._served[folder]
 
     def _read(self, folder: Path) -> Reading:
         contents = None
@@ -67,8 +86,8 @@ class SkillFolder:
         except OSError as error:
             return Reading(None, problem=f"{error.filename or folder}: {error.strerror}")
 
-    def _explained(self, clash: ValueError, folder: Path, reading: Reading) -> str:
-        uris = {entry.key for entry in reading.entries}
+    def _explained(self, clash: ValueError, folder: Path, refused: list[Entry]) -> str:
+        uris = {entry.key for entry in refused}
         for other, entries in self._served.items():
             if other != folder and (shared := uris & {entry.key for entry in entries}):
                 return f"{folder}: {other} is at {min(shared)} too; change the name of one"
@@ -76,9 +95,7 @@ class SkillFolder:
 
 
 def _replace(registry: Registry, old: list[Entry], new: list[Entry]) -> None:
-    """Clients hear only of what differs, and nothing of a file that was merely touched."""
-    if [each.definition for each in old] == [each.definition for each in new]:
-        return
+    """Subscribers hear only of the files that differ."""
     registry.change(new, [(each.kind, each.key) for each in old])
     before, after = _digests(old), _digests(new)
     for uri in sorted(before.keys() | after.keys()):

@@ -101,6 +101,12 @@ def test_groupsAndThePrefixAreInTheURI(tmp_path):
     assert list(served(tmp_path, uri="skill://acme")) == uris
 
 
+def test_otherFoldersAmongSkillsDoNoHarm(tmp_path):
+    files = {"knots/SKILL.md": PLAIN, "skill.md/notes": ""}
+    files |= {"lost+found/1/SKILL.md": "", ".old/knots/SKILL.md": ""}
+    assert list(served(save(tmp_path, files))) == ["skill://knots/"]
+
+
 def test_aNestedSkillIsItsOwnAndPartOfTheOuterOne(tmp_path):
     inner, blank = PLAIN.replace("knots", "loops"), "---\nname: {{name}}\n---\n"
     files = {"SKILL.md": PLAIN, "loops/SKILL.md": inner, "loops/a": "", "new/SKILL.md": blank}

@@ -40,7 +40,7 @@ def skillsIn(
     folder = SkillFolder(root, base, registry)
     registry.require(Skills, folder)
     if not (readings := folder.scan()):
-        raise ValueError(f"{root} has no skill; each is a folder with a SKILL.md")
+        raise ValueError(f"{root} has no skill; each is a folder with a SKILL.md, and not hidden")
     if problems := folder.apply(readings):
         raise ValueError("\n".join(problems))
     toolset = Toolset(ttl=ttl, cacheScope=cacheScope)

@@ -19,7 +19,8 @@ MAX_BYTES = 16 * 2**20
 _SETTLING_SECONDS = 2
 
 _LITTER = re.compile(
-    r"__pycache__|__MACOSX|node_modules|Thumbs\.db|desktop\.ini|~\$.*|.*~|#.*#", re.IGNORECASE
+    r"__pycache__|__MACOSX|node_modules|lost\+found|Thumbs\.db|desktop\.ini|~\$.*|.*~|#.*#",
+    re.IGNORECASE,
 )
 # Other hidden files are left out, since they may hold secrets.
 _HIDDEN_BUT_MEANT = re.compile(
@@ -106,7 +107,8 @@ def _isServed(name: str) -> bool:
 def _skillFileAmong(children: list[Path]) -> Path | None:
     # Windows hides the suffix that Notepad adds. The order puts the proper spelling first.
     alike = [it for it in children if it.name.lower() in ("skill.md", "skill.md.txt")]
-    return min(alike, key=lambda it: (len(it.name), it.name), default=None)
+    files = (it for it in alike if not it.is_dir())
+    return min(files, key=lambda it: (len(it.name), it.name), default=None)
 
 
 def _checkLink(link: Path, bounds: tuple[Path, Path]) -> None:

@@ -186,6 +186,18 @@ class WithTheOldestRevision(FeatureCase):
         self.assertEqual(wire.result("locks/take", name="a"), {"title": "a", "content": 5})
 
 
+class Caching(FeatureCase):
+    def test_aResultThatNeedsScopesIsNotForASharedCache(self):
+        def count() -> dict:
+            return {"ttlMs": 5000, "cacheScope": "public"}
+
+        for scopes, expected in (([], "public"), (["lock"], "private")):
+            locks = Locks(ExtensionMethod("locks/count", count, scopes=scopes))
+            wire = self.connect(extensions=[locks], middleware=[asCaller("lock")])
+            result = wire.result("locks/count")
+            self.assertEqual((result["ttlMs"], result["cacheScope"]), (5000, expected))
+
+
 class Lives(FeatureCase):
     def test_aNoticeWithScopesIsKeptFromOthersEvenWithStepUp(self):
         locks = Locks()

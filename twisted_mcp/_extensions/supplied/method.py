@@ -51,12 +51,13 @@ class ExtensionMethod:
             shape = shapeOf(signature.result(), output=True)
         if shape.kinds.isdisjoint((dict, type(None))):
             raise TypeError(f"{label}: a result is an object; return a dict or a class with fields")
+        needed = scopeSet(scopes)
         self._entry = MethodEntry(
             key=name,
             definition={},
             handler=handler,
-            invoker=_MethodInvoker(signature.parameters(), shape),
-            scopes=scopeSet(scopes),
+            invoker=_MethodInvoker(signature.parameters(), shape, isGuarded=bool(needed)),
+            scopes=needed,
         )
 
 
@@ -72,6 +73,7 @@ class _MethodInvoker(FunctionInvoker):
     """Gives a function a request's parameters, and makes the whole result of what it returns."""
 
     shape: Shape
+    isGuarded: bool
 
     def prepare(self, arguments: JSON, params: JSON, ignoreExtras: bool) -> dict[str, Any]:
         return self.parameters.loadMembers(arguments, ignoreExtras)
@@ -80,6 +82,9 @@ class _MethodInvoker(FunctionInvoker):
         result = self.shape.dump(value)
         if not isinstance(result, dict | None):
             raise Mismatch.of("must be an object")
+        if result and self.isGuarded and "cacheScope" in result:
+            # A shared cache would give it to callers who lack the scopes.
+            return result | {"cacheScope": "private"}
         return result or {}
 
 

@@ -108,7 +108,7 @@ class Supplied(FeatureCase):
         self.assertLessEqual(result.keys(), {"resultType", "_meta"})
 
     def test_faultsAreLoggedAndHidden(self):
-        for function in (lambda: "secret", lambda: {}["secret"]):
+        for function in (lambda: "secret", lambda: {}["secret"], lambda: {"_meta": "secret"}):
             error = self.serve(function).error("locks/take")
             self.assertEqual(error["code"], INTERNAL_ERROR)
             self.assertNotIn("secret", error["message"])
@@ -262,6 +262,9 @@ class Lives(FeatureCase):
             (ValueError, "given twice", lambda: start(Locks(), Locks())),
             (ValueError, "declared twice", lambda: start(Locks(method), Locks(method, name="a/b"))),
             (ValueError, "named like", lambda: locks.notify("locks/released")),
+            (ValueError, "prefix of your", lambda: locks.notify("notifications/resources/updated")),
+            (TypeError, "MCP's own", lambda: ExtensionMethod("a/b", lambda requestState: None)),
+            (TypeError, "dict as _meta", lambda: locks.notify(RELEASED, {"_meta": 3})),
             (TypeError, "must be a dict", lambda: locks.notify(RELEASED, "a")),
         ):
             self.assertIn(reason, str(self.assertRaises(kind, mistake)))

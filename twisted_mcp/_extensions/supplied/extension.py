@@ -17,6 +17,7 @@ from ..._server.request import ClientRequest
 from ..._toolset.caller import scopeSet
 from ..._toolset.notices import Notice
 from ..._wire.codec import JSON, encode
+from ..._wire.messages import isReserved
 from ...interfaces import IExtension
 from .method import MethodEntry, argumentsOf, entryOf
 
@@ -71,8 +72,12 @@ class Supplied(Extension):
         return self._host.invoke(request, entry, argumentsOf(request.params))
 
     def _notify(self, method: str, params: Any = None, *, scopes: Sequence[str] = ()) -> None:
-        if not method.startswith("notifications/") or method.count("/") < 2:
-            raise ValueError(f"{method!r} must be named like notifications/locks/released")
+        name = method.removeprefix("notifications/")
+        if name == method or "/" not in name or isReserved(name):
+            raise ValueError(
+                f"{method!r} must be named like notifications/locks/released, with a prefix of "
+                "your own"
+            )
         text = encode(_object(params, f"the parameters of {method}")).decode()
         self._host.notify(Notice(method, None, scopeSet(scopes), self.identifier, text))
 
@@ -81,6 +86,8 @@ def _object(value: Any, what: str) -> JSON:
     dumped = {} if value is None else ANYTHING.dump(value)
     if not isinstance(dumped, dict):
         raise TypeError(f"{what} must be a dict or have fields, not {value!r}")
+    if not isinstance(dumped.get("_meta", {}), dict):
+        raise TypeError(f"{what} must have a dict as _meta, not {dumped['_meta']!r}")
     return dumped
 
 

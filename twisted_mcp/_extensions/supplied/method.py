@@ -51,12 +51,15 @@ class ExtensionMethod:
             shape = shapeOf(signature.result(), output=True)
         if shape.kinds.isdisjoint((dict, type(None))):
             raise TypeError(f"{label}: a result is an object; return a dict or a class with fields")
+        parameters = signature.parameters()
+        if taken := [each for each in _PROTOCOLS_OWN if each in parameters.fields]:
+            raise TypeError(f'{label}: the parameter "{taken[0]}" is one of MCP\'s own; rename it')
         needed = scopeSet(scopes)
         self._entry = MethodEntry(
             key=name,
             definition={},
             handler=handler,
-            invoker=_MethodInvoker(signature.parameters(), shape, isGuarded=bool(needed)),
+            invoker=_MethodInvoker(parameters, shape, isGuarded=bool(needed)),
             scopes=needed,
         )
 
@@ -82,6 +85,8 @@ class _MethodInvoker(FunctionInvoker):
         result = self.shape.dump(value)
         if not isinstance(result, dict | None):
             raise Mismatch.of("must be an object")
+        if result and not isinstance(result.get("_meta", {}), dict):
+            raise Mismatch([(("_meta",), "must be an object")])
         if result and self.isGuarded and "cacheScope" in result:
             # A shared cache would give it to callers who lack the scopes.
             return result | {"cacheScope": "private"}

@@ -1,10 +1,15 @@
-"""Skills from a real FastMCP server. The conformance suite has those that were tampered with."""
+"""Skills from other servers. The conformance suite has those that were tampered with."""
+
+from contextlib import closing
+from hashlib import sha256
 
 import pytest
 from pytest_twisted import ensureDeferred
 
 from tests.support.programs import peer
+from twisted_mcp import Toolset
 from twisted_mcp.client import BadReply, spawn
+from twisted_mcp.testing import connect
 
 SERVER = """
 import sys
@@ -32,3 +37,21 @@ async def test_listedFilesAreReadAndCheckedAndOthersRefused(tmp_path):
             await client.readSkill(skill | {"resources": "dynamic"})
         with pytest.raises(BadReply, match="frontmatter"):
             await client.readSkill(skill | {"frontmatter": {"name": "knots"}})
+
+
+@ensureDeferred
+async def test_frontmatterMayBeListedByEitherVersionOfYAML():
+    uri, text = "skill://knots/SKILL.md", "---\na: no\nb: [010, 1e3, 12:30, true, ~]\n1: x\n---\n"
+    tools = Toolset()
+    tools.resource(uri, name="knots")(lambda: text)
+    file = {"uri": uri, "size": len(text), "digest": f"sha256:{sha256(text.encode()).hexdigest()}"}
+    older = {"a": False, "b": [8, "1e3", 750, True, None], "1": "x"}
+    newer = {"a": "no", "b": [10, 1000, "12:30", True, None], "1": "x"}
+    with closing(connect(tools)) as client:
+
+        def read(frontmatter):
+            return client.readSkill({"uri": uri, "frontmatter": frontmatter, "resources": [file]})
+
+        assert [(await read(each)).data for each in (older, newer)] == [text, text]
+        with pytest.raises(BadReply, match="frontmatter"):
+            await read(newer | {"a": "yes"})

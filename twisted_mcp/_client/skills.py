@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from importlib.util import find_spec
+from posixpath import normpath
 from typing import Any
 from urllib.parse import unquote
 
@@ -35,7 +36,8 @@ def listedFile(skill: JSON, path: str) -> JSON:
         raise ValueError("skills need PyYAML; install twisted-mcp with its extra `skills`")
     if skill.get("resources") == "dynamic":
         raise ValueError("this skill is dynamic, so nothing vouches for its files; use read")
-    uri = f"{skill['uri'].rpartition('/')[0]}/{path}"
+    # A SKILL.md often links to its files as ./notes.md.
+    uri = f"{skill['uri'].rpartition('/')[0]}/{normpath(path)}"
     for file in objects(skill, "resources"):
         # A name with a space or an accent is listed percent-encoded.
         if uri in (file.get("uri"), unquote(str(file.get("uri")))):

@@ -85,6 +85,7 @@ def test_aFileIsFoundByItsNameAsTyped(tmp_path):
     with closing(connect(skillsIn(tmp_path / "SKILL.md"))) as client:
         [skill] = now(client.skills())
         found = now(client.readSkill(skill, "my café {1}#?.md"))
+        assert now(client.readSkill(skill, "./my café {1}#?.md")) == found
     assert (found.uri, found.data) == ("skill://knots/my%20caf%C3%A9%20%7B1%7D%23%3F.md", "x")
 
 

@@ -130,7 +130,8 @@ class AccessTests(AppsCase):
         self.tools.mount(shop(), "shop", scopes=["staff"])
 
         def clientWith(*scopes):
-            client = connect(self.tools, caller=Caller("ann", scopes), **SHOWS)
+            caller = Caller("ann", scopes)
+            client = connect(self.tools, caller=caller, declaredExtensions=SHOWS["extensions"])
             self.addCleanup(client.close)
             return client
 

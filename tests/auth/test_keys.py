@@ -111,7 +111,7 @@ async def test_a_key_is_taken_as_it_is_published(issuer, clock, changes):
         ({"alg": "RS512"}, "its signature is wrong"),
         ({"kty": "oct"}, 'expected kty "RSA", "EC", "OKP", got "oct"'),
         ({"e": None}, "cannot be read as RSA"),
-        (RSA.as_dict(private=True), "its private half is published"),
+        pytest.param(RSA.as_dict(private=True), "its private half is published", id="private"),
     ],
     ids=lambda each: repr(each)[:24],
 )

@@ -7,12 +7,17 @@ text. The standard `re` cannot be stopped, so matching is done by `regex`, which
 import re
 from time import perf_counter
 
+from .._platform import WINDOWS
+
 # Each match earns this much time, and so much for each character, which is ample for a sane one.
 _MATCH_SECONDS = 20e-6
 _CHARACTER_SECONDS = 1e-6
 _MAX_MATCH_SECONDS = 3.0
 # What is not used is saved, up to this much. Savings also grow by a tenth of the time that passes.
 _MAX_SAVED_SECONDS = 0.1
+# On Windows `regex` reads a coarse clock, and a time shorter than its tick is over at once. So that
+# much can be borrowed.
+_TICK_SECONDS = 0.02 if WINDOWS else 0
 
 # An escape, a set, a count of repeats, or a single character that `regex` reads in its own way.
 _TOKEN = re.compile(r"\\N\{.*?\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{\d*,\d*\}|\{\d+\}|[${]")
@@ -41,12 +46,13 @@ class Pattern:
         saved = min(self._saved + (began - self._last) / 10, _MAX_SAVED_SECONDS)
         allowed = saved + _MATCH_SECONDS + min(_CHARACTER_SECONDS * len(text), _MAX_MATCH_SECONDS)
         try:
-            return self._search(text, timeout=allowed, concurrent=False) is not None
+            found = self._search(text, timeout=allowed + _TICK_SECONDS, concurrent=False)
         except TimeoutError:
+            self._last, self._saved = perf_counter(), 0
             raise TooSlow from None
-        finally:
-            self._last = perf_counter()
-            self._saved = max(allowed - (self._last - began), 0)
+        self._last = perf_counter()
+        self._saved = max(allowed - (self._last - began), -_TICK_SECONDS)
+        return found is not None
 
 
 def _translated(given: re.Pattern[str]) -> str:

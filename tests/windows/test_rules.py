@@ -61,7 +61,6 @@ def test_a_listing_does_not_go_through_a_junction(tmp_path, monkeypatch):
         ('"&calc&"', '"""&calc&"""'),
         ('a\\"b\\c', '"a\\\\""b\\c"'),
         ("C:\\a b\\", '"C:\\a b\\\\"'),
-        ("%A%", '"%TWISTED_MCP_PERCENT%A%TWISTED_MCP_PERCENT%"'),
     ],
 )
 def test_an_argument_of_a_batch_file_is_quoted_for_cmd(word, spelt):
@@ -69,7 +68,7 @@ def test_an_argument_of_a_batch_file_is_quoted_for_cmd(word, spelt):
     assert line == f'"cmd.exe" /d /v:off /s /c "npx.cmd {spelt}"'
 
 
-@pytest.mark.parametrize("word", ["a\nb", "a\r", "\0", "x" * 8200], ids=range(4))
-def test_an_argument_that_cmd_would_cut_short_is_refused(word):
+@pytest.mark.parametrize("word", ["a\nb", "a\r", "\0", "%PATH%", "x" * 8200], ids=range(5))
+def test_an_argument_that_cmd_would_change_is_refused(word):
     with pytest.raises(ValueError, match=r"npx\.cmd is a batch file"):
         batch.commandLine("cmd.exe", ["npx.cmd", word])

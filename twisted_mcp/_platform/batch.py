@@ -7,11 +7,10 @@ program, and `%NAME%` gives a variable.
 import re
 from collections.abc import Sequence
 
-# Nothing escapes a percent sign on a command line, but a variable's value is not expanded again.
-VARIABLES = {"TWISTED_MCP_PERCENT": "%"}
 _LONGEST_LINE = 8191
 _PLAIN = re.compile(r"[A-Za-z0-9_@+\-./:\\]+")
-_LINE_END = re.compile("[\0\r\n\x1a]")
+# Quotes do not keep these as text.
+_UNQUOTABLE = re.compile("[\0\r\n\x1a%]")
 _ACTIVE = re.compile('[\0\r\n\x1a"%!^&|<>]')
 
 
@@ -20,9 +19,9 @@ def isBatch(program: str) -> bool:
 
 
 def commandLine(shell: str, words: Sequence[str]) -> str:
-    """The line that has `shell` run a batch file. Its environment must include `VARIABLES`."""
-    _refuse(_LINE_END, words, "cannot be given an argument with a line end")
-    inner = " ".join(map(_quoted, words)).replace("%", "%TWISTED_MCP_PERCENT%")
+    """The line that has `shell` run a batch file."""
+    _refuse(_UNQUOTABLE, words, "cannot be given a percent sign or a line end")
+    inner = " ".join(map(_quoted, words))
     # No commands from the registry, no `!NAME!`, and only the outer quotes are taken off.
     line = f'"{shell}" /d /v:off /s /c "{inner}"'
     if len(line) > _LONGEST_LINE:

@@ -25,7 +25,7 @@ if sys.platform == "win32":
                 raise FileNotFoundError(ENOENT, os.strerror(ENOENT), command[0])
             line: str | list[str] = [program, *command[1:]]
             if batch.isBatch(program):
-                line, env = batch.commandLine(commands.shell(), line), {**env, **batch.VARIABLES}
+                line = batch.commandLine(commands.shell(), line)
             # Suspended, so that it can start nothing before it is in the job.
             flags = subprocess.CREATE_NO_WINDOW | win32.CREATE_SUSPENDED
             self._job = win32.Job()

@@ -42,7 +42,7 @@ class ScalarTests(Case):
             (timedelta, "P1DT90S", timedelta(1, 90)),
             (UUID, str(UUID(int=5)), UUID(int=5)),
             (Decimal, "1.10", Decimal("1.10")),
-            (Path, "a/b", Path("a/b")),
+            (Path, str(Path("a/b")), Path("a/b")),
             (PurePosixPath, "/a", PurePosixPath("/a")),
             (Colour, "red", Colour.RED),
             (Level, 2, Level.HIGH),

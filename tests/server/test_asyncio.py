@@ -14,6 +14,7 @@ from twisted_mcp._testing import loop
 from twisted_mcp.testing import connect
 
 from ..support.programs import ROOT, TWISTD, environment, running, waitFor
+from ..support.systems import ASYNCIO_FLAG
 from ..support.wire import textOf
 from .test_parallel import Child
 
@@ -31,7 +32,7 @@ def python(*arguments):
 
 
 def test_every_part_awaits_asyncio_and_a_run_that_is_stopped_rolls_back():
-    with running([TWISTD, "--reactor=asyncio", "mcp", *TOOLSET], **PIPES) as process:
+    with running([TWISTD, ASYNCIO_FLAG, "mcp", *TOOLSET], **PIPES) as process:
         child = Child(process)
         result = child.result(child.startCall("nap"))
         assert (textOf(result), result["seen"]) == ("rested", True)
@@ -45,7 +46,7 @@ def test_every_part_awaits_asyncio_and_a_run_that_is_stopped_rolls_back():
 def test_the_command_and_its_entry_for_a_host_choose_the_reactor():
     assert python("-m", "twisted_mcp", "call", "nap", *TOOLSET).strip() == "rested"
     entry = json.loads(python("-m", "twisted_mcp", "config", *TOOLSET))["mcpServers"]["looped"]
-    assert "--reactor=asyncio" in entry["args"] and "MAY_RESTART" not in str(entry)
+    assert ASYNCIO_FLAG in entry["args"] and "MAY_RESTART" not in str(entry)
 
 
 def test_run_stdio_chooses_the_reactor():
@@ -54,7 +55,7 @@ def test_run_stdio_chooses_the_reactor():
 
 
 def test_a_server_that_cannot_run_a_tool_says_so_when_it_starts():
-    command = [TWISTD, "--reactor=poll", "mcp", "--toolset", "tests.server.parallel"]
+    command = [TWISTD, "--reactor=select", "mcp", "--toolset", "tests.server.parallel"]
     env = {name: value for name, value in environment().items() if name != "TEST_REACTOR"}
     log = subprocess.run(command, env=env, cwd=ROOT, input=b"", capture_output=True).stderr
     assert b"cannot run: asyncio=True needs the asyncio reactor" in log
@@ -63,7 +64,7 @@ def test_a_server_that_cannot_run_a_tool_says_so_when_it_starts():
 WEB = """
 import asyncio
 from twisted.internet import asyncioreactor
-asyncioreactor.install(asyncio.new_event_loop())
+asyncioreactor.install(asyncio.SelectorEventLoop())
 from twisted.internet.task import react
 from twisted_mcp import Caller, Server
 from twisted_mcp.auth import Bearer

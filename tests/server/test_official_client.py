@@ -7,6 +7,7 @@ import pytest
 
 from ..support.loops import runAsyncio
 from ..support.programs import ROOT, TWISTD, environment
+from ..support.systems import ASYNCIO_FLAG
 
 mcp = pytest.importorskip("mcp")
 types = pytest.importorskip("mcp_types")
@@ -168,7 +169,7 @@ async def useEverything(mode, errors):
     host, stateless = Host(), mode == "auto"
     launch = mcp.StdioServerParameters(
         command=TWISTD,
-        args=["--reactor=asyncio", "mcp", "--toolset", "tests.server.everything:server"],
+        args=[ASYNCIO_FLAG, "mcp", "--toolset", "tests.server.everything:server"],
         cwd=ROOT,
         env=environment(),
     )

@@ -12,6 +12,7 @@ import pytest
 
 from ..streams.host import SERVE, TWIST, clientOn
 from ..support.programs import TWISTD, freePort, isListening, running, waitFor
+from ..support.systems import ASYNCIO_FLAG
 from ..support.wire import CAPABILITIES, callLine, initializeParams, requestLine, textOf
 from .case import ASKABLE, HANDSHAKE, accept
 
@@ -83,7 +84,7 @@ def default():
 
 @pytest.fixture(scope="module")
 def looped():
-    with serving(reactor=["--reactor=asyncio"]) as child:
+    with serving(reactor=[ASYNCIO_FLAG]) as child:
         yield child
 
 
@@ -204,7 +205,7 @@ def test_one_client_cannot_take_every_thread():
         )
         for id in range(20):
             greedy.start(id, "stickOurThread")
-        assert polite.call("cat").startswith("b")
+        assert polite.call("inThread") == "ran"
 
 
 def test_blocking_calls_wait_for_a_client_that_is_behind_and_lose_no_result():

@@ -12,6 +12,7 @@ from twisted.python.failure import Failure
 from twisted_mcp import Call, ToolError
 from twisted_mcp._server import coroutines, execution
 
+from ..support.systems import ASYNCIO_FLAG
 from ..support.wire import textOf
 from .case import BUSY, HANDSHAKE, INTERNAL_ERROR, FeatureCase
 
@@ -159,7 +160,7 @@ class Handlers(RunningCase):
         self.tools.tool(yielding)
         self.tools.tool(sleeping, name="opted", asyncio=True)
         for name in ("sleeping", "yielding", "opted"):
-            self.assertRegex(textOf(self.connect().call(name)), "asyncio=True.*--reactor=asyncio")
+            self.assertRegex(textOf(self.connect().call(name)), f"asyncio=True.*{ASYNCIO_FLAG}")
 
     def test_a_handler_that_holds_the_reactor_is_named_once(self):
         async def resumed():

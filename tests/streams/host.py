@@ -62,7 +62,7 @@ class Client:
         del self._buffer[: end + 1]
         return json.loads(line)
 
-    def call(self, name, **arguments):
+    def call(self, name, /, **arguments):
         self.send(callLine("call", name, **arguments))
         reply = self.read()
         assert reply["id"] == "call", reply

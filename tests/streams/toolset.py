@@ -52,6 +52,11 @@ def cat() -> str:
 
 
 @tools.tool(blocking=True)
+def inThread() -> str:
+    return "ran"
+
+
+@tools.tool(blocking=True)
 def stickOurThread() -> str:
     time.sleep(600)
 

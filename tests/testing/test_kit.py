@@ -3,6 +3,7 @@
 import threading
 import traceback
 from datetime import date
+from pathlib import Path
 
 import attrs
 import pytest_twisted
@@ -265,7 +266,7 @@ class Stateless(SynchronousTestCase):
     def test_samplesAndRoots(self):
         client = self.connect(samples=["Hello"], roots=["/srv/a b"])
         reply = self.successResultOf(client.call("consult"))
-        self.assertEqual(reply.text, "Hello file:///srv/a%20b")
+        self.assertEqual(reply.text, f"Hello {Path('/srv').absolute().as_uri()}/a%20b")
         self.assertEqual(client.samplings[0]["messages"][0]["content"]["text"], "Hi")
 
     def test_callersShareAServer(self):

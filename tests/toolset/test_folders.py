@@ -10,18 +10,20 @@ from urllib.parse import quote
 
 from twisted_mcp._toolset import directories, folder
 
+from ..support.systems import WINDOWS, notOnWindows
 from .test_resources import ResourceCase
 
+QUESTION = "c#/what" if WINDOWS else "c#/what?"
 ORDINARY = [
     "9.30\u202fAM.txt",
     "no\u00a0break",
     "会議\u3000メモ",
     "\u0646\u200c\u0698",
     "👩\u200d🔬",
-    " spaced ",
+    " spaced" if WINDOWS else " spaced ",
     "100%",
     "a%20b",
-    "c#/what?",
+    QUESTION,
 ]
 
 
@@ -65,8 +67,9 @@ class Names(FolderCase):
             ]
             self.assertCountEqual(texts, ORDINARY)
         for typed in ("c#/w", "c%23/w"):
-            self.assertEqual(self.completion(typed)["values"], ["c%23/what%3F"])
+            self.assertEqual(self.completion(typed)["values"], [quote(QUESTION)])
 
+    @notOnWindows("files cannot have these names")
     def test_unsafe_names_are_not_offered(self):
         self.write("a\nb", "\x1b[2J", "x\u202etxt.exe", "\udcff", "a\tb/c", "C:/x", "a\\..", "good")
         self.assertEqual((self.listed(), self.completion("")["values"]), (["good"], ["good"]))
@@ -122,6 +125,7 @@ class Work(FolderCase):
         self.assertEqual(self.listed(), self.listed())
         self.assertEqual(self.scanned, ["b/", "b/"])
 
+    @notOnWindows("Wine makes no symbolic links")
     def test_a_link_is_looked_at_each_time(self):
         (self.root / "a/link").symlink_to("../b/3")
         os.utime(self.root / "a", (0, 0))

@@ -19,6 +19,7 @@ from twisted_mcp import Call, Toolset
 
 from ..schema.case import definition, giving, serve
 from ..support.programs import ROOT, peer
+from ..support.systems import notOnWindows
 from ..support.wire import Wire, textOf
 
 TEXT = sdk.TextContent(type="text", text="hi")
@@ -139,6 +140,7 @@ print(json.dumps([
 """
 
 
+@notOnWindows("that peer is installed only for Linux")
 def test_the_classes_of_fastmcp():
     done = subprocess.run(
         [peer("mcp2/bin/python"), "-c", OURS + FASTMCP],

@@ -15,6 +15,7 @@ from twisted_mcp import Embedded, Image, Link, Text, ToolError, Toolset
 from twisted_mcp._schema.templates import Template
 
 from ..server.case import HANDSHAKE, INTERNAL_ERROR, INVALID_PARAMS, FeatureCase
+from ..support.systems import notOnWindows
 
 
 @dataclass
@@ -195,6 +196,7 @@ class Folders(ResourceCase):
         for path in ("../private", "..%2Fprivate", "sub/../../private", absolute, "a%00"):
             self.assertEqual(self.refusal(f"d://f/{path}")["code"], INVALID_PARAMS)
 
+    @notOnWindows("Wine makes no symbolic links")
     def test_links_are_followed_only_within_the_folder(self):
         (self.root / "file").symlink_to(self.outside / "private")
         (self.root / "folder").symlink_to(self.outside)
@@ -205,6 +207,7 @@ class Folders(ResourceCase):
         self.assertEqual(self.contents("d://f/inside")[0]["text"], "é")
         self.assertEqual(self.names(self.connect(), "resources"), ["inside", "sub/a b#.txt"])
 
+    @notOnWindows("there are no FIFOs")
     def test_hidden_and_special_files_are_neither_read_nor_listed(self):
         (self.root / ".env").write_text("secret")
         (self.root / "alias").symlink_to(".env")

@@ -100,9 +100,14 @@ def effort() -> float:
 @tools.tool
 def stopTimers() -> None:
     """From now on only input or another thread can make anything happen."""
-    for call in reactor.getDelayedCalls():
-        call.cancel()
-    reactor.runUntilCurrent = lambda run=reactor.runUntilCurrent: (stopTimers(), run())
+    run = reactor.runUntilCurrent
+
+    def runWithoutTimers():
+        for call in reactor.getDelayedCalls():
+            call.cancel()
+        run()
+
+    reactor.runUntilCurrent = runWithoutTimers
 
 
 @tools.tool

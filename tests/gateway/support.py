@@ -20,6 +20,7 @@ HERE = Path(__file__).parent
 ERAS = ["2026-07-28", "2025-11-25"]
 OURS = [str(BIN / "twistd"), "mcp", "--toolset", str(HERE / "ours.py")]
 ODD = [sys.executable, str(HERE / "odd.py")]
+PLAIN = [sys.executable, str(HERE / "plain.py")]
 
 
 def official():

@@ -22,6 +22,8 @@ from .translation import statelessMeta
 TURN_SECONDS = 10.0
 # What was sent for cancelled calls stays in our buffer if the upstream has stopped reading.
 _MAX_ABANDONED_BYTES = 2**26
+# How long a cancelled call is counted as open, if the upstream answers nothing meanwhile.
+_UNHEARD_SECONDS = 600.0
 _MAX_TASKS = 1000
 _TASK_SECONDS = 86_400
 
@@ -35,6 +37,8 @@ class Connection:
         self.board = board
         self._reactor = reactor
         self._abandonedBytes = 0
+        # The probe that was sent after each cancellation, by its id, until it is answered.
+        self._probes: dict[int, Deferred[JSON]] = {}
         # When each task expires that was made here, and that no client has seen end.
         self._tasks: dict[str, float] = {}
         offered = lenient(board.capabilities, "extensions", dict)
@@ -91,6 +95,9 @@ class Connection:
         if not (isinstance(outcome, Failure) and outcome.check(CancelledError)):
             self._abandonedBytes = 0
             self.board.remove(id)
+            # Not every server answers a probe, but this one has read past these.
+            while self._probes and (first := next(iter(self._probes))) < id:
+                self._probes.pop(first).cancel()
             return outcome
         self._abandonedBytes += call.request.exchange.size + 2**10
         if self._abandonedBytes > _MAX_ABANDONED_BYTES:
@@ -103,8 +110,10 @@ class Connection:
 
     async def _removeOnceHeard(self, id: int) -> None:
         """Until it has read the cancellation, what it says may still be about that call."""
+        method, probe = "server/discover" if self.isStateless else "ping", self.session.nextId
+        reply = self._probes[probe] = self.client.request(method, timeout=_UNHEARD_SECONDS)
         with suppress(Exception):
-            probe = "server/discover" if self.isStateless else "ping"
-            await self.client.request(probe, timeout=TURN_SECONDS)
+            await reply
             self._abandonedBytes = 0
+        self._probes.pop(probe, None)
         self.board.remove(id)

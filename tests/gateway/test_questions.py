@@ -1,0 +1,47 @@
+"""A question that names no call reaches its own caller or nobody, and its answer is not lost."""
+
+import pytest
+from pytest_twisted import ensureDeferred
+from twisted.internet import reactor
+from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet.task import deferLater
+
+from twisted_mcp import Server
+from twisted_mcp._gateway import connection
+from twisted_mcp.testing import connect
+
+from .support import PLAIN, mounted, textOf
+
+
+async def begun(client, name, **arguments):
+    """A call that the upstream has read, in a list so that it is not awaited."""
+    began = Deferred()
+    called = client.call(name, arguments, progress=began.callback)
+    await began
+    return [called]
+
+
+def cancel(called):
+    called.addErrback(lambda failure: failure.trap(CancelledError)).cancel()
+
+
+@pytest.mark.parametrize("isPinged", [True, False])
+@ensureDeferred
+async def test_a_cancelled_call_s_question_goes_to_nobody_however_late_it_is_read(
+    tmp_path, monkeypatch, isPinged
+):
+    monkeypatch.setattr(connection, "TURN_SECONDS", 0.05)
+    server, asked = Server(mounted(PLAIN if isPinged else [*PLAIN, "mute"]), reactor=reactor), []
+    ann = connect(server, caller="ann", answers=[])
+    bob = connect(
+        server, caller="bob", answers=lambda it: asked.append(it.message) or {"value": "b"}
+    )
+    [pondering] = await begun(ann, "up_ask", text="Ann's?", gate=str(tmp_path / "gate"))
+    cancel(pondering)
+    reactor.callLater(0.3, (tmp_path / "gate").touch)
+    [holding] = await begun(bob, "up_hold")
+    await deferLater(reactor, 0.1)
+    await bob.call("up_release")
+    assert ((await holding).text, asked) == ("held", [])
+    assert await textOf(bob, "up_ask", text="Bob's?") == "b"
+    await server.close()

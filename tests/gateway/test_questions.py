@@ -10,7 +10,7 @@ from twisted_mcp import Server
 from twisted_mcp._gateway import connection
 from twisted_mcp.testing import connect
 
-from .support import PLAIN, mounted, textOf
+from .support import ERAS, PLAIN, mounted, textOf, until
 
 
 async def begun(client, name, **arguments):
@@ -44,4 +44,43 @@ async def test_a_cancelled_call_s_question_goes_to_nobody_however_late_it_is_rea
     await bob.call("up_release")
     assert ((await holding).text, asked) == ("held", [])
     assert await textOf(bob, "up_ask", text="Bob's?") == "b"
+    await server.close()
+
+
+@pytest.mark.parametrize("revision", ERAS)
+@ensureDeferred
+async def test_an_answer_arrives_though_the_call_that_carried_its_question_has_ended(revision):
+    asked = []
+
+    def hold(question):
+        asked.append(Deferred())
+        return asked[-1]
+
+    async with connect(mounted(PLAIN), clock=reactor, revision=revision, answers=hold) as client:
+        [holding] = await begun(client, "up_hold")
+        asking = client.call("up_ask", {"text": "Who?"})
+        await until(lambda: asked)
+        await client.call("up_release")
+        asked[0].callback({"value": "ann"})
+        assert [(await holding).text, (await asking).text, len(asked)] == ["held", "ann", 1]
+
+
+@ensureDeferred
+async def test_a_question_passes_to_another_call_if_the_first_ends_before_it_is_put():
+    async with connect(mounted(PLAIN), clock=reactor, answers=[{"value": "ann"}]) as client:
+        [holding] = await begun(client, "up_hold")
+        assert await textOf(client, "up_ask", text="Who?", releases=True) == "ann"
+        assert (await holding).text == "held"
+
+
+@ensureDeferred
+async def test_a_question_is_not_given_to_a_cancelled_call_or_to_a_host_that_cannot_answer():
+    server = Server(mounted([*PLAIN, "mute"]), reactor=reactor)
+    phone = connect(server, caller="ann")
+    desk = connect(server, caller="ann", answers=[{"value": "ann"}])
+    [holding] = await begun(phone, "up_hold")
+    cancel(*await begun(desk, "up_hold"))
+    assert (await desk.call("up_ask", {"text": "Who?"}, timeout=10)).text == "ann"
+    await desk.call("up_release")
+    await holding
     await server.close()

@@ -15,6 +15,10 @@ from .._wire.messages import LOG_LEVELS, isId
 from .translation import canAnswer
 
 
+class Finished(Exception):
+    """A call has had its result before its client could be asked, or answer."""
+
+
 class RelayedCall:
     """Passes what an upstream says during a call to the request that is waiting for it.
 
@@ -37,6 +41,10 @@ class RelayedCall:
     def questions(self) -> JSON:
         return {key: question for key, (question, _) in self._questions.items()}
 
+    @property
+    def isOpen(self) -> bool:
+        return self._outcome is None
+
     def begin(self, work: Coroutine[Any, Any, JSON]) -> None:
         self._work = Deferred.fromCoroutine(work)
         self._work.addBoth(self._ended)
@@ -58,6 +66,7 @@ class RelayedCall:
         self._turn = None
         if self._work is not None:
             self._work.cancel()
+        self._failQuestions(callHasEnded())
 
     def ask(self, question: JSON) -> Deferred[JSON]:
         if not canAnswer(self.request.peer, question):
@@ -90,16 +99,24 @@ class RelayedCall:
 
     def _ended(self, outcome: JSON | Failure) -> None:
         self._work, self._outcome = None, outcome
-        while self._questions:
-            error = ProtocolError(INTERNAL_ERROR, "the call that asked this has ended")
-            self._questions.popitem()[1][1].errback(error)
+        # Questions that are with the client stay open, since they may be another call's.
         if not (isinstance(outcome, Failure) and outcome.check(CancelledError)):
             self._endTurn()
 
     def _endTurn(self) -> None:
         turn, self._turn = self._turn, None
         if turn is not None:
+            if not self.isOpen:
+                self._failQuestions(Finished())
             turn.callback(self._outcome)
+
+    def _failQuestions(self, error: Exception) -> None:
+        while self._questions:
+            self._questions.popitem()[1][1].errback(error)
+
+
+def callHasEnded() -> ProtocolError:
+    return ProtocolError(INTERNAL_ERROR, "the call that asked this has ended")
 
 
 def _partyOf(request: ClientRequest) -> Hashable:

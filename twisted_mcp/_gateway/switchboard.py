@@ -1,6 +1,7 @@
 """Finding the call that an upstream's message is about."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 
 from twisted.internet.defer import Deferred, fail, succeed
 from twisted.logger import Logger
@@ -12,8 +13,9 @@ from .._wire.codec import JSON, encode
 from .._wire.errors import INTERNAL_ERROR, ProtocolError
 from .._wire.messages import present
 from .._wire.multibroker import IDLE_EXIT
-from .call import RelayedCall
+from .call import Finished, RelayedCall, callHasEnded
 from .reaper import Reaper
+from .translation import canAnswer
 
 _log = Logger("twisted_mcp")
 
@@ -78,14 +80,18 @@ class Switchboard:
         return Reaper(group).dismiss
 
     def asked(self, question: JSON, during: int | None) -> Deferred[JSON]:
-        calls = self._candidates(during)
-        if during is None and len(self._askers) < _MAX_ASKERS:
-            # Those that are known to ask explain it, and otherwise it could have been any.
-            calls.sort(key=lambda call: (call.name not in self._askers, bool(call.questions)))
-            if calls and calls[0].name not in self._askers:
-                self._askers.update(call.name for call in calls)
+        def unlikeliness(call: RelayedCall) -> tuple[bool, ...]:
+            isAble = call.isOpen and canAnswer(call.request.peer, question)
+            return call.name not in self._askers, not isAble, bool(call.questions)
+
+        calls = sorted(self._candidates(during), key=unlikeliness)
+        # Those that are known to ask explain it, and otherwise it could have been any.
+        isNews = during is None and calls and calls[0].name not in self._askers
+        if isNews and len(self._askers) < _MAX_ASKERS:
+            self._askers.update(call.name for call in calls)
         if _areOfOneParty(calls):
-            return calls[0].ask(present(method=question["method"], params=question.get("params")))
+            question = present(method=question["method"], params=question.get("params"))
+            return Deferred.fromCoroutine(_askThrough(calls, question))
         if not calls:
             return fail(ProtocolError(INTERNAL_ERROR, "no client has a call open, to be asked"))
         self._complaints.warn(
@@ -116,6 +122,16 @@ class Switchboard:
         if during is None:
             return list(self._calls.values())
         return [self._calls[during]] if during in self._calls else []
+
+
+async def _askThrough(calls: list[RelayedCall], question: JSON) -> JSON:
+    """Any of one party's calls can carry a question. If the likeliest is cancelled, none does."""
+    if calls[0].isOpen:
+        for call in calls:
+            if call.isOpen:
+                with suppress(Finished):
+                    return await call.ask(question)
+    raise callHasEnded()
 
 
 def _areOfOneParty(calls: Collection[RelayedCall]) -> bool:

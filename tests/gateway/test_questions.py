@@ -7,10 +7,10 @@ from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.task import deferLater
 
 from twisted_mcp import Server
-from twisted_mcp._gateway import connection
+from twisted_mcp._gateway import connection, link
 from twisted_mcp.testing import connect
 
-from .support import ERAS, PLAIN, mounted, textOf, until
+from .support import ERAS, OURS, PLAIN, isRunning, mounted, textOf, until
 
 
 async def begun(client, name, **arguments):
@@ -84,3 +84,29 @@ async def test_a_question_is_not_given_to_a_cancelled_call_or_to_a_host_that_can
     await desk.call("up_release")
     await holding
     await server.close()
+
+
+@pytest.mark.parametrize("revision", ERAS)
+@ensureDeferred
+async def test_an_idle_child_stays_while_its_question_is_with_the_user(revision):
+    options = {
+        "revision": revision,
+        "answers": lambda question: deferLater(reactor, 1, lambda: {"value": "ann"}),
+        "samples": ["Hello"],
+    }
+    upstream = mounted([*OURS, "--idle-exit", "0.3"])
+    async with connect(upstream, clock=reactor, **options) as client:
+        assert await textOf(client, "up_interview", topic="tea") == "Hello"
+        pid = await textOf(client, "up_pid")
+        await until(lambda: not isRunning(pid))
+
+
+@ensureDeferred
+async def test_an_idle_child_exits_once_its_question_has_been_given_up(monkeypatch):
+    monkeypatch.setattr(connection, "LONGEST_SECONDS", 1)
+    monkeypatch.setattr(link, "_RECONSIDER_SECONDS", 0.1)
+    async with connect(mounted([*OURS, "--idle-exit", "0.3"]), clock=reactor, answers=[]) as client:
+        pid = await textOf(client, "up_pid")
+        params = {"name": "up_interview", "arguments": {"topic": "tea"}}
+        assert "requestState" in await client._session.request("tools/call", params)
+        await until(lambda: not isRunning(pid), 20)

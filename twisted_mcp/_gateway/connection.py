@@ -15,6 +15,7 @@ from .._wire.codec import JSON
 from .._wire.errors import busy
 from .._wire.multibroker import MULTIBROKER
 from .call import RelayedCall
+from .parked import LONGEST_SECONDS, MAX_PARKED
 from .switchboard import SHARING_REMEDY, Switchboard
 from .translation import statelessMeta
 
@@ -41,6 +42,8 @@ class Connection:
         self._probes: dict[int, Deferred[JSON]] = {}
         # When each task expires that was made here, and that no client has seen end.
         self._tasks: dict[str, float] = {}
+        # When we stop expecting each `requestState` back, by its hash.
+        self._rounds: dict[int, float] = {}
         offered = lenient(board.capabilities, "extensions", dict)
         self._extensions = {MULTIBROKER: offered[MULTIBROKER]} if MULTIBROKER in offered else {}
 
@@ -51,7 +54,13 @@ class Connection:
     @property
     def isIdle(self) -> bool:
         now = self._reactor.seconds()
-        return not self.board and all(expiry < now for expiry in self._tasks.values())
+        return not self.isInUse and all(expiry < now for expiry in self._tasks.values())
+
+    @property
+    def isInUse(self) -> bool:
+        """Whether a call is open, or between rounds: another process might refuse its state."""
+        now = self._reactor.seconds()
+        return bool(self.board) or any(expiry > now for expiry in self._rounds.values())
 
     def send(
         self,
@@ -72,6 +81,8 @@ class Connection:
             name: it for name, it in (params | {"_meta": meta}).items() if it or name != "_meta"
         }
         self.board.add(id, call)
+        if "requestState" in params:
+            self._rounds.pop(hash(str(params["requestState"])), None)
         return self.session.request(method, params, None, headers).addBoth(self._ended, id, call)
 
     async def waitForTurn(self, call: RelayedCall) -> None:
@@ -91,7 +102,14 @@ class Connection:
             if len(self._tasks) > _MAX_TASKS:
                 del self._tasks[next(iter(self._tasks))]
 
+    def _noteRound(self, state: object) -> None:
+        self._rounds[hash(str(state))] = self._reactor.seconds() + LONGEST_SECONDS
+        if len(self._rounds) > MAX_PARKED:
+            del self._rounds[next(iter(self._rounds))]
+
     def _ended(self, outcome: JSON | Failure, id: int, call: RelayedCall) -> JSON | Failure:
+        if type(outcome) is dict and outcome.get("requestState") is not None:
+            self._noteRound(outcome["requestState"])
         if not (isinstance(outcome, Failure) and outcome.check(CancelledError)):
             self._abandonedBytes = 0
             self.board.remove(id)

@@ -24,6 +24,8 @@ FIRST_PAUSE, LONGEST_PAUSE = 0.1, 30.0
 _HURRIED_SECONDS = 2.0
 _STEADY_SECONDS = 10.0
 _LEAVING_SECONDS = 2.0
+# A child asks to exit only once, so if it is needed then, we think again after this long.
+_RECONSIDER_SECONDS = 30.0
 
 
 class Down(Exception):
@@ -62,6 +64,7 @@ class Link:
         self._changing: Deferred[None] | None = None
         self._next: Once[Connection] = Once()
         self._retry = Timer(reactor, self.connect)
+        self._reconsider = Timer(reactor, self._idle)
         self._pause = FIRST_PAUSE
         self._isWanted = self._isStopped = False
         self._gone: Once[None] = Once()
@@ -102,6 +105,7 @@ class Link:
     async def stop(self) -> None:
         self._isStopped = True
         self._retry.cancel()
+        self._reconsider.cancel()
         self._next.fire(Failure(Down("the gateway is shutting down")))
         if self._changing is not None:
             self._changing.cancel()
@@ -168,10 +172,12 @@ class Link:
             self._pause = min(2 * self._pause, LONGEST_PAUSE)
 
     def _idle(self) -> None:
-        connection = self.connection
-        isFree = self._changing is None and self._mayRest()
-        if connection is not None and not connection.board and isFree:
+        if (connection := self.connection) is None or self._isStopped:
+            return
+        if self._changing is None and self._mayRest() and not connection.isInUse:
             self._change(self._rest(connection))
+        else:
+            self._reconsider.set(_RECONSIDER_SECONDS)
 
     async def _rest(self, connection: Connection) -> None:
         """Let a child exit that has asked to. Calls wait meanwhile, or it might refuse them."""

@@ -38,6 +38,7 @@ class Connection:
         self.board = board
         self._reactor = reactor
         self._abandonedBytes = 0
+        self.lastUsed: float = reactor.seconds()
         # The probe that was sent after each cancellation, by its id, until it is answered.
         self._probes: dict[int, Deferred[JSON]] = {}
         # When each task expires that was made here, and that no client has seen end.
@@ -108,6 +109,7 @@ class Connection:
             del self._rounds[next(iter(self._rounds))]
 
     def _ended(self, outcome: JSON | Failure, id: int, call: RelayedCall) -> JSON | Failure:
+        self.lastUsed = self._reactor.seconds()
         if type(outcome) is dict and outcome.get("requestState") is not None:
             self._noteRound(outcome["requestState"])
         if not (isinstance(outcome, Failure) and outcome.check(CancelledError)):

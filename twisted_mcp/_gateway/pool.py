@@ -50,12 +50,15 @@ class CallersLinks:
             self._close(client)
 
     def _idleFor(self, seconds: float) -> list[Hashable]:
+        def isPast(moment: float) -> bool:
+            return bool(abs(self._now() - moment) >= seconds)
+
         return [
             client
             for client, (link, used) in self._links.items()
-            if abs(self._now() - used) >= seconds
+            if isPast(used)
             and not link.isChanging
-            and (link.connection is None or link.connection.isIdle)
+            and ((it := link.connection) is None or (it.isIdle and isPast(it.lastUsed)))
         ]
 
     def _close(self, client: Hashable) -> None:

@@ -12,7 +12,7 @@ from twisted_mcp.gateway import Upstream
 from twisted_mcp.testing import connect
 
 from . import odd
-from .support import ERAS, ODD, OURS, mounted, namesOf, textOf, until
+from .support import ERAS, ODD, OURS, PLAIN, mounted, namesOf, textOf, until
 
 
 @pytest.mark.parametrize("revision", ERAS)
@@ -94,3 +94,11 @@ async def test_an_item_that_cannot_be_named_costs_no_other():
         assert await namesOf(client) == ["up_a/b", "up_rows", "up_bare", "up_marked", "up_pid"]
         [resource] = await client.resources()
         assert resource["uri"] == "note://today" and resource["name"]
+
+
+@pytest.mark.parametrize("shared", [True, False])
+@ensureDeferred
+async def test_a_tool_that_needs_roots_is_listed_if_callers_have_their_own_connections(shared):
+    async with connect(mounted(PLAIN, shared=shared), clock=reactor) as client:
+        await client.call("up_release")
+        assert ("up_where" in await namesOf(client)) != shared

@@ -70,7 +70,8 @@ class Relaying:
         self.settling = Settling(reactor)
         self.lists = Lists(name, registry, handler, terms.wants, self.settling, reactor)
         self.watches = Watches(name, registry, reactor)
-        offered = _WITH_ROOTS if terms.isSole else _CAPABILITIES
+        # If it only lists, it says what the callers' own do, since some tools depend on that.
+        offered = _CAPABILITIES if terms.isShared and not terms.isSole else _WITH_ROOTS
         self._link = Link(source, offered, reactor, terms.isRetried, self._up, self._mayRest)
         self._callers = CallersLinks(partial(Link, source, _WITH_ROOTS, reactor, False), reactor)
         self._forwarder = Forwarder(source, self._connectionFor, self.explain, reactor)

@@ -5,6 +5,7 @@ import json
 import pytest
 from pytest_twisted import ensureDeferred
 from twisted.internet import reactor
+from twisted.logger import capturedLogs, formatEvent
 
 from twisted_mcp import Caller, ProtocolError, Server, Toolset
 from twisted_mcp.client import ToolFailed
@@ -102,3 +103,14 @@ async def test_a_tool_that_needs_roots_is_listed_if_callers_have_their_own_conne
     async with connect(mounted(PLAIN, shared=shared), clock=reactor) as client:
         await client.call("up_release")
         assert ("up_where" in await namesOf(client)) != shared
+
+
+@ensureDeferred
+async def test_a_chosen_name_that_matches_no_tool_is_reported_once():
+    with capturedLogs() as events:
+        upstream = mounted(OURS, tools=["gr*", "pid", "ad", "!up_pid"])
+        async with connect(upstream, clock=reactor) as client:
+            await client.call("up_grow")
+            assert await namesOf(client) == ["up_pid", "up_grow"]
+    [warning] = [text for text in map(formatEvent, events) if "no tool" in text]
+    assert warning.startswith('up has no tool that matches "ad" or "up_pid";')

@@ -1,6 +1,5 @@
 """Keeping a toolset's entries equal to an upstream's lists."""
 
-from collections.abc import Callable
 from typing import Any
 
 from twisted.internet.defer import CancelledError, Deferred
@@ -16,9 +15,10 @@ from .._toolset.entry import Entry
 from .._toolset.handler import Handler
 from .._toolset.notices import Notice
 from .._toolset.registry import Registry
-from .._wire.codec import JSON
+from .._wire.codec import JSON, quoted
 from .._wire.errors import ProtocolError
 from .._wire.messages import PROMPTS_CHANGED, RESOURCES_CHANGED, TOOLS_CHANGED
+from .choice import Choice
 from .connection import Connection
 from .entries import KEYS, entryOf, repaired
 from .link import FIRST_PAUSE, LONGEST_PAUSE
@@ -42,7 +42,7 @@ _FAILURES = (ProtocolError, BadReply, Disconnected, TimedOut)
 class Lists:
     """Fetches the lists at each new connection, and again when they change.
 
-    They are kept while there is no connection. `wants` says whether a tool is to be offered.
+    They are kept while there is no connection. `choice` says which tools are offered.
     """
 
     def __init__(
@@ -50,14 +50,15 @@ class Lists:
         name: str,
         registry: Registry,
         handler: Handler,
-        wants: Callable[[str], bool],
+        choice: Choice,
         settling: Settling,
         reactor: Any,
     ) -> None:
         self._name = name
         self._registry = registry
         self._handler = handler
-        self._wants = wants
+        self._choice = choice
+        self._unmatched: list[str] = []
         self._settling = settling
         self._reactor = reactor
         self._complaints = Complaints(reactor.seconds)
@@ -172,7 +173,8 @@ class Lists:
         """Whether anything has changed."""
         wanted = {(kind, each[KEYS[kind]]): each for each in listed}
         if kind == "tools":
-            wanted = {place: each for place, each in wanted.items() if self._wants(place[1])}
+            self._checkChoice([name for _, name in wanted])
+            wanted = {place: each for place, each in wanted.items() if self._choice.wants(place[1])}
         known = self._definitions
         stale = [place for place in known if place[0] == kind and known[place] != wanted.get(place)]
         fresh = [
@@ -187,11 +189,21 @@ class Lists:
         known.update({(kind, each.key): wanted[kind, each.key] for each in fresh})
         return bool(fresh or stale)
 
+    def _checkChoice(self, names: list[str]) -> None:
+        """A misspelt exclusion would leave the tool on offer, with nobody the wiser."""
+        before, self._unmatched = self._unmatched, self._choice.unmatched(names)
+        if fresh := [quoted(each) for each in self._unmatched if each not in before]:
+            self._complaints.warn(
+                "{name} has no tool that matches {patterns}; give its own names, with no prefix",
+                name=self._name,
+                patterns=" or ".join(fresh),
+            )
+
     def _fits(self, entry: Entry, isReplacing: bool) -> bool:
         if isReplacing or not self._registry.wouldClash(entry):
             return True
         self._complaints.warn(
-            "{name}'s {label!r} is left out, as another toolset has the same",
+            "{name}'s {label} is left out, as another toolset has the same",
             name=self._name,
             label=entry.handler.label,
         )

@@ -1,7 +1,6 @@
 """One upstream, from the start of a server to its close."""
 
 from collections import OrderedDict
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -17,6 +16,7 @@ from .._toolset.invoker import VerbatimInvoker
 from .._toolset.registry import Registry
 from .._wire.codec import JSON
 from .._wire.errors import shuttingDown
+from .choice import Choice
 from .connection import Connection
 from .entries import ORIGINAL, Door
 from .forwarder import Forwarder
@@ -49,7 +49,7 @@ class Terms:
     One that `isSole` is all that its server offers, to a user who is entitled to its errors.
     """
 
-    wants: Callable[[str], bool]
+    choice: Choice
     timeout: float | None
     isShared: bool
     isSole: bool = False
@@ -68,7 +68,7 @@ class Relaying:
         # What the upstream said of itself when it was last reached, if it ever was.
         self.capabilities: JSON | None = None
         self.settling = Settling(reactor)
-        self.lists = Lists(name, registry, handler, terms.wants, self.settling, reactor)
+        self.lists = Lists(name, registry, handler, terms.choice, self.settling, reactor)
         self.watches = Watches(name, registry, reactor)
         # If it only lists, it says what the callers' own do, since some tools depend on that.
         offered = _CAPABILITIES if terms.isShared and not terms.isSole else _WITH_ROOTS

@@ -1,15 +1,14 @@
 """The toolset that stands for another server."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._client.process import Command, wordsOf
-from .._toolset.caller import listed
 from .._toolset.handler import Handler, checkTimeout
 from .._toolset.toolset import Toolset
 from .._wire.messages import present
+from .choice import Choice
 from .extension import Gateway
 from .relaying import Served, Terms
 from .source import Source, isAddress
@@ -47,7 +46,7 @@ class Upstream(Toolset):
             kind = "a command" if isAddress(target) else "a URL"
             raise ValueError(f'upstream "{name}": {option} is for {kind}')
         source = Source(name, target if isAddress(target) else wordsOf(target), options)
-        self._served = self._serve(source, Terms(_chooser(tools), timeout, shared))
+        self._served = self._serve(source, Terms(Choice(tools), timeout, shared))
 
     def _serve(self, source: Source, terms: Terms) -> Served:
         registry = self._registry
@@ -58,14 +57,3 @@ class Upstream(Toolset):
         registry.require(Gateway, served)
         registry.change([served.door])
         return served
-
-
-def _chooser(patterns: Iterable[str] | None) -> Callable[[str], bool]:
-    given = ["*"] if patterns is None else [each.strip() for each in listed(patterns)]
-    unwanted = [each[1:] for each in given if each.startswith("!")]
-    wanted = [each for each in given if not each.startswith("!")] or ["*"] * bool(unwanted)
-
-    def matches(name: str, patterns: list[str]) -> bool:
-        return any(name == each or fnmatchcase(name, each) for each in patterns)
-
-    return lambda name: matches(name, wanted) and not matches(name, unwanted)

@@ -3,6 +3,7 @@
 import json
 import random
 import subprocess
+import sys
 import time
 
 import pytest
@@ -15,7 +16,7 @@ from twisted.logger import capturedLogs, formatEvent
 
 from twisted_mcp import ProtocolError, Server, Toolset
 from twisted_mcp import client as clients
-from twisted_mcp._gateway import extension, pool
+from twisted_mcp._gateway import extension, pool, source
 from twisted_mcp.client import Notice, ToolFailed
 from twisted_mcp.gateway import Upstream
 from twisted_mcp.testing import connect
@@ -177,3 +178,17 @@ async def test_a_caller_s_connection_is_idle_from_the_end_of_its_last_call(monke
     await deferLater(reactor, 1.1)
     assert await textOf(bob, "up_pid") != pid
     await server.close()
+
+
+@ensureDeferred
+async def test_one_that_never_answers_is_said_to_be_starting_and_then_to_be_down(monkeypatch):
+    monkeypatch.setattr(extension, "_PATIENCE", {})
+    monkeypatch.setattr(extension, "CONNECT_SECONDS", 0.1)
+    monkeypatch.setattr(source, "CONNECT_SECONDS", 1.5)
+    silent = mounted([sys.executable, "-c", "import sys; sys.stdin.read()"])
+    with capturedLogs() as events:
+        async with connect(silent, clock=reactor) as client:
+            with pytest.raises(ProtocolError, match='the upstream "up" is still starting'):
+                await client.call("up_tool")
+            [text] = await until(lambda: [it for it in map(formatEvent, events) if "reach" in it])
+    assert text == "up cannot be reached: connecting to the server got no answer in 1.5 s"

@@ -136,9 +136,9 @@ class Gateway(Extension):
             return failure
 
         down = [
-            f'the upstream "{upstream.name}" is down: {upstream.explain(upstream.problem)}'
+            f'the upstream "{upstream.name}" {upstream.absence}'
             for door, upstream in self._doors(request.caller)
-            if upstream.problem is not None and name.startswith(door.prefix)
+            if upstream.absence is not None and name.startswith(door.prefix)
         ]
         return eventually(proceed, request).addErrback(explained)
 

@@ -82,6 +82,13 @@ class Relaying:
     def problem(self) -> str | None:
         return self._link.problem
 
+    @property
+    def absence(self) -> str | None:
+        """Why its lists may be lacking, in words for a client."""
+        if self.problem is not None:
+            return f"is down: {self.explain(self.problem)}"
+        return "is still starting" if self.capabilities is None else None
+
     def start(self) -> None:
         self.settling.include(self._link.whenUp().addErrback(lambda it: it.trap(Down)))
 

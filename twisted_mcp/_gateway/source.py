@@ -11,7 +11,7 @@ from twisted.logger import Logger
 
 from .._client.client import Client
 from .._client.connecting import connect, isURL, spawn
-from .._client.errors import LoginRequired
+from .._client.errors import LoginRequired, TimedOut
 from .._client.process import Command
 from .._client.settings import Relay
 from .._wire.multibroker import BROKER_VARIABLE
@@ -61,6 +61,9 @@ class Source:
             scopes = [f"--scope={each}" for each in error.scopes]
             address = str(self.target).partition("?")[0].strip()
             return f"{error}; run: {shlex.join(['twisted-mcp', 'login', *scopes, address])}"
+        if isinstance(error, TimedOut):
+            # Without its remedy, since an upstream's `timeout` is only for calls.
+            return str(error).partition(";")[0]
         return str(error)
 
 

@@ -1,6 +1,8 @@
 """The file of upstreams, as people save it."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -97,3 +99,14 @@ def test_a_file_that_lists_its_own_gateway_does_not_start_gateways_without_end(l
 def test_an_option_of_the_other_kind_is_refused():
     with pytest.raises(ValueError, match="env is for a command"):
         Upstream("a", "https://example.com/mcp", env={"A": "b"})
+
+
+def test_the_code_for_urls_is_loaded_before_the_server_starts_and_only_for_them():
+    script = """if True:
+        import sys
+        from twisted_mcp.gateway import Upstream
+        for target in "program", "http://127.0.0.1/mcp":
+            Upstream("a", target)
+            print("twisted_mcp._client.oauth.fetcher" in sys.modules)
+    """
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"False", b"True"]

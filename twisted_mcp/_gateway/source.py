@@ -36,6 +36,12 @@ class Source:
     target: Command
     options: Mapping[str, Any] = attrs.field(repr=False)
 
+    def __attrs_post_init__(self) -> None:
+        if isinstance(self.target, str) and isURL(self.target):
+            # Loading these takes long enough to stall a server, so it is done before one runs.
+            from .._client import http  # noqa: F401
+            from .._client.oauth import fetcher, options  # noqa: F401
+
     @property
     def isCommand(self) -> bool:
         return not isAddress(self.target)

@@ -54,6 +54,7 @@ def test_as_an_editor_saves_it_it_means_the_same(load, encoding):
 def test_a_key_becomes_a_prefix_and_a_whole_command_line_is_split(load):
     [(prefix, target, _)] = load({"my server": {"command": "npx -y 'a b'"}})
     assert (prefix, target) == ("my_server", ["npx", "-y", "a b"])
+    assert load({"example.com/a-b": {"command": "a"}})[0][0] == "example_com_a-b"
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,8 @@ def upstreams(path: str | os.PathLike[str], *, proxy: str | None = None) -> Tool
         try:
             entry = _read(key, given, file)
             if entry is not None:
-                prefix = entry.get("prefix", re.sub(r"[^A-Za-z0-9_.-]+", "_", key.strip()))
+                # Models' APIs refuse any other character in a tool's name, even a dot.
+                prefix = entry.get("prefix", re.sub(r"[^A-Za-z0-9_-]+", "_", key.strip()))
                 upstream = _upstream(key, entry, file.parent, inherited, proxy)
                 everything.mount(upstream, prefix.strip().removesuffix("_"))
         except ValueError as error:

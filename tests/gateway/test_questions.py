@@ -6,8 +6,8 @@ from twisted.internet import reactor
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.task import deferLater
 
-from twisted_mcp import Server
-from twisted_mcp._gateway import connection, link
+from twisted_mcp import ProtocolError, Server
+from twisted_mcp._gateway import connection, forwarder, link
 from twisted_mcp.testing import connect
 
 from .support import ERAS, OURS, PLAIN, isRunning, mounted, textOf, until
@@ -110,3 +110,15 @@ async def test_an_idle_child_exits_once_its_question_has_been_given_up(monkeypat
         params = {"name": "up_interview", "arguments": {"topic": "tea"}}
         assert "requestState" in await client._session.request("tools/call", params)
         await until(lambda: not isRunning(pid), 20)
+
+
+@ensureDeferred
+async def test_a_call_that_has_asked_too_often_does_not_keep_others_waiting(monkeypatch):
+    server = Server(mounted(PLAIN), reactor=reactor)
+    ann, bob = (connect(server, caller=it, answers=[{"value": it}]) for it in ("ann", "bob"))
+    monkeypatch.setattr(forwarder, "MAX_ROUNDS", 1)
+    with pytest.raises(ProtocolError, match="has asked 1 times"):
+        await ann.call("up_ask", {"text": "Who?"})
+    monkeypatch.undo()
+    assert await textOf(bob, "up_ask", text="Who?") == "bob"
+    await server.close()

@@ -59,6 +59,8 @@ class Forwarder:
         """`params` name things as the upstream does."""
         round = tickets.openRound(request)
         if round.number >= MAX_ROUNDS:
+            if round.parked is not None:
+                self.parked.take(round.parked).cancel()
             raise ProtocolError(INTERNAL_ERROR, f"{self._label} has asked {MAX_ROUNDS} times")
         answers = optional(request.params, "inputResponses", dict)
         if round.parked is not None:

@@ -69,6 +69,7 @@ def test_a_key_becomes_a_prefix_and_a_whole_command_line_is_split(load):
         ({"command": "${input:key}"}, "use a variable of the environment"),
         ({"command": "a", "timeout": 0}, "positive number"),
         ({"command": "a", "prefix": "a/b"}, "prefix"),
+        ({"command": "a", "revision": "2025"}, "revision must be one of .*2025-11-25"),
         ("uvx", "must be an object"),
     ],
 )

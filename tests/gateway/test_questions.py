@@ -10,7 +10,8 @@ from twisted_mcp import ProtocolError, Server
 from twisted_mcp._gateway import connection, forwarder, link
 from twisted_mcp.testing import connect
 
-from .support import ERAS, OURS, PLAIN, isRunning, mounted, textOf, until
+from ..support.programs import peer
+from .support import ERAS, HERE, OURS, PLAIN, isRunning, mounted, textOf, until
 
 
 async def begun(client, name, **arguments):
@@ -122,3 +123,12 @@ async def test_a_call_that_has_asked_too_often_does_not_keep_others_waiting(monk
     monkeypatch.undo()
     assert await textOf(bob, "up_ask", text="Who?") == "bob"
     await server.close()
+
+
+@pytest.mark.parametrize("revision", ERAS)
+@ensureDeferred
+async def test_an_upstream_that_can_ask_only_in_the_older_era_is_spoken_to_in_that(revision):
+    upstream = mounted([peer("mcp2/bin/python"), str(HERE / "official2.py")], revision=ERAS[1])
+    options = {"clock": reactor, "revision": revision, "answers": [{"value": "ann"}]}
+    async with connect(upstream, **options) as client:
+        assert await textOf(client, "up_ask") == "ann"

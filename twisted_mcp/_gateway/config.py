@@ -25,7 +25,7 @@ _TOKEN = re.compile(rf'("(?:[^"\\\n]|\\.)*")|{_COMMENT}|,(?=(?:\s|{_COMMENT})*[]
 _VARIABLE = re.compile(r"\$\{(?:env:)?([^}]*?)(?::-([^}]*))?\}")
 # Each key that we read, with its type.
 _KEYS: dict[str, type] = {
-    **dict.fromkeys(("command", "cwd", "url", "prefix"), str),
+    **dict.fromkeys(("command", "cwd", "url", "prefix", "revision"), str),
     **dict.fromkeys(("args", "tools", "excludeTools", "scopes"), list),
     **dict.fromkeys(("env", "headers"), dict),
     **dict.fromkeys(("shared", "disabled", "enabled"), bool),
@@ -177,6 +177,7 @@ def _upstream(key: str, entry: JSON, folder: Path, env: JSON, proxy: str | None)
         scopes=entry.get("scopes"),
         timeout=entry.get("timeout"),
         shared=entry.get("shared"),
+        revision=entry.get("revision"),
     )
     if "url" in entry:
         if not isAddress(url := entry["url"].strip()):

@@ -8,6 +8,7 @@ from .._client.process import Command, wordsOf
 from .._toolset.handler import Handler, checkTimeout
 from .._toolset.toolset import Toolset
 from .._wire.messages import present
+from .._wire.revisions import REVISIONS
 from .choice import Choice
 from .extension import Gateway
 from .relaying import Served, Terms
@@ -20,7 +21,7 @@ class Upstream(Toolset):
     `env` and `cwd` are for a command; `headers`, `oauth` and `proxy` for a URL, which with no other
     credentials uses those of `twisted-mcp login`. `tools` are the names to offer, which may have
     `*` in them, and `!` before one leaves it out. Unless it is `shared`, each caller has a
-    connection of its own.
+    connection of its own. `revision` is the one to speak to it, in place of its newest.
     """
 
     def __init__(
@@ -37,6 +38,7 @@ class Upstream(Toolset):
         scopes: Sequence[str] = (),
         timeout: float | None = None,
         shared: bool = True,
+        revision: str | None = None,
     ) -> None:
         super().__init__(name, scopes=scopes)
         checkTimeout(timeout, f'upstream "{name}"')
@@ -45,6 +47,11 @@ class Upstream(Toolset):
         for option in forCommand if isAddress(target) else options.keys() - forCommand:
             kind = "a command" if isAddress(target) else "a URL"
             raise ValueError(f'upstream "{name}": {option} is for {kind}')
+        if revision is not None:
+            if revision not in REVISIONS:
+                known = ", ".join(REVISIONS)
+                raise ValueError(f'upstream "{name}": revision must be one of {known}')
+            options["revision"] = revision
         source = Source(name, target if isAddress(target) else wordsOf(target), options)
         self._served = self._serve(source, Terms(Choice(tools), timeout, shared))
 

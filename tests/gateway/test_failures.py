@@ -22,7 +22,19 @@ from twisted_mcp.gateway import Upstream
 from twisted_mcp.testing import connect
 
 from ..support.programs import freePort
-from .support import ODD, OURS, isRunning, kill, mounted, namesOf, overHTTP, saved, textOf, until
+from .support import (
+    ERAS,
+    ODD,
+    OURS,
+    isRunning,
+    kill,
+    mounted,
+    namesOf,
+    overHTTP,
+    saved,
+    textOf,
+    until,
+)
 
 
 @ensureDeferred
@@ -192,3 +204,18 @@ async def test_one_that_never_answers_is_said_to_be_starting_and_then_to_be_down
                 await client.call("up_tool")
             [text] = await until(lambda: [it for it in map(formatEvent, events) if "reach" in it])
     assert text == "up cannot be reached: connecting to the server got no answer in 1.5 s"
+
+
+@pytest.mark.parametrize("revision", ERAS)
+@ensureDeferred
+async def test_a_subscription_that_is_older_than_its_upstream_is_passed_on(monkeypatch, revision):
+    monkeypatch.setattr(extension, "_PATIENCE", {})
+    port, heard = freePort(), []
+    tools = mounted(f"http://127.0.0.1:{port}/mcp")
+    tools.resource("own://note")(lambda: "")
+    async with connect(tools, clock=reactor, revision=revision) as client:
+        await client.subscribe(heard.append, uris="note://today")
+        with overHTTP(*OURS[2:], port=port):
+            await until(lambda: started(client.resources()).addCallback(lambda it: len(it) > 1))
+            await client.call("up_touch")
+            assert (await until(lambda: heard, 5))[0] == Notice("updated", "note://today")

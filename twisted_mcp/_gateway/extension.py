@@ -46,6 +46,8 @@ class Gateway(Extension):
         self._host = host
         self._tickets = Tickets(host.sealer, host.reactor, host.settings.questionTimeout)
         self._watched: dict[str, Relaying] = {}
+        # Watched URIs that are nobody's yet, though an upstream that comes late may list them.
+        self._unplaced: set[str] = set()
         host.observeWatched(self._watchedChanged)
 
     def layers(self) -> list[Layer]:
@@ -82,6 +84,8 @@ class Gateway(Extension):
     async def stop(self) -> None:
         for uri, upstream in self._watched.items():
             upstream.watches.remove(uri)
+        for _, upstream in self._doors():
+            upstream.lists.observers.discard(self._placeWatched)
         # All at once, since their toolsets' hooks come in turn, and a child may be slow to end.
         for served in self._host.toolsetData(Gateway):
             served.closing()
@@ -189,15 +193,24 @@ class Gateway(Extension):
         return proceed(request)
 
     def _watchedChanged(self, uri: str, isWatched: bool) -> None:
+        self._unplaced.discard(uri)
         if not isWatched:
             if (former := self._watched.pop(uri, None)) is not None:
                 former.watches.remove(uri)
             return
         # Anyone may watch a URI that no entry has, so it must not lead to a guarded upstream.
         entry = self._host.resourceAt(uri) or _likeliest(uri, self._doors(Caller("")))
-        if entry is not None and (upstream := _upstreamOf(entry)) is not None:
+        if entry is None:
+            self._unplaced.add(uri)
+            for _, each in self._doors():
+                each.lists.observers.add(self._placeWatched)
+        elif (upstream := _upstreamOf(entry)) is not None:
             self._watched[uri] = upstream
             upstream.watch(uri)
+
+    def _placeWatched(self) -> None:
+        for uri in list(self._unplaced):
+            self._watchedChanged(uri, True)
 
 
 def _upstreamOf(entry: Entry) -> Relaying | None:

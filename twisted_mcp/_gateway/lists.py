@@ -1,5 +1,6 @@
 """Keeping a toolset's entries equal to an upstream's lists."""
 
+from collections.abc import Callable
 from typing import Any
 
 from twisted.internet.defer import CancelledError, Deferred
@@ -69,6 +70,8 @@ class Lists:
         # The groups to fetch, each with whether clients are to be told even if nothing differs.
         self._due: dict[str, bool] = {}
         self._fetchedAt = 0.0
+        # Each is called when the resources or their templates have changed.
+        self.observers: set[Callable[[], None]] = set()
 
     def follow(self, connection: Connection) -> None:
         self._connection = connection
@@ -154,6 +157,9 @@ class Lists:
                     )
                 else:
                     changed |= self._mirror(kind, listed)
+            if changed and group == "resources":
+                for observer in list(self.observers):
+                    observer()
             if isAnnounced and not changed:
                 self._registry.notify(Notice(method, scopes=self._registry.scopes))
             if group in self._due:

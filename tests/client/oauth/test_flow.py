@@ -191,15 +191,16 @@ async def test_aCancelledCallDoesNotLoseTheNewRefreshToken(world):
     assert await world.call() == "read"
 
 
+@pytest.mark.parametrize("answer", [(503, {}), (404, {"error": "Not Found"})])
 @ensureDeferred
-async def test_anIssuerThatIsDownCostsNoLogin(world):
+async def test_anIssuerThatIsDownCostsNoLogin(world, answer):
     await world.login()
-    working, world.issuer.routes["/token"] = world.issuer.routes["/token"], lambda *_: (503, {})
+    working, world.issuer.routes["/token"] = world.issuer.routes["/token"], lambda *_: answer
     world.reactor.ahead = 3590
     assert await world.call() == "read"
     world.reactor.ahead = 4000
     world.issuer.access.clear()
-    with pytest.raises(LoginFailed, match="HTTP 503"):
+    with pytest.raises(LoginFailed, match=f"HTTP {answer[0]}"):
         await world.call(browser=follow)
     world.issuer.routes["/token"] = working
     assert await world.call() == "read"

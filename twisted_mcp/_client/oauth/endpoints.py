@@ -144,8 +144,8 @@ def _refusal(issuer: Issuer, what: str, answer: Answer, secrets: Iterable[str]) 
         message += f" and {quoted(reason, 300)}"
     if answer.isTransient:
         return IssuerAway(message)
-    # An answer with no OAuth error may be from a gateway in between, and proves nothing.
-    isFinal = error and error not in _PASSING_ERRORS
+    # Any other answer may be from a gateway in between, and proves nothing.
+    isFinal = error and error not in _PASSING_ERRORS and answer.status not in (404, 405)
     return Refused(message, error) if isFinal else LoginFailed(message)
 
 

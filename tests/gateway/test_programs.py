@@ -77,6 +77,19 @@ async def test_the_entry_for_a_bridge_gives_a_host_a_remote_server(revision, tmp
 
 
 @ensureDeferred
+async def test_a_bridge_speaks_the_revision_that_it_is_given(tmp_path):
+    with overHTTP(*OURS[2:], "--audit-log", audit := tmp_path / "audit") as (_, url):
+        printed = subprocess.check_output(
+            [COMMAND, "config", "--bridge", "--revision=2025-06-18", url]
+        )
+        [entry] = json.loads(printed)["mcpServers"].values()
+        async with await spawn([entry["command"], *entry["args"]]) as client:
+            assert await textOf(client, "add", a=1, b=2) == "3"
+    methods = {json.loads(line)["method"] for line in audit.read_text().splitlines()}
+    assert "tools/call" in methods and "server/discover" not in methods
+
+
+@ensureDeferred
 async def test_a_bridge_says_why_its_server_is_away_and_heals():
     url = f"http://127.0.0.1:{(port := freePort())}/mcp"
     async with await spawn([COMMAND, "bridge", url]) as client:

@@ -26,6 +26,7 @@ async def config(job: Job) -> int:
     if target.address is not None and isRemote and (job.given.bridge or target.proxy):
         flags = [f"--header={name}:{value}" for name, value in target.headers.items()]
         flags += [f"--proxy={target.proxy}"] * bool(target.proxy)
+        flags += [f"--revision={job.given.revision}"] * bool(job.given.revision)
         env = present(**{TOKEN_VARIABLE: job.given.token})
         entry = _entry([*bridge, *flags, target.address], env)
     elif target.address is not None and isRemote:

@@ -78,6 +78,7 @@ def _parserOf(name: str) -> ArgumentParser:
         )
         parser.add_argument("--token", help=f"a bearer token; or set ${TOKEN_VARIABLE}")
         parser.add_argument("--proxy", metavar="URL", help=_PROXY)
+        _addRevision(parser)
         about = "seconds to wait for replies after the end of input (default: 30)"
         parser.add_argument("--timeout", type=_seconds, default=30.0, help=about)
         parser.set_defaults(json=False)
@@ -96,7 +97,7 @@ def _parserOf(name: str) -> ArgumentParser:
         add(flag, action="append", default=[], metavar=value, help=f"{about}; repeatable")
     add("--token", help=f"a bearer token; ${TOKEN_VARIABLE} keeps it out of the process list")
     add("--proxy", metavar="URL", help=_PROXY)
-    add("--revision", type=_word, choices=REVISIONS, metavar="DATE", help="speak this revision")
+    _addRevision(parser)
     add("--timeout", type=_seconds, metavar="SECONDS", help="how long to wait for each answer")
     add("--json", action="store_true", help="print JSON")
     add("-v", "--verbose", action="store_true", help="show the server's stderr and debug logs")
@@ -107,6 +108,11 @@ def _parserOf(name: str) -> ArgumentParser:
     if name in ("check", "config"):
         add("--name", help="the server's name in the host's settings")
     return parser
+
+
+def _addRevision(parser: ArgumentParser) -> None:
+    about = "speak this revision"
+    parser.add_argument("--revision", type=_word, choices=REVISIONS, metavar="DATE", help=about)
 
 
 def _loginParser(name: str) -> ArgumentParser:

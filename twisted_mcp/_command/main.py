@@ -85,8 +85,9 @@ async def perform(reactor: Any, terminal: Terminal, given: Namespace) -> int:
             return await _SUBCOMMANDS[given.subcommand](job)
         if given.command:
             raise UsageError("bridge takes a URL or an endpoint; give a host a command directly")
-        if given.header or given.token or given.proxy:
-            raise UsageError("--header, --token and --proxy are for an http:// or https:// URL")
+        if given.header or given.token or given.proxy or given.revision:
+            flags = "--header, --token, --proxy and --revision"
+            raise UsageError(f"{flags} are for an http:// or https:// URL")
         return await bridge(reactor, given.endpoint, given.timeout)
     except Exception:
         return _explain(Failure(), terminal, given, job)

@@ -13,7 +13,8 @@ from .target import TOKEN_VARIABLE, headersIn
 def bridgeURL(given: Namespace) -> int:
     """It is a gateway with one upstream, so the host and the server may be of different eras."""
     url, token = given.endpoint.strip(), given.token or os.environ.get(TOKEN_VARIABLE) or None
-    options = present(token=token, headers=headersIn(given) or None, proxy=given.proxy)
+    headers = headersIn(given) or None
+    options = present(token=token, headers=headers, proxy=given.proxy, revision=given.revision)
     # A query may hold a key, and the name is in the log and in errors.
     upstream = SoleUpstream(url.partition("?")[0].rpartition("@")[2], url, True, **options)
     runStdio(Server(upstream, drainTimeout=given.timeout))

@@ -18,6 +18,8 @@ LONGEST_SECONDS = 600.0
 
 @attrs.frozen
 class _Parked:
+    """A call that waits for an answer, and what ends with the wait."""
+
     call: RelayedCall
     expiry: Timer
     holding: Holding

@@ -10,9 +10,10 @@ from twisted.internet.defer import gatherResults
 from twisted.internet.protocol import Factory, Protocol
 
 from tests.command.running import run
+from tests.support.programs import freePort
 from twisted_mcp import ProtocolError
 from twisted_mcp._client import opening
-from twisted_mcp.client import BadReply, HTTPFailure, connect
+from twisted_mcp.client import BadReply, Disconnected, HTTPFailure, connect
 
 from .test_http import RESULTS, plain, reply, respond, stream
 from .test_http import mock as mock
@@ -265,3 +266,11 @@ async def test_aResourceWithNoNameIsListedAndCheckReportsIt(mock, monkeypatch):
     target = ("--revision", OLD, "--token", "x", mock.url)
     assert "note://today" in (await run("list", *target)).stdout
     assert '"name" in an item of resources/list' in (await run("check", *target)).stdout
+
+
+@ensureDeferred
+async def test_aRefusedConnectionIsNotTakenForAnOldServer():
+    sent = []
+    with pytest.raises(Disconnected, match="refused"):
+        await connect(f"http://127.0.0.1:{freePort()}/mcp", trace=lambda _, line: sent.append(line))
+    assert [json.loads(line)["method"] for line in sent] == ["server/discover"]

@@ -86,13 +86,17 @@ async def test_a_crashed_one_is_restarted_and_its_call_is_not_sent_again(tmp_pat
     assert trail.read_text() == "ran\n"
 
 
+@pytest.mark.parametrize("revision", ERAS)
 @ensureDeferred
-async def test_a_url_that_comes_late_and_restarts_and_never_sees_the_caller_s_token(tmp_path):
+async def test_a_url_that_comes_late_and_restarts_and_never_sees_the_caller_s_token(
+    tmp_path, revision
+):
     port, tokens, trace = freePort(), tmp_path / "tokens", tmp_path / "audit"
     tokens.write_text(f"{'g' * 32} gateway\n{'c' * 32} ann\n")
     entry = {
         "url": f"http://127.0.0.1:{port}/mcp",
         "headers": {"Authorization": f"Bearer {'g' * 32}"},
+        "revision": revision,
     }
     (file := tmp_path / "servers.json").write_text(json.dumps({"mcpServers": {"up": entry}}))
     with overHTTP("--upstreams", file, "--token-file", tokens) as (_, url):
@@ -101,7 +105,8 @@ async def test_a_url_that_comes_late_and_restarts_and_never_sees_the_caller_s_to
             for _ in range(2):
                 flags = *OURS[2:], "--token-file", tokens, "--audit-log", trace
                 with overHTTP(*flags, port=port):
-                    await until(lambda: started(namesOf(client)).addCallback(isFresh))
+                    # Sooner than the lists would be fetched again for their age.
+                    await until(lambda: started(namesOf(client)).addCallback(isFresh), 20)
                     await client.call("up_grow")
                     await until(
                         lambda: started(namesOf(client)).addCallback(lambda it: "up_late" in it)

@@ -42,6 +42,10 @@ class Disconnected(ConnectionError):
         self.stderr = stderr
 
 
+class Unreached(Disconnected):
+    """No connection could be made, so the server has heard nothing of the request."""
+
+
 class HTTPFailure(Disconnected):
     """HTTP answered with `status` and no MCP reply. The names in `headers` are in lower case."""
 

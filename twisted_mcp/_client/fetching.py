@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 from urllib.parse import quote, urljoin, urlsplit
 
 from twisted.internet.defer import Deferred, succeed
-from twisted.internet.error import ConnectionClosed
+from twisted.internet.error import ConnectError, ConnectionClosed, DNSLookupError
 from twisted.python.failure import Failure
 from twisted.web.client import HTTPConnectionPool, ResponseFailed
 from twisted.web.http_headers import Headers
@@ -20,7 +20,7 @@ from .._wire.codec import quoted
 from .._wire.revisions import LIBRARY_VERSION
 from .compression import PLAIN, decoding
 from .cookies import Cookies
-from .errors import BadReply, Disconnected, HTTPFailure, printable, tooLong
+from .errors import BadReply, Disconnected, HTTPFailure, Unreached, printable, tooLong
 from .routes import Route
 from .tls import explained, requireTLS
 from .waiting import consult, ignore
@@ -206,7 +206,8 @@ class Fetcher:
     def _request(self, method: bytes, url: str, headers: Headers, body: bytes | None) -> Any:
         def failed(failure: Failure) -> NoReturn:
             hint = "; check http:// against https://" if self._mayHaveWrongScheme(failure) else ""
-            raise Disconnected(f"cannot reach {self.place}: {_cause(failure).rstrip('.')}{hint}")
+            kind = Unreached if failure.check(ConnectError, DNSLookupError) else Disconnected
+            raise kind(f"cannot reach {self.place}: {_cause(failure).rstrip('.')}{hint}")
 
         upload = None if body is None else _Upload(body)
         # A cancelled agent fails with one of several errors, and callers need `CancelledError`.

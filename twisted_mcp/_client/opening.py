@@ -27,7 +27,7 @@ from .._wire.messages import SERVER_INFO, notification
 from .._wire.revisions import NEWEST_HANDSHAKE, REVISIONS, STATELESS, Revision
 from .answers import capabilitiesOf
 from .departures import Departure
-from .errors import BadReply, Disconnected, HTTPFailure, LoginFailed, TimedOut
+from .errors import BadReply, Disconnected, HTTPFailure, LoginFailed, TimedOut, Unreached
 from .members import lenient
 from .session import Session
 from .settings import Settings
@@ -181,7 +181,7 @@ def _fallback(outcome: JSON | Failure) -> Revision:
         offered = lenient(outcome, "supportedVersions", list)
     elif isinstance(outcome.value, ProtocolError) and outcome.value.code in STATELESS_ERRORS:
         offered = _supported(outcome.value) or outcome.raiseException()
-    elif outcome.check(LoginFailed) or _isUnavailable(outcome.value):
+    elif outcome.check(LoginFailed, Unreached) or _isUnavailable(outcome.value):
         outcome.raiseException()
     elif outcome.check(ProtocolError, BadReply, Disconnected, TimedOut):
         offered = []

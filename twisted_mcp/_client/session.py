@@ -110,6 +110,7 @@ class Session:
         self.instructions: str | None = None
         self.isDescribed = False
         self._watchers: list[Listener] = []
+        self._breakWatchers: list[Callable[[], object]] = []
         self._subscriber: Subscriber | None = None
         self.ended: Disconnected | None = None
         self.closedByUser = False
@@ -161,11 +162,17 @@ class Session:
     def unwatch(self, watcher: Listener) -> None:
         self._watchers.remove(watcher)
 
+    def watchBreaks(self, watcher: Callable[[], object]) -> None:
+        """Call `watcher` when the server can be heard again, after notices may have been lost."""
+        self._breakWatchers.append(watcher)
+
     def setSubscriber(self, subscriber: Subscriber) -> None:
         """Name who is to hear the transport's calls of `resubscribe` and `cutOff`."""
         self._subscriber = subscriber
 
     def resubscribe(self) -> Deferred[Any]:
+        for watcher in self._breakWatchers:
+            watcher()
         return succeed(None) if self._subscriber is None else self._subscriber.resubscribe()
 
     def cutOff(self, error: Disconnected) -> None:

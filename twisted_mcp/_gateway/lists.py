@@ -77,6 +77,7 @@ class Lists:
         self._connection = connection
         # Whether or not it has agreed to send them, since many servers do without declaring it.
         connection.session.watch(self._notified)
+        connection.session.watchBreaks(lambda: self.refresh(isAwaited=False))
         following = Deferred.fromCoroutine(self._follow(connection))
         following.addErrback(lambda failure: failure.trap(CancelledError))
         connection.session.whenEnded().addCallback(lambda _: self._unfollow(connection, following))

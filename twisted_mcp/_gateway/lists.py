@@ -158,13 +158,17 @@ class Lists:
                     )
                 else:
                     changed |= self._mirror(kind, listed)
-            if changed and group == "resources":
-                for observer in list(self.observers):
-                    observer()
+                    # At once, since clients can see this list before the next has come.
+                    if changed and group == "resources":
+                        self._tellObservers()
             if isAnnounced and not changed:
                 self._registry.notify(Notice(method, scopes=self._registry.scopes))
             if group in self._due:
                 await sleep(self._reactor, _PAUSE_SECONDS)
+
+    def _tellObservers(self) -> None:
+        for observer in list(self.observers):
+            observer()
 
     async def _list(self, connection: Connection, group: str, kind: str) -> list[JSON]:
         session = connection.session

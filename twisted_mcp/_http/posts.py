@@ -7,6 +7,7 @@ from .._server.budget import discarded
 from .._toolset.caller import Caller
 from .._wire.codec import JSON, encode
 from .._wire.errors import FORBIDDEN
+from .quiet import QuietPosts
 from .request import HTTPError, HTTPRequest
 from .responses import EventResponse, event
 from .rules import STATELESS_STATUSES, acceptable, retryHeaders
@@ -21,6 +22,7 @@ class Post:
     statuses = STATELESS_STATUSES
     answered = False
     _onAnswered: Callable[[], object] | None = None
+    _quiet: QuietPosts | None = None
     _events: EventResponse | None = None
 
     def __init__(self, request: HTTPRequest, caller: Caller | None, reactor: Any) -> None:
@@ -35,15 +37,17 @@ class Post:
     def peerAddress(self) -> str | None:
         return self.request.client or None
 
-    def events(self) -> EventResponse:
+    def events(self, waited: float = 0) -> EventResponse:
         if self._events is None:
-            self._events = EventResponse(self.request, self._reactor, self.caller, self._opening)
+            self._events = EventResponse(
+                self.request, self._reactor, self.caller, self._opening, waited
+            )
         return self._events
 
-    def wait(self, onAnswered: Callable[[], object]) -> None:
+    def wait(self, quiet: QuietPosts, onAnswered: Callable[[], object]) -> None:
         """The answer will take a while."""
-        self._onAnswered = onAnswered
-        self._keepAlive()
+        self._quiet, self._onAnswered = quiet, onAnswered
+        quiet.add(self._keepAlive)
 
     def send(self, message: JSON) -> None:
         if self.takesEvents:
@@ -55,6 +59,8 @@ class Post:
         if isLarge and not self.request.share.hasRoomToSend(len(body)):
             raise discarded(len(body))
         self.answered = True
+        if self._quiet is not None:
+            self._quiet.discard(self._keepAlive)
         error = message.get("error") if type(message) is dict else None
         status = 200 if error is None else self.statuses.get(error["code"], 200)
         if self._isStreaming() or (
@@ -80,9 +86,9 @@ class Post:
     def reconnect(self, delay: float) -> None:
         pass
 
-    def _keepAlive(self) -> None:
+    def _keepAlive(self, waited: float) -> None:
         if self.takesEvents:
-            self.events()
+            self.events(waited)
 
     def _opening(self) -> object:
         """Called before the first comment of a stream that has had nothing to say."""

@@ -33,6 +33,7 @@ class EventResponse:
         reactor: Any,
         caller: Caller | None,
         onQuiet: Callable[[], object] | None = None,
+        waited: float = 0,
     ) -> None:
         self.request = request
         self.started = False
@@ -42,7 +43,7 @@ class EventResponse:
         self._onQuiet = onQuiet
         self._behindSince: float | None = None
         self._timer = Timer(reactor, self._tick)
-        self._schedule()
+        self._schedule(waited)
         request.onDisconnect(self._timer.cancel)
 
     def onLapse(self, end: Callable[[], object]) -> None:
@@ -72,8 +73,8 @@ class EventResponse:
         """It will not be a stream after all."""
         self._timer.cancel()
 
-    def _schedule(self) -> None:
-        delay = KEEP_ALIVE_SECONDS
+    def _schedule(self, waited: float = 0) -> None:
+        delay = max(KEEP_ALIVE_SECONDS - waited, 0)
         if self._expires is not None and self._expires > (now := self._reactor.seconds()):
             delay = min(delay, self._expires - now)
         if not self.request.over:

@@ -13,6 +13,7 @@ from .._server.shares import Share, Shares, clientOf
 from .._toolset.caller import Caller
 from .._wire.errors import shuttingDown
 from .posts import Post
+from .quiet import QuietPosts
 from .request import HTTPRequest, unavailable
 
 # For the last writes to leave, where the connections are not ours to wait for.
@@ -31,6 +32,7 @@ class Traffic:
         # The requests that wait for authentication, or for the server to start.
         self._waiting: set[Deferred[None]] = set()
         self._drains = 0
+        self.quiet = QuietPosts(reactor)
 
     @property
     def closing(self) -> bool:
@@ -51,7 +53,7 @@ class Traffic:
             post.request.respond(202)
         elif not post.answered:
             self._open.add(session)
-            post.wait(lambda: self._open.discard(session))
+            post.wait(self.quiet, lambda: self._open.discard(session))
             post.request.onDisconnect(session.requests.cancel)
 
     def wait(self, request: HTTPRequest, admitting: Deferred[None]) -> None:

@@ -47,6 +47,7 @@ class ListenerProcess(Service):
         reactor = assemblerOf(self._server).reactor
         reactor.callWhenRunning(endIfStuckAtSignal, self._server)
         wakeAtSignals(reactor)
+        _stopScanningImports()
         # Left to twistd, the parent would be told of success before the reactor has run.
         pipe = takeStatusPipe(self._twistd)
 

@@ -13,7 +13,7 @@ _MAX_HELD = 2**14
 
 
 class Output:
-    """Writes to a transport, and tells `backlog`. A plain socket is written to with its round."""
+    """Writes to a transport, and tells `backlog`. A plain socket is written to with a round."""
 
     __slots__ = ("_backlog", "_held", "_isOpen", "_rounds", "_transport", "isPlainSocket")
 
@@ -32,7 +32,7 @@ class Output:
         if not self.isPlainSocket:
             self._transport.write(data)
             self._backlog.wrote(len(data))
-        elif self._rounds.isRunning and not self._held and len(data) < _MAX_HELD:
+        elif not self._held and len(data) < _MAX_HELD:
             self._held = data
             self._rounds.beforeEnd(self._flush)
         else:

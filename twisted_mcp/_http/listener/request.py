@@ -214,7 +214,8 @@ class ListenerRequest:
         return b"%b%b%b\r\n" % (_STATUS_LINES[status], self._front.date, framing)
 
     def _end(self, unsent: int) -> None:
-        self.over = True
+        # They refer back to us, and a cycle would keep the request until it is collected.
+        self.over, self._watchers = True, None
         if self._view is not None:
             self._view.finish()
         self._carrier.responded(self._keepAlive, unsent)

@@ -35,25 +35,28 @@ class Rounds:
         self._next = Timer(reactor, self._run)
         self._members: list[Member] = []
         self._flushes: list[Callable[[], object]] = []
-        self.isRunning = False
+        self._isRunning = False
 
     def join(self, member: Member) -> None:
         """Take part in a round, once the reactor has read all that is ready."""
-        if not self._members:
+        if not self._next.isSet:
             self._next.set(0)
         self._members.append(member)
 
     def beforeEnd(self, flush: Callable[[], object]) -> None:
-        """Call `flush` by the end of the round that is running."""
+        """Call `flush` by the end of the round that is running, or else of the next."""
+        if not (self._isRunning or self._next.isSet):
+            self._next.set(0)
         self._flushes.append(flush)
 
     def cancel(self) -> None:
         self._next.cancel()
         self._members.clear()
+        self._flush()
 
     def _run(self) -> None:
         members, self._members = self._members, []
-        flushed, self.isRunning = self._now(), True
+        flushed, self._isRunning = self._now(), True
         steps = [(it, it.readRequest) for it in members] + [(it, it.advance) for it in members]
         for member, step in steps:
             try:
@@ -65,7 +68,7 @@ class Rounds:
             if self._flushes and self._now() - flushed > _HOLD_SECONDS:
                 self._flush()
                 flushed = self._now()
-        self.isRunning = False
+        self._isRunning = False
         self._flush()
 
     def _flush(self) -> None:

@@ -1,6 +1,6 @@
 """One call to an upstream, which may outlast the request that began it."""
 
-from collections.abc import Coroutine, Hashable
+from collections.abc import Hashable
 from itertools import count
 from typing import Any
 
@@ -45,9 +45,9 @@ class RelayedCall:
     def isOpen(self) -> bool:
         return self._outcome is None
 
-    def begin(self, work: Coroutine[Any, Any, JSON]) -> None:
-        self._work = Deferred.fromCoroutine(work)
-        self._work.addBoth(self._ended)
+    def begin(self, work: Deferred[JSON]) -> None:
+        self._work = work
+        work.addBoth(self._ended)
 
     def resume(self, request: ClientRequest, answers: JSON) -> None:
         self.request = request

@@ -73,14 +73,15 @@ class Connection:
     ) -> Deferred[JSON]:
         """One request, with no deadline. `extensions` are declared besides the client's own."""
         id, request = self.session.nextId, call.request
-        meta = dict(params.get("_meta", ()))
+        params = params.copy()
+        meta = dict(params.pop("_meta", ()))
         if "progressToken" in request.meta:
             meta["progressToken"] = id
         if self.isStateless:
-            meta |= statelessMeta(request.peer, self._extensions | (extensions or {}))
-        params = {
-            name: it for name, it in (params | {"_meta": meta}).items() if it or name != "_meta"
-        }
+            declared = self._extensions | extensions if extensions else self._extensions
+            meta |= statelessMeta(request.peer, declared)
+        if meta:
+            params["_meta"] = meta
         self.board.add(id, call)
         if "requestState" in params:
             self._rounds.pop(hash(str(params["requestState"])), None)
@@ -94,7 +95,7 @@ class Connection:
                 raise busy(f"its upstream is asking another client a question ({SHARING_REMEDY})")
             await atMost(self._reactor, left, self.board.whenOneEnds())
 
-    def noteTask(self, view: JSON) -> None:
+    def _noteTask(self, view: JSON) -> None:
         id = lenient(view, "taskId", str)
         if view.get("status") in ("completed", "failed", "cancelled"):
             self._tasks.pop(id, None)
@@ -110,8 +111,11 @@ class Connection:
 
     def _ended(self, outcome: JSON | Failure, id: int, call: RelayedCall) -> JSON | Failure:
         self.lastUsed = self._reactor.seconds()
-        if type(outcome) is dict and outcome.get("requestState") is not None:
-            self._noteRound(outcome["requestState"])
+        if type(outcome) is dict:
+            if outcome.get("requestState") is not None:
+                self._noteRound(outcome["requestState"])
+            if "taskId" in outcome and call.request.peer.revision.stateless:
+                self._noteTask(outcome)
         if not (isinstance(outcome, Failure) and outcome.check(CancelledError)):
             self._abandonedBytes = 0
             self.board.remove(id)

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, fail
+from twisted.python.failure import Failure
 
 from .._async.complaints import Complaints
 from .._async.timers import sleep
@@ -35,13 +36,15 @@ class Forwarder:
     """Serves one round of a request, by a new call upstream or by one that waited for answers.
 
     `connectionFor` gives a request its connection, and `explain` words a cause for a client.
+    `onResult` is shown each last result.
     """
 
     def __init__(
         self,
         source: Source,
-        connectionFor: Callable[[ClientRequest], Deferred[Connection]],
+        connectionFor: Callable[[ClientRequest], Connection | Deferred[Connection]],
         explain: Callable[[str], str],
+        onResult: Callable[[JSON], object],
         reactor: Any,
     ) -> None:
         self._source = source
@@ -50,13 +53,14 @@ class Forwarder:
         self._complaints = Complaints(reactor.seconds)
         self._connectionFor = connectionFor
         self._explain = explain
+        self._onResult = onResult
         self._reactor = reactor
         self.parked = ParkedCalls(reactor)
 
-    async def forward(
+    def forward(
         self, request: ClientRequest, entry: Entry, params: JSON, tickets: Tickets
-    ) -> JSON:
-        """`params` name things as the upstream does."""
+    ) -> Deferred[JSON]:
+        """`params` name things as the upstream does. Raises `ProtocolError`."""
         round = tickets.openRound(request)
         if round.number >= MAX_ROUNDS:
             if round.parked is not None:
@@ -67,57 +71,88 @@ class Forwarder:
             call = self.parked.take(round.parked)
             call.resume(request, answers)
         else:
-            more = present(
-                inputResponses=statelessAnswers(answers) or None, requestState=round.state
-            )
+            more: JSON = {} if round.state is None else {"requestState": round.state}
+            if answers:
+                more["inputResponses"] = statelessAnswers(answers)
             call = RelayedCall(request, entry.extensionOptions[ORIGINAL], self._reactor)
-            call.begin(self._run(call, entry, params, more))
-        try:
-            result = await call.turn()
-        except ProtocolError as error:
-            raise errorFor(request, error, self._label) from None
-        except Down as down:
-            reason = f"{self._label} is down, and this was not sent: {self._explain(str(down))}"
-            return entry.refuse(INTERNAL_ERROR, reason)
-        except (Disconnected, TimedOut, BadReply) as error:
-            cause = self._source.explain(error)
-            self._complaints.warn("{name} gave no result: {cause}", name=self._name, cause=cause)
-            reason = f"{self._label} gave no result, and may have done the work"
-            return entry.refuse(INTERNAL_ERROR, f"{reason}: {self._explain(cause)}")
+            connection = self._connectionFor(request)
+            if isinstance(connection, Connection):
+                call.begin(self._run(connection, call, entry, params, more))
+            else:
+                call.begin(connection.addCallback(self._run, call, entry, params, more))
+        return call.turn().addBoth(self._turnEnded, request, call, entry, round, tickets)
+
+    def _turnEnded(
+        self,
+        result: JSON | Failure | None,
+        request: ClientRequest,
+        call: RelayedCall,
+        entry: Entry,
+        round: Round,
+        tickets: Tickets,
+    ) -> JSON | Failure:
+        if isinstance(result, Failure):
+            return self._failed(result, request, entry)
         if result is None:
             questions = {key: statelessQuestion(each) for key, each in call.questions.items()}
             result = {"resultType": "input_required", "inputRequests": questions}
             next = Round(round.number + 1, parked=self.parked.park(call, tickets.questionSeconds))
-        elif result.get("resultType") == "input_required":
+        elif (kind := result.get("resultType")) == "input_required":
             next = Round(round.number + 1, result.get("requestState"))
         else:
-            if result.get("resultType") == "task":
+            if kind == "task":
                 ticket = TaskTicket(self._name, str(result.get("taskId")), sorted(entry.scopes))
                 result["taskId"] = tickets.sealTask(request, ticket)
+            self._onResult(result)
             return resultFor(request, result, request.caller is not None)
         return resultFor(request, result, True) | {"requestState": tickets.sealRound(request, next)}
 
-    async def _run(self, call: RelayedCall, entry: Entry, params: JSON, more: JSON) -> JSON:
-        """`more` is what a later round adds to `params`."""
-        connection, method = await self._connectionFor(call.request), call.request.method
+    def _failed(self, failure: Failure, request: ClientRequest, entry: Entry) -> JSON | Failure:
+        error = failure.value
+        if isinstance(error, ProtocolError):
+            return Failure(errorFor(request, error, self._label))
+        if isinstance(error, Down):
+            reason = f"{self._label} is down, and this was not sent: {self._explain(str(error))}"
+            return entry.refuse(INTERNAL_ERROR, reason)
+        if isinstance(error, Disconnected | TimedOut | BadReply):
+            cause = self._source.explain(error)
+            self._complaints.warn("{name} gave no result: {cause}", name=self._name, cause=cause)
+            reason = f"{self._label} gave no result, and may have done the work"
+            return entry.refuse(INTERNAL_ERROR, f"{reason}: {self._explain(cause)}")
+        return failure
+
+    def _run(
+        self, connection: Connection, call: RelayedCall, entry: Entry, params: JSON, more: JSON
+    ) -> Deferred[JSON]:
+        """`more` is what a later round adds to `params`.
+
+        An ordinary call goes without a coroutine, which is slow to start and to resume.
+        """
+        method = call.request.method
         if not connection.isStateless:
             if "requestState" in more:
-                raise Down("it has changed its revision since it asked")
-            await connection.waitForTurn(call)
-            if connection.session.ended is not None:
-                raise Down(str(connection.session.ended))
-            if method == "tools/call" and entry.extensionOptions.get(OLD_TASK):
-                return await runOldTask(call, connection, params)
-            return await connection.send(call, method, params)
+                return fail(Down("it has changed its revision since it asked"))
+            if connection.board.wouldCollide(call) or entry.extensionOptions.get(OLD_TASK):
+                return Deferred.fromCoroutine(self._runInTurn(connection, call, entry, params))
+            return connection.send(call, method, params)
         headers = None
         if isinstance(entry, Tool) and entry.mirrors:
             headers = headersFor(entry.mirrors, params.get("arguments"))
-        if not call.request.peer.revision.stateless:
-            return await self._runForOldClient(call, connection, params, more, headers)
-        result = await connection.send(call, method, params | more, headers)
-        if "taskId" in result:
-            connection.noteTask(result)
-        return result
+        if call.request.peer.revision.stateless:
+            return connection.send(call, method, params | more if more else params, headers)
+        return Deferred.fromCoroutine(
+            self._runForOldClient(call, connection, params, more, headers)
+        )
+
+    async def _runInTurn(
+        self, connection: Connection, call: RelayedCall, entry: Entry, params: JSON
+    ) -> JSON:
+        await connection.waitForTurn(call)
+        if connection.session.ended is not None:
+            raise Down(str(connection.session.ended))
+        if call.request.method == "tools/call" and entry.extensionOptions.get(OLD_TASK):
+            return await runOldTask(call, connection, params)
+        return await connection.send(call, call.request.method, params)
 
     async def _runForOldClient(
         self, call: RelayedCall, connection: Connection, params: JSON, more: JSON, headers: Any

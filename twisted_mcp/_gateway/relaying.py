@@ -74,7 +74,9 @@ class Relaying:
         offered = _CAPABILITIES if terms.isShared and not terms.isSole else _WITH_ROOTS
         self._link = Link(source, offered, reactor, terms.isRetried, self._up, self._mayRest)
         self._callers = CallersLinks(partial(Link, source, _WITH_ROOTS, reactor, False), reactor)
-        self._forwarder = Forwarder(source, self._connectionFor, self.explain, reactor)
+        self.forwarder = Forwarder(
+            source, self._connectionFor, self.explain, self._noteLinks, reactor
+        )
         # The URIs that its results have linked to, the latest last.
         self._linked: OrderedDict[str, None] = OrderedDict()
 
@@ -97,7 +99,7 @@ class Relaying:
         self.start()
 
     def stop(self) -> Deferred[Any]:
-        self._forwarder.parked.clear()
+        self.forwarder.parked.clear()
         self.watches.clear()
         stopping = [Deferred.fromCoroutine(self._link.stop()), self._callers.stop()]
         return DeferredList(stopping)
@@ -121,21 +123,17 @@ class Relaying:
         """A cause can quote a child's stderr, which may hold secrets."""
         return cause if self.terms.isSole else "the gateway's log says why"
 
-    async def serve(
-        self, request: ClientRequest, entry: Entry, params: JSON, tickets: Tickets
-    ) -> JSON:
-        result = await self._forwarder.forward(request, entry, params, tickets)
+    def _noteLinks(self, result: JSON) -> None:
         for block in lenient(result, "content", list):
             if type(block) is dict and block.get("type") == "resource_link":
                 self._linked[lenient(block, "uri", str)[:8192]] = None
                 if len(self._linked) > _MAX_LINKED:
                     self._linked.popitem(last=False)
-        return result
 
-    def _connectionFor(self, request: ClientRequest) -> Deferred[Connection]:
+    def _connectionFor(self, request: ClientRequest) -> Connection | Deferred[Connection]:
         link = self._link if self.terms.isShared else self._callers.linkFor(request)
         if self.watches.settling.isSettled:
-            return link.whenUp()
+            return link.connection or link.whenUp()
         return self.watches.settling.wait(_WATCH_SECONDS).addCallback(lambda _: link.whenUp())
 
     def _up(self, connection: Connection) -> None:
@@ -147,7 +145,7 @@ class Relaying:
         self.watches.follow(connection)
 
     def _mayRest(self) -> bool:
-        return not self.watches and not self._forwarder.parked
+        return not self.watches and not self.forwarder.parked
 
 
 class Served:
@@ -191,7 +189,9 @@ class Served:
         # A child that takes longer than a hook may is still ended, and is not a fault.
         return stopping and atMost(self._reactor, _ENDING_SECONDS, shielded(stopping))
 
-    def _serve(self, **keywords: Any) -> Any:
+    def _serve(
+        self, request: ClientRequest, entry: Entry, params: JSON, tickets: Tickets
+    ) -> Deferred[JSON]:
         if self.relaying is None:
             raise shuttingDown()
-        return self.relaying.serve(**keywords)
+        return self.relaying.forwarder.forward(request, entry, params, tickets)

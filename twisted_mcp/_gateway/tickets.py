@@ -37,6 +37,9 @@ class TaskTicket:
     scopes: list[str]
 
 
+_FIRST_ROUND = Round()
+
+
 class Tickets:
     """Seals with the server's secret, for the caller and the request in hand."""
 
@@ -51,7 +54,7 @@ class Tickets:
 
     def openRound(self, request: ClientRequest) -> Round:
         if request.params.get("requestState") is None:
-            return Round()
+            return _FIRST_ROUND
         sealed = required(request.params, "requestState", str)
         try:
             return Round(*self._sealer.open(sealed, _roundBinding(request), self._now()))

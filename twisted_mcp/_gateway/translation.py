@@ -42,9 +42,12 @@ def statelessMeta(peer: Peer, extensions: JSON) -> JSON:
         own = {name: value for name, value in own.items() if name != TASKS}
     if extensions or "extensions" in capabilities:
         capabilities = capabilities | {"extensions": own | extensions}
-    isNamed = type(peer.client) is dict and peer.client.keys() >= {"name", "version"}
-    client = peer.client if isNamed else None
-    return present(**{CAPABILITIES: capabilities, CLIENT_INFO: client, LOG_LEVEL: peer.logLevel})
+    meta: JSON = {CAPABILITIES: capabilities}
+    if type(client := peer.client) is dict and "name" in client and "version" in client:
+        meta[CLIENT_INFO] = client
+    if peer.logLevel is not None:
+        meta[LOG_LEVEL] = peer.logLevel
+    return meta
 
 
 def statelessAnswers(answers: JSON) -> JSON:

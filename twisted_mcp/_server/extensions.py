@@ -79,8 +79,10 @@ class Extensions:
             each.checkCall(request, entry)
 
     def takeCall(self, request: ClientRequest, entry: Entry, arguments: JSON) -> Outcome | None:
-        outcomes = (each.takeCall(request, entry, arguments) for each in self._all)
-        return next((outcome for outcome in outcomes if outcome is not None), None)
+        for each in self._all:
+            if (outcome := each.takeCall(request, entry, arguments)) is not None:
+                return outcome
+        return None
 
     def toContinue(self, request: ClientRequest) -> Extension | None:
         return next((each for each in self._all if each.canContinue(request)), None)

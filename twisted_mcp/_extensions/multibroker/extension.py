@@ -66,7 +66,7 @@ class Multibroker(Extension):
                 return Deferred.fromCoroutine(self._shutdown(request))
             if self._eligible and _onlyKeepsLists(request):
                 self._listening = [*(it for it in self._listening if it.isOpen), request.exchange]
-        if request.method == "ping":
+        if request.method == "ping" or self._settings.idleExit is None:
             return proceed(request)
         return eventually(proceed, request).addBoth(self._worked)
 

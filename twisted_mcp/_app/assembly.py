@@ -119,6 +119,7 @@ class Assembly:
             listing,
             invocations,
             self.subscriptions,
+            extensions,
             self.sealer,
             settings,
         )

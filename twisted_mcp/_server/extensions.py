@@ -47,6 +47,10 @@ class Extension(Part):
         """After validation: the outcome, if the handler is not to be run now."""
         return None
 
+    def amendBackgroundResult(self, entry: Entry, result: JSON) -> JSON:
+        """For a tool that an extension has run by itself, which `layers` do not see."""
+        return result
+
     def canContinue(self, request: ClientRequest) -> bool:
         """Whether it would take over this call, whose handler has asked with `Call.detach`."""
         return False
@@ -83,6 +87,11 @@ class Extensions:
             if (outcome := each.takeCall(request, entry, arguments)) is not None:
                 return outcome
         return None
+
+    def amendBackgroundResult(self, entry: Entry, result: JSON) -> JSON:
+        for each in self._all:
+            result = each.amendBackgroundResult(entry, result)
+        return result
 
     def toContinue(self, request: ClientRequest) -> Extension | None:
         return next((each for each in self._all if each.canContinue(request)), None)

@@ -1,6 +1,7 @@
 """All that an extension can ask of the core."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Protocol
 
 import attrs
@@ -18,6 +19,7 @@ from .catalog import Catalog, demandScopes
 from .dispatcher import Dispatcher
 from .entrymethods import EntryMethods
 from .exchange import Channel, Exchange, Outcome
+from .extensions import Extensions
 from .invocation import Invocations
 from .lifecycle import Lifecycle
 from .listing import Listing
@@ -106,6 +108,7 @@ class ExtensionHost:
     _listing: Listing
     _invocations: Invocations
     _subscriptions: Subscriptions
+    _extensions: Extensions
     sealer: Sealer
     settings: CoreSettings
 
@@ -171,7 +174,12 @@ class ExtensionHost:
 
     def callTool(self, request: ClientRequest) -> Outcome:
         """Do as `tools/call` does with the request's `name` and `arguments`."""
-        return self._entryMethods.callTool(request)
+        entry = self.entry("tools", request.params["name"])
+        outcome = self._entryMethods.callTool(request)
+        if entry is None:
+            return outcome
+        amend = partial(self._extensions.amendBackgroundResult, entry)
+        return amend(outcome) if isinstance(outcome, dict) else outcome.addCallback(amend)
 
     def backgroundRequest(
         self, channel: Channel, caller: Caller | None, share: Share | None

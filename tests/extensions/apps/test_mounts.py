@@ -116,6 +116,16 @@ class HandshakeMountTests(MountTests):
     revision = HANDSHAKE
 
 
+def test_the_result_of_a_task_has_the_prefix():
+    inner, tools, results = Toolset(), Toolset(), []
+    inner.tool(lambda: "counted", name="stock", task="required", view=View(PAGE))
+    tools.mount(inner, "shop")
+    client = connect(tools, declaredExtensions=SHOWS["extensions"])
+    client.call("shop_stock").addBoth(results.append)
+    client.close()
+    assert [(each.text, each.raw["_meta"][PREFIX]) for each in results] == [("counted", "shop_")]
+
+
 class AccessTests(AppsCase):
     def test_requests_that_wait_for_the_start_are_treated_alike(self):
         self.tools.mount(Elsewhere(started := Deferred()), "far")

@@ -11,6 +11,7 @@ from ..._server.extensions import Extension
 from ..._server.host import ExtensionHost
 from ..._server.methods import Era
 from ..._server.request import ClientRequest, Handle, Layer
+from ..._toolset.entry import Entry
 from ..._toolset.tools import Tool
 from ..._wire.codec import JSON, quoted
 from ..._wire.errors import INVALID_PARAMS, ProtocolError
@@ -40,6 +41,10 @@ class Apps(Extension):
 
     def layers(self) -> list[Layer]:
         return [self._around]
+
+    def amendBackgroundResult(self, entry: Entry, result: JSON) -> JSON:
+        needsPrefix = entry.prefix and hasView(entry.definition)
+        return _withPrefix(entry.prefix, result) if needsPrefix else result
 
     def _around(self, request: ClientRequest, proceed: Handle) -> Outcome:
         if request.method == "tools/list":

@@ -120,7 +120,9 @@ class SQLiteStore:
             self._useWriteAheadLog()
             self._connection.execute("PRAGMA synchronous = FULL")
             self._connection.execute("PRAGMA secure_delete = ON")
-            self._reading = sqlite3.connect(self._path, _LOCK_SECONDS, check_same_thread=False)
+            self._reading = sqlite3.connect(
+                self._path, timeout=_LOCK_SECONDS, check_same_thread=False
+            )
             self._reading.execute("SELECT 1 FROM tasks LIMIT 1").fetchall()
         except BaseException:
             self._connection.close()

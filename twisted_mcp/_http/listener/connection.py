@@ -98,6 +98,8 @@ class Connection(protocol.Protocol):
 
     def readConnectionLost(self) -> None:
         """It cancels a request under way, as a whole close would. An answer still goes."""
+        # The asyncio reactor reports this before the round that would serve the last request.
+        self.advance()
         self.close(LINGER_SECONDS + self.backlog.bytes / BYTES_A_SECOND)
 
     def writeConnectionLost(self) -> None:

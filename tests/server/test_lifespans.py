@@ -2,6 +2,8 @@
 
 from contextlib import asynccontextmanager, contextmanager
 
+import pytest
+from pytest_twisted import ensureDeferred
 from twisted.internet.defer import Deferred, inlineCallbacks, succeed
 from twisted.trial.unittest import SynchronousTestCase
 
@@ -20,24 +22,6 @@ class Lifespans(SynchronousTestCase):
             self.steps.append(f"close{name}")
 
         return life
-
-    def test_every_kind_is_entered_at_the_start_and_left_at_the_end(self):
-        plain = self.lifespan()
-
-        async def asynchronous():
-            self.steps.append(await succeed("open"))
-            yield
-            self.steps.append(await succeed("close"))
-
-        managers = contextmanager(plain), asynccontextmanager(asynchronous)
-        for options in ({}, {"blocking": True}, {"asyncio": True}):
-            for hook in (plain, asynchronous, *managers, lambda: managers[0](), managers[0]()):
-                self.steps.clear()
-                (tools := Toolset()).startup(hook, **options)
-                client = connect(tools)
-                self.assertEqual(self.steps, ["open"])
-                self.successResultOf(client.close())
-                self.assertEqual(self.steps, ["open", "close"])
 
     def test_a_generator_under_inline_callbacks_is_no_lifespan(self):
         self.tools.startup(inlineCallbacks(self.lifespan()))
@@ -79,3 +63,30 @@ class Lifespans(SynchronousTestCase):
         self.failureResultOf(connect(self.tools).tools(), ZeroDivisionError)
         self.failureResultOf(connect(self.tools, unmask=False).tools(), ProtocolError)
         self.assertEqual(len(self.flushLoggedErrors()), 6)
+
+
+@pytest.mark.parametrize("option", ["plain", "blocking", "asyncio"])
+@ensureDeferred
+async def test_every_kind_is_entered_at_the_start_and_left_at_the_end(option):
+    steps = []
+
+    def plain():
+        steps.append("open")
+        yield
+        steps.append("close")
+
+    async def asynchronous():
+        steps.append(await succeed("open"))
+        yield
+        steps.append(await succeed("close"))
+
+    managers = contextmanager(plain), asynccontextmanager(asynchronous)
+    for hook in (plain, asynchronous, *managers, lambda: managers[0](), managers[0]()):
+        steps.clear()
+        (tools := Toolset()).startup(
+            hook, blocking=option == "blocking", asyncio=option == "asyncio"
+        )
+        async with connect(tools) as client:
+            await client.tools()
+            assert steps == ["open"]
+        assert steps == ["open", "close"]

@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-import sys
+from pathlib import Path
 from typing import Annotated
 
 import mcp.types as sdk
@@ -114,8 +114,6 @@ def test_awaiting_a_log_or_a_report_is_harmless():
         assert textOf(serve(chatty, blocking=blocking).call("chatty")) == "done"
 
 
-# After the peer's own packages, so that it takes from us only what it lacks.
-OURS = f"import sys; sys.path += {[str(ROOT), *sys.path]!r}"
 FASTMCP = """
 import json
 from fastmcp import Context
@@ -142,8 +140,12 @@ print(json.dumps([
 
 @notOnWindows("that peer is installed only for Linux")
 def test_the_classes_of_fastmcp():
+    # That environment has our dependencies for the peers' Python, which may not be this one.
+    [ours] = Path(peer("buildbot/lib")).glob("*/site-packages")
+    # After the peer's own packages, so that it takes from us only what it lacks.
+    prelude = f"import sys; sys.path += {[str(ROOT), str(ours)]!r}"
     done = subprocess.run(
-        [peer("mcp2/bin/python"), "-c", OURS + FASTMCP],
+        [peer("mcp2/bin/python"), "-c", prelude + FASTMCP],
         env=os.environ | {"FASTMCP_CHECK_FOR_UPDATES": "off"},
         capture_output=True,
     )

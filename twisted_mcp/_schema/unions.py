@@ -89,6 +89,9 @@ class Union(Shape):
 
     def loadLeading(self, items: list[Any], loaded: list[Any]) -> None:
         routes = self._routes()
+        if routes.tagName is None and routes.takers[dict]:
+            self._loadLeadingAs(routes.takers[dict][0], items, loaded)
+            return
         name, loads = routes.tagName, routes.loadByTag
         for item in items:
             if type(item) is not dict or type(tag := item.get(name)) is not str or tag not in loads:
@@ -97,6 +100,16 @@ class Union(Shape):
                 loaded.append(loads[tag](item))
             except Mismatch as mismatch:
                 loaded.append(self._search(item, {routes.byTag[tag]: _problems(mismatch)}))
+
+    def _loadLeadingAs(self, member: Shape, items: list[Any], loaded: list[Any]) -> None:
+        load = member.loadDirectly
+        for item in items:
+            try:
+                if type(item) is not dict or (value := load(item)) is DECLINED:
+                    return
+            except Mismatch as mismatch:
+                value = self._search(item, {member: _problems(mismatch)})
+            loaded.append(value)
 
     def _search(self, value: Any, failures: Failures) -> Any:
         """Load a value that has no obvious member, or that its obvious member has refused."""

@@ -56,7 +56,7 @@ class Assembler:
         """What `make`, which has been included, gave for the current assembly."""
         if self._assembly is None:
             self._assemble()
-        return cast(T, self._additions[make])
+        return cast("T", self._additions[make])
 
     def retain(self) -> Assembly:
         """A service has started. Gives the assembly, for the service to start when it is ready."""

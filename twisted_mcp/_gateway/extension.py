@@ -214,7 +214,7 @@ class Gateway(Extension):
 
 
 def _upstreamOf(entry: Entry) -> Relaying | None:
-    served = cast(Served | None, cast(Registry, entry.toolset).extensions.get(Gateway))
+    served = cast("Served | None", cast("Registry", entry.toolset).extensions.get(Gateway))
     return served.relaying if served else None
 
 

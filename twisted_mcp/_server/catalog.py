@@ -79,7 +79,7 @@ class Catalog(Registry):
         return any(member.asyncioHandlers() for member in self.family())
 
     def templates(self) -> list[ResourceTemplate]:
-        return cast(list[ResourceTemplate], list(self.entries["resourceTemplates"].values()))
+        return cast("list[ResourceTemplate]", list(self.entries["resourceTemplates"].values()))
 
     def resourceAt(self, uri: str) -> tuple[Entry, JSON] | None:
         """The resource that serves `uri`, and the values of its variables."""

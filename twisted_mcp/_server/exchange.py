@@ -193,4 +193,4 @@ class Exchange:
 
 def eventually(function: Callable[..., Outcome], *arguments: Any) -> Deferred[JSON]:
     """`maybeDeferred`, whose annotations do not admit a function that gives either."""
-    return maybeDeferred(cast(Callable[..., Deferred[JSON]], function), *arguments)
+    return maybeDeferred(cast("Callable[..., Deferred[JSON]]", function), *arguments)

@@ -84,7 +84,7 @@ class Invocations:
         if handler.dependencies:
             judge = partial(self._judged, entry, target, talk)
             provided = self._runner.run(handler, keywords, request, entry.toolset, onStop, judge)
-            return cast(Outcome, provided.addErrback(self._failed, entry, talk))
+            return cast("Outcome", provided.addErrback(self._failed, entry, talk))
         try:
             value = self._runner.run(handler, keywords, request, entry.toolset, onStop)
         except BaseException:

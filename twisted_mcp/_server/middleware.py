@@ -1,5 +1,7 @@
 """The user's middleware, and what it sees of a request."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any

@@ -77,7 +77,7 @@ class Apps(Extension):
 
     def _meantBy(self, name: str) -> Tool | None:
         """The one tool that some view knows by `name`."""
-        tools = cast(list[Tool], self._host.entries("tools"))
+        tools = cast("list[Tool]", self._host.entries("tools"))
         prefixes = {tool.prefix for tool in tools if tool.prefix and hasView(tool.definition)}
         meant = [
             tool

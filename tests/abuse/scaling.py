@@ -11,6 +11,8 @@ WORST_RATIO = 30
 
 @contextmanager
 def spending(server, spent):
+    # A full collection that the set-up has made due would be counted at one size and not the other.
+    server.stdio.call("collect")
     before = server.stdio.call("cpu")
     yield
     spent.append(server.stdio.call("cpu") - before)

@@ -111,6 +111,11 @@ def vitals() -> dict[str, float]:
 
 
 @tools.tool
+def collect() -> None:
+    gc.collect()
+
+
+@tools.tool
 def cpu() -> float:
     return time.process_time()
 

@@ -1,6 +1,5 @@
 """The way of a request to its method."""
 
-from functools import partial
 from typing import Any
 
 from zope.interface import Interface
@@ -36,24 +35,25 @@ class Dispatcher:
         self._identity = identity
         self._settings = settings
         self._layers: list[Layer] = []
+        self._throughAllLayers = self._throughLayers(0, None)
 
     def wrap(self, layer: Layer) -> None:
         """Have every request pass through `layer`, outside those that came before."""
         self._layers.append(layer)
+        self._throughAllLayers = self._throughLayers(0, None)
 
     def serve(self, request: ClientRequest) -> Outcome:
         """The outcome of a stateless request, whose result says what it is and who sent it."""
-        outcome = self.dispatch(request)
+        outcome = self._throughAllLayers(request)
         if isinstance(outcome, dict):
             return self._stamped(outcome)
         return outcome.addCallback(self._stamped)
 
     def dispatch(self, request: ClientRequest, handle: Handle | None = None) -> Outcome:
         """The outcome of a request in any era. `handle` stands in for the table's."""
-        handle = handle or self._methods.handleFor(request)
-        if not self._layers and self._lifecycle.ready and not self._settings.middleware:
-            return handle(request)
-        return self._throughLayers(0, handle, request)
+        if handle is None:
+            return self._throughAllLayers(request)
+        return self._throughLayers(0, handle)(request)
 
     def dispatchInBackground(self, request: ClientRequest, handle: Handle) -> Outcome:
         """For work that a client's request has led to, which middleware has passed already."""
@@ -62,23 +62,26 @@ class Dispatcher:
         ]
         return self._middleware.run(watching, request, handle) if watching else handle(request)
 
-    def _throughLayers(self, first: int, handle: Handle, request: ClientRequest) -> Outcome:
-        proceed: Handle = partial(self._onceStarted, len(self._layers), handle)
-        for layer in self._layers[first:]:
-            proceed = partial(through, layer, proceed)
-        return proceed(request)
+    def _throughLayers(self, first: int, handle: Handle | None) -> Handle:
+        """The way through the layers that there are now, from the `first` on."""
+        passed = len(self._layers)
 
-    def _onceStarted(self, passed: int, handle: Handle, request: ClientRequest) -> Outcome:
-        if not self._lifecycle.ready:
-            # The start may plug in extensions, whose layers this request has yet to pass.
-            started = self._lifecycle.start()
-            return started.addCallback(lambda _: self._throughLayers(passed, handle, request))
-        if passed < len(self._layers):
-            # So may whatever a layer has waited for.
-            return self._throughLayers(passed, handle, request)
-        if self._settings.middleware:
-            return self._middleware.run(self._settings.middleware, request, handle)
-        return handle(request)
+        def onceStarted(request: ClientRequest) -> Outcome:
+            # The start, or whatever a layer has waited for, may plug in extensions. So their
+            # layers may be yet to pass, and the method is looked up only after them.
+            if not self._lifecycle.ready:
+                return self._lifecycle.start().addCallback(lambda _: onceStarted(request))
+            if passed < len(self._layers):
+                return self._throughLayers(passed, handle)(request)
+            found = handle or self._methods.handleFor(request)
+            if self._settings.middleware:
+                return self._middleware.run(self._settings.middleware, request, found)
+            return found(request)
+
+        proceed: Handle = onceStarted
+        for layer in self._layers[first:]:
+            proceed = through(layer, proceed)
+        return proceed
 
     def _stamped(self, result: JSON) -> JSON:
         stamped = {"resultType": "complete", "_meta": self._identity.meta, **result}

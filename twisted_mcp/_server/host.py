@@ -137,7 +137,10 @@ class ExtensionHost:
         return self._invocations.run(request, entry, entry.key, arguments)
 
     def run(self, request: ClientRequest, entry: Entry, keywords: dict[str, Any]) -> Deferred[JSON]:
-        """The same for a handler that gives MCP's own JSON, and is called with `keywords`."""
+        """The same for a handler of the extension's, which is called with `keywords`.
+
+        It gives a Deferred of MCP's own JSON, which must end as soon as it is cancelled.
+        """
         return self._invocations.runVerbatim(request, entry, keywords)
 
     def resourceAt(self, uri: str) -> Entry | None:

@@ -18,7 +18,7 @@ from .._wire.codec import JSON, copied
 from .._wire.errors import INVALID_PARAMS, ProtocolError, ToolError
 from .callcontext import CallContext
 from .catalog import authorize
-from .exchange import Outcome, eventually
+from .exchange import Outcome
 from .execution import TimedOut
 from .extensions import Extensions
 from .request import ClientRequest
@@ -101,9 +101,9 @@ class Invocations:
         self, request: ClientRequest, entry: Entry, keywords: dict[str, Any]
     ) -> Deferred[JSON]:
         """With scopes, limits and a timeout, but with nothing converted."""
-        authorize(request.caller, entry)
-        running = eventually(self._runner.run, entry.handler, keywords, request, entry.toolset)
-        return running.addErrback(lambda it: self._results.ofFailure(it, entry))
+        if entry.scopes:
+            authorize(request.caller, entry)
+        return self._runner.runOwn(entry, keywords, request, self._results.ofFailure)
 
     async def consult(
         self, request: ClientRequest, entry: Entry, handler: Handler, keywords: dict[str, Any]

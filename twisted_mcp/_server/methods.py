@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from enum import Flag, auto
-from functools import partial
 
 import attrs
 
@@ -41,6 +40,7 @@ class MethodTable:
         self._methods: dict[str, Method] = {}
         self._stateless: dict[str, Handle] = {}
         self._handshake: dict[str, Handle] = {}
+        self._targets: dict[str, str | None] = {}
         self._unknown: Handle = _unknown
 
     def add(self, methods: Iterable[Method]) -> None:
@@ -48,6 +48,8 @@ class MethodTable:
             if method.name in self._methods:
                 raise ValueError(f"the method {method.name} is declared twice")
             self._methods[method.name] = method
+            if method.eras:
+                self._targets[method.name] = method.target
             if Era.STATELESS in method.eras:
                 self._stateless[method.name] = method.handle
             if Era.HANDSHAKE in method.eras:
@@ -56,24 +58,22 @@ class MethodTable:
     def wrap(self, name: str | None, layer: Layer) -> None:
         """Have `layer` stand around one method or, for `None`, around those that there are not."""
         if name is None:
-            self._unknown = partial(through, layer, self._unknown)
+            self._unknown = through(layer, self._unknown)
         for handles in (self._stateless, self._handshake):
             if name in handles:
-                handles[name] = partial(through, layer, handles[name])
+                handles[name] = through(layer, handles[name])
 
     def get(self, name: str) -> Method | None:
         return self._methods.get(name)
 
     def targetOf(self, name: str) -> str | None:
         """The parameter that names what a client's request acts on, if it has one."""
-        method = self._methods.get(name)
-        return method.target if method is not None and method.eras else None
+        return self._targets.get(name)
 
     def handleFor(self, request: ClientRequest) -> Handle:
         """What serves `request` in its era. For an unknown method, that raises."""
         handles = self._stateless if request.peer.revision.stateless else self._handshake
-        # Looked for again when it is served, since the start may plug in an extension that has it.
-        return handles.get(request.method) or (lambda it: handles.get(it.method, self._unknown)(it))
+        return handles.get(request.method, self._unknown)
 
 
 def _unknown(request: ClientRequest) -> Outcome:

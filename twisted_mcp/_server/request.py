@@ -35,6 +35,5 @@ Handle = Callable[[ClientRequest], Outcome]
 Layer = Callable[[ClientRequest, Handle], Outcome]
 
 
-def through(layer: Layer, proceed: Handle, request: ClientRequest) -> Outcome:
-    """With the first two given, this is a `Handle` again."""
-    return layer(request, proceed)
+def through(layer: Layer, proceed: Handle) -> Handle:
+    return lambda request: layer(request, proceed)

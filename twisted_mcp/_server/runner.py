@@ -5,16 +5,19 @@ from inspect import isawaitable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from twisted.internet.defer import Deferred, DeferredList
+from twisted.internet.defer import Deferred, DeferredList, fail, maybeDeferred
 from twisted.python.failure import Failure
 
 from .._async.cancellation import atMost
 from .._async.threads import Threads
 from .._async.timers import sleep
 from .._schema.shape import unchanged
+from .._toolset.entry import Entry
 from .._toolset.handler import Handler
+from .._wire.codec import JSON
 from .coroutines import Coroutines
 from .execution import Execution, StallWarnings
+from .lightexecution import Explain, LightExecution
 from .providing import ProvidedRun, Replacements
 from .request import ClientRequest
 from .shares import Share
@@ -34,7 +37,7 @@ class Runner:
         # Those whose providers have yet to clean up, with their toolsets.
         self._providing: dict[Execution, Hashable] = {}
         # Those that have no result yet, each with the toolset that its handler is of.
-        self._unsettled: dict[Execution, Hashable] = {}
+        self._unsettled: dict[Execution | LightExecution, Hashable] = {}
         # The toolsets of the handlers that are on the stack, and so have no `Execution` yet.
         self._calling: list[Hashable] = []
 
@@ -89,6 +92,23 @@ class Runner:
             self._providing[execution] = toolset
             execution.whenEnded().addCallback(lambda _: self._providing.pop(execution))
         return execution.queue(keywords) if mustQueue else execution.adopt(outcome)
+
+    def runOwn(
+        self, entry: Entry, keywords: dict[str, Any], request: ClientRequest, explain: Explain
+    ) -> Deferred[JSON]:
+        """For a handler of the library's, which gives a Deferred that ends once it is cancelled."""
+        places = request.share.places
+        for limiter, _ in places:
+            if limiter.running >= limiter.freeBelow:
+                queued = maybeDeferred(self.run, entry.handler, keywords, request, entry.toolset)
+                return queued.addErrback(explain, entry)
+        try:
+            work = entry.handler.function(**keywords)
+        except Exception:
+            work = fail()
+        execution = LightExecution(work, entry, places, explain, self._unsettled.pop)
+        self._unsettled[execution] = entry.toolset
+        return execution.follow(self._reactor)
 
     async def finish(self, toolsets: Collection[Hashable], seconds: float) -> None:
         """Wait for the runs of those toolsets' handlers, and stop any that take over `seconds`.

@@ -48,7 +48,7 @@ def sendUnencoded(request: Any) -> None:
 
 
 def writeAtOnce(transport: Any, data: bytes) -> None:
-    """Write to a plain socket now if nothing is waiting, and buffer only what it does not take.
+    """Write to a plain socket or a pipe now if nothing is waiting, and buffer only the rest.
 
     `write` always waits for the reactor's next turn, which costs two more system calls.
     """

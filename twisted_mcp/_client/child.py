@@ -53,10 +53,10 @@ class Child:
         self.stdin = self._pipes.stdin
         self.outputClosed = self._pipes.outputClosed
 
-    def flush(self) -> None:
-        """Write what the pipe will take now."""
+    def write(self, data: bytes) -> None:
+        """To its input, unless it is being stopped."""
         if self._pipes and self._stopped is None:
-            self._pipes.flush()
+            self._pipes.write(data)
 
     def stop(self) -> Deferred[None]:
         """Close its input, then terminate its tree, and then kill it. Fires once it has exited."""

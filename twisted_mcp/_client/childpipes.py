@@ -12,7 +12,7 @@ from twisted.internet.defer import Deferred, DeferredList, succeed
 from twisted.internet.protocol import connectionDone
 
 from .._async.cancellation import atMost
-from .._async.internals import childPipe
+from .._async.internals import childPipe, writeAtOnce
 from .._async.once import Once
 from .._platform.trees import ProcessTree
 
@@ -48,8 +48,8 @@ if sys.platform == "win32":
                     for each, end in self._ended.items()
                 ]
 
-        def flush(self) -> None:
-            pass
+        def write(self, data: bytes) -> None:
+            self.stdin.write(data)
 
         def closeInput(self) -> None:
             self.stdin.unregisterProducer()
@@ -92,10 +92,10 @@ else:
                 if number == 1:
                     self.outputClosed.fire(None)
 
-        def flush(self) -> None:
-            """Write what the pipe will take now. A broken one is left for the reactor to report."""
+        def write(self, data: bytes) -> None:
+            """What the pipe will take goes now. A broken one is left for the reactor to report."""
             if 0 in self._pipes:
-                self.stdin.doWrite()
+                writeAtOnce(self.stdin, data)
 
         def closeInput(self) -> None:
             if 0 in self._pipes:

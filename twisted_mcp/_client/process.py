@@ -10,6 +10,7 @@ from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from .._async.cancellation import atMost
+from .._async.timers import Timer
 from .._platform import WINDOWS, commands
 from .child import Child
 from .errors import Disconnected
@@ -24,7 +25,7 @@ _TAIL_CHARACTERS = 4000
 # How long an exit status is waited for, once the output has closed. On Windows it comes through
 # the launchers that stand between us and a script.
 _STATUS_SECONDS = 2.0 if WINDOWS else 0.5
-# Twisted writes only on the reactor's next turn. We flush after this many bytes, so that the
+# The lines of one turn of the reactor are written together, or after this many bytes, so that the
 # server can start on a burst of calls while the rest are still being made.
 _BURST_BYTES = 2**14
 
@@ -63,8 +64,10 @@ class ProcessTransport(StreamTransport):
         self._stderr = stderr or _logStderr
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._tail = ""
-        self._burst = 0
         reactor = session.reactor
+        self._burst: list[bytes] = []
+        self._burstBytes = 0
+        self._endOfTurn = Timer(reactor, self._flush)
         try:
             self.child = Child(
                 reactor, command, env, cwd, {1: self.dataReceived, 2: self._stderrReceived}
@@ -84,13 +87,17 @@ class ProcessTransport(StreamTransport):
         self.child.outputClosed.wait().addCallback(self._outputClosed)
 
     def sendLine(self, line: bytes) -> None:
-        super().sendLine(line)
-        self._burst += len(line)
-        if self._burst > _BURST_BYTES:
-            self._burst = 0
-            self.child.flush()
+        if self.observer is not None:
+            self._observe("out", line)
+        if not self._burst:
+            self._endOfTurn.set(0)
+        self._burst.append(line)
+        self._burstBytes += len(line)
+        if self._burstBytes > _BURST_BYTES:
+            self._flush()
 
     def close(self) -> Deferred[None]:
+        self._flush()
         return self.child.stop().addCallback(self._stopped)
 
     def explain(self, reason: Failure) -> Disconnected:
@@ -102,6 +109,12 @@ class ProcessTransport(StreamTransport):
         else:
             what = f"exited with status {status}"
         return Disconnected(f"the server {what}", status, self._tail)
+
+    def _flush(self) -> None:
+        self._endOfTurn.cancel()
+        lines, self._burst, self._burstBytes = self._burst, [], 0
+        if lines:
+            self.child.write(b"\n".join([*lines, b""]))
 
     def _stderrReceived(self, data: bytes) -> None:
         if text := self._decode(data):

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any, Literal, Protocol
 
 from twisted.internet.defer import CancelledError, Deferred, fail, succeed
@@ -47,6 +46,8 @@ _log = Logger("twisted_mcp")
 # Takes a notification's method and its parameters.
 Listener = Callable[[str, JSON], object]
 Reporter = Callable[[Progress], object]
+# Takes a request's result, or why it has none. It must not raise.
+OnReply = Callable[[JSON | Failure], object]
 
 # MCP forbids cancelling the first. The second is the probe, and a server that has ignored it
 # is old, and expects `initialize` before any notification.
@@ -120,8 +121,9 @@ class Session:
         self.closed.wait().addBoth(lambda _: self.callbacks.cancel())
         self.departed = settings.departed
         self._skipped = 0
-        self.pending: dict[int, Deferred[JSON]] = {}
-        self._lastId = 0
+        self.pending: dict[int, OnReply] = {}
+        # The id that the next request will have.
+        self.nextId = 1
         self._reporters: dict[int, Reporter] = {}
         self._listeners: dict[int, Listener] = {}
         # Requests that we cancelled. If one is answered with a task, that is cancelled too.
@@ -211,30 +213,43 @@ class Session:
         """One request and its reply, with no deadline. `listener` hears a subscription."""
         if self.ended is not None:
             return fail(self.ended)
-        id = self._lastId = self.nextId
-        reply = self.pending[id] = Deferred(partial(self._abandon, id, method))
+        id = self.nextId
+        reply: Deferred[JSON] = Deferred(lambda _: self.abandon(id, method))
+        meta = None
         if progress is not None:
             self._reporters[id] = progress
-            params = params | {"_meta": params.get("_meta", {}) | {"progressToken": id}}
+            meta = {"progressToken": id}
         if listener is not None:
             self._listeners[id] = listener
         if method in _WITHOUT_RESULT:
             reply.addErrback(self._forgiveNull, method)
-        try:
-            self.transport.request(request(id, method, self._withMeta(params)), headers)
-        except ValueError as error:
-            self.fail(id, error)
+        self.send(method, params, meta, headers, reply.callback)
         return reply
 
-    @property
-    def nextId(self) -> int:
-        """The id that the next request will have."""
-        return self._lastId + 1
+    def send(
+        self,
+        method: str,
+        params: JSON,
+        meta: JSON | None,
+        headers: Mapping[str, str] | None,
+        onReply: OnReply,
+    ) -> None:
+        """Like `request`, without the cost of a Deferred. `meta` is added to that of `params`."""
+        if self.ended is not None:
+            onReply(Failure(self.ended))
+            return
+        id = self.nextId
+        self.nextId += 1
+        self.pending[id] = onReply
+        try:
+            self.transport.request(request(id, method, self._withMeta(params, meta)), headers)
+        except ValueError as error:
+            self.fail(id, error)
 
     def tell(self, method: str, params: JSON) -> None:
         """Send a request whose reply does not matter, even while closing."""
-        self._lastId += 1
-        message = request(self._lastId, method, self._withMeta(params))
+        message = request(self.nextId, method, self._withMeta(params, None))
+        self.nextId += 1
         self.transport.post(message).addErrback(ignore)
 
     def pause(self, seconds: float, expectingNews: bool) -> Deferred[None]:
@@ -245,20 +260,11 @@ class Session:
         """`during` is the request on whose HTTP response it came, if it did."""
         if self.ended is not None:
             return
-        isArray, departed = type(message) is list, self.departed
-        for each in unbatched(message, self.revision.batches, departed) if isArray else [message]:
-            each = mended(each, departed)
-            try:
-                kind = classify(each)
-            except ProtocolError as error:
-                self._invalid(each, error)
-                continue
-            if kind is Kind.RESPONSE:
-                self._replied(each, during)
-            elif kind is Kind.REQUEST:
-                self._asked(each, during)
-            else:
-                self._notified(each["method"], lenient(each, "params", dict), during)
+        if type(message) is list:
+            for each in unbatched(message, self.revision.batches, self.departed):
+                self._receiveOne(each, during)
+        else:
+            self._receiveOne(message, during)
 
     def trace(self, direction: Literal["in", "out"], data: bytes) -> None:
         if self.settings.trace is not None:
@@ -273,14 +279,23 @@ class Session:
             _log.warn("Skipped {what} from the server ({count} so far)", what=what, count=count)
 
     def fail(self, id: Any, error: BaseException | Failure) -> None:
-        if (reply := self._take(id)) is not None:
-            reply.errback(error)
+        if (onReply := self._take(id)) is not None:
+            onReply(error if isinstance(error, Failure) else Failure(error))
 
     def withdraw(self, id: int, error: Exception) -> None:
         """Fail a request that the server may still be working on."""
-        if (reply := self._take(id)) is not None:
+        if (onReply := self._take(id)) is not None:
             self._cancelOnServer(id)
-            reply.errback(error)
+            onReply(Failure(error))
+
+    def abandon(self, id: int, method: str) -> None:
+        """Cancel a request that is pending. Nothing more is heard of it."""
+        self._take(id)
+        self._abandoned.append(id)
+        if method in _UNCANCELLABLE:
+            self.transport.abandon(id)
+        else:
+            self._cancelOnServer(id)
 
     def awaited(self) -> list[int]:
         """The requests that expect a reply soon, which subscriptions do not."""
@@ -311,29 +326,34 @@ class Session:
             self.lost(Disconnected("the client has been closed"))
         return self.closed.wait()
 
-    def _withMeta(self, params: JSON) -> JSON:
-        if not self.revision.stateless:
-            return params
-        meta = self._meta | params["_meta"] if "_meta" in params else self._meta
-        return params | {"_meta": meta}
+    def _withMeta(self, params: JSON, meta: JSON | None) -> JSON:
+        if "_meta" in params:
+            meta = params["_meta"] | (meta or {})
+        if self.revision.stateless:
+            meta = self._meta | meta if meta else self._meta
+        return params | {"_meta": meta} if meta else params
 
-    def _take(self, id: Any) -> Deferred[JSON] | None:
+    def _take(self, id: Any) -> OnReply | None:
         if self._reporters or self._listeners:
             self._reporters.pop(id, None)
             self._listeners.pop(id, None)
         return self.pending.pop(id, None)
 
-    def _abandon(self, id: int, method: str, reply: Deferred[JSON]) -> None:
-        self._take(id)
-        self._abandoned.append(id)
-        if method in _UNCANCELLABLE:
-            self.transport.abandon(id)
-        else:
-            self._cancelOnServer(id)
-
     def _cancelOnServer(self, id: int) -> None:
         if not self.transport.abandon(id):
             self.transport.post(notification(CANCELLED, {"requestId": id})).addErrback(ignore)
+
+    def _receiveOne(self, message: Any, during: int | None) -> None:
+        message = mended(message, self.departed)
+        try:
+            kind = classify(message)
+        except ProtocolError as error:
+            return self._invalid(message, error)
+        if kind is Kind.RESPONSE:
+            return self._replied(message, during)
+        if kind is Kind.REQUEST:
+            return self._asked(message, during)
+        return self._notified(message["method"], lenient(message, "params", dict), during)
 
     def _invalid(self, message: Any, error: ProtocolError) -> None:
         self.skipped(f"a message that is not valid ({error.message})")
@@ -345,8 +365,8 @@ class Session:
             self.fail(idOf(message), BadReply("the server replied with no result or error"))
 
     def _replied(self, message: JSON, during: int | None = None) -> None:
-        id, result = idOf(message), message.get("result")
-        if type(id) is not int or not 0 < id <= self._lastId:
+        id, result = message.get("id"), message.get("result")
+        if type(id) is not int or not 0 < id < self.nextId:
             return self._strayReply(message, during)
         if message.get("jsonrpc") != "2.0":
             self.departed(Departure.ENVELOPE, 'a reply lacks "jsonrpc": "2.0"')
@@ -355,8 +375,8 @@ class Session:
         elif type(result) is not dict:
             kind = _NullResult if result is None else BadReply
             self.fail(id, kind(f"the server's result is {quoted(result)}, not an object"))
-        elif (reply := self._take(id)) is not None:
-            reply.callback(result)
+        elif (onReply := self._take(id)) is not None:
+            onReply(result)
         elif (taskId := taskCreatedBy(result)) and id in self._abandoned:
             # The server had made a task of the request before our cancellation reached it.
             self._abandoned.remove(id)

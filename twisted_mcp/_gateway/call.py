@@ -1,10 +1,9 @@
 """One call to an upstream, which may outlast the request that began it."""
 
-from collections.abc import Hashable
-from itertools import count
+from collections.abc import Callable, Hashable
 from typing import Any
 
-from twisted.internet.defer import CancelledError, Deferred, fail
+from twisted.internet.defer import Deferred, fail
 from twisted.python.failure import Failure
 
 from .._server.request import ClientRequest
@@ -29,25 +28,39 @@ class RelayedCall:
     def __init__(self, request: ClientRequest, name: str, reactor: Any) -> None:
         self.request = request
         self.name = name
-        self.party = _partyOf(request)
+        self.isOpen = True
+        self._first = request.caller, request.share.client
         self._reactor = reactor
-        self._keys = count(1)
+        self._asked = 0
         self._questions: dict[str, tuple[JSON, Deferred[JSON]]] = {}
-        self._work: Deferred[Any] | None = None
+        self._stop: Callable[[], object] | None = None
         self._outcome: JSON | Failure | None = None
         self._turn: Deferred[JSON | None] | None = None
+
+    @property
+    def party(self) -> Hashable:
+        """Equal for two calls only if they are surely one user's. An address does not show that."""
+        caller, client = self._first
+        if caller is not None:
+            return "caller", caller.name
+        return self if isinstance(client, str) else client
 
     @property
     def questions(self) -> JSON:
         return {key: question for key, (question, _) in self._questions.items()}
 
-    @property
-    def isOpen(self) -> bool:
-        return self._outcome is None
+    def begin(self, stop: Callable[[], object]) -> None:
+        """Its work, or the next part of it, is under way. `stop` cancels that."""
+        self._stop = stop
 
-    def begin(self, work: Deferred[JSON]) -> None:
-        self._work = work
-        work.addBoth(self._ended)
+    def follow(self, work: Deferred[JSON]) -> None:
+        self.begin(work.cancel)
+        work.addBoth(self.end)
+
+    def end(self, outcome: JSON | Failure) -> None:
+        self._stop, self._outcome, self.isOpen = None, outcome, False
+        # Questions that are with the client stay open, since they may be another call's.
+        self._endTurn()
 
     def resume(self, request: ClientRequest, answers: JSON) -> None:
         self.request = request
@@ -57,22 +70,23 @@ class RelayedCall:
 
     def turn(self) -> Deferred[JSON | None]:
         """The result, or `None` once there are `questions`. Cancelling it cancels the call."""
-        turn = self._turn = Deferred(lambda _: self.cancel())
-        if self._outcome is not None or self._questions:
+        turn = self._turn = Deferred(self.cancel)
+        if not self.isOpen or self._questions:
             self._endTurn()
         return turn
 
-    def cancel(self) -> None:
-        self._turn = None
-        if self._work is not None:
-            self._work.cancel()
+    def cancel(self, _: object = None) -> None:
+        stop, self._stop, self._turn, self.isOpen = self._stop, None, None, False
+        if stop is not None:
+            stop()
         self._failQuestions(callHasEnded())
 
     def ask(self, question: JSON) -> Deferred[JSON]:
         if not canAnswer(self.request.peer, question):
             reason = f"the client cannot answer {quoted(question['method'])}"
             return fail(ProtocolError(METHOD_NOT_FOUND, reason))
-        key = str(next(self._keys))
+        self._asked += 1
+        key = str(self._asked)
         answer: Deferred[JSON] = Deferred(lambda _: self._withdraw(key))
         self._questions[key] = question, answer
         # A little later, so that questions that were sent together go out in one round.
@@ -97,16 +111,10 @@ class RelayedCall:
         if self._questions:
             self._endTurn()
 
-    def _ended(self, outcome: JSON | Failure) -> None:
-        self._work, self._outcome = None, outcome
-        # Questions that are with the client stay open, since they may be another call's.
-        if not (isinstance(outcome, Failure) and outcome.check(CancelledError)):
-            self._endTurn()
-
     def _endTurn(self) -> None:
         turn, self._turn = self._turn, None
         if turn is not None:
-            if not self.isOpen:
+            if self._questions and not self.isOpen:
                 self._failQuestions(Finished())
             turn.callback(self._outcome)
 
@@ -117,14 +125,6 @@ class RelayedCall:
 
 def callHasEnded() -> ProtocolError:
     return ProtocolError(INTERNAL_ERROR, "the call that asked this has ended")
-
-
-def _partyOf(request: ClientRequest) -> Hashable:
-    """Equal for two calls only if they are surely one user's. An address does not show that."""
-    client = request.share.client
-    if request.caller is not None:
-        return "caller", request.caller.name
-    return object() if isinstance(client, str) else client
 
 
 def _answer(given: Any) -> Any:

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
 from .._async.cancellation import atMost
 from .._client.client import Client, sessionOf
 from .._client.errors import Disconnected
 from .._client.members import lenient
+from .._client.session import OnReply
 from .._wire.codec import JSON
 from .._wire.errors import busy
 from .._wire.multibroker import MULTIBROKER
@@ -35,6 +37,7 @@ class Connection:
     def __init__(self, client: Client, board: Switchboard, reactor: Any) -> None:
         self.client = client
         self.session = sessionOf(client)
+        self.isStateless = self.session.revision.stateless
         self.board = board
         self._reactor = reactor
         self._abandonedBytes = 0
@@ -49,10 +52,6 @@ class Connection:
         self._extensions = {MULTIBROKER: offered[MULTIBROKER]} if MULTIBROKER in offered else {}
 
     @property
-    def isStateless(self) -> bool:
-        return self.session.revision.stateless
-
-    @property
     def isIdle(self) -> bool:
         now = self._reactor.seconds()
         return not self.isInUse and all(expiry < now for expiry in self._tasks.values())
@@ -63,7 +62,14 @@ class Connection:
         now = self._reactor.seconds()
         return bool(self.board) or any(expiry > now for expiry in self._rounds.values())
 
-    def send(
+    def relay(
+        self, call: RelayedCall, method: str, params: JSON, headers: Mapping[str, str] | None
+    ) -> None:
+        """Send the one request that is all of `call`, and end it with the reply."""
+        call.begin(partial(self._abandon, self.session.nextId, method, call))
+        self._send(call, method, params, headers, self._extensions, call.end)
+
+    def request(
         self,
         call: RelayedCall,
         method: str,
@@ -71,21 +77,12 @@ class Connection:
         headers: Mapping[str, str] | None = None,
         extensions: JSON | None = None,
     ) -> Deferred[JSON]:
-        """One request, with no deadline. `extensions` are declared besides the client's own."""
-        id, request = self.session.nextId, call.request
-        params = params.copy()
-        meta = dict(params.pop("_meta", ()))
-        if "progressToken" in request.meta:
-            meta["progressToken"] = id
-        if self.isStateless:
-            declared = self._extensions | extensions if extensions else self._extensions
-            meta |= statelessMeta(request.peer, declared)
-        if meta:
-            params["_meta"] = meta
-        self.board.add(id, call)
-        if "requestState" in params:
-            self._rounds.pop(hash(str(params["requestState"])), None)
-        return self.session.request(method, params, None, headers).addBoth(self._ended, id, call)
+        """One of a call's several requests. `extensions` are declared besides the client's own."""
+        id = self.session.nextId
+        reply: Deferred[JSON] = Deferred(lambda _: self._abandon(id, method, call))
+        declared = self._extensions | (extensions or {})
+        self._send(call, method, params, headers, declared, partial(_unlessCancelled, reply))
+        return reply
 
     async def waitForTurn(self, call: RelayedCall) -> None:
         """Two parties' questions could not be told apart. Raises `ProtocolError`."""
@@ -94,6 +91,29 @@ class Connection:
             if (left := deadline - self._reactor.seconds()) <= 0:
                 raise busy(f"its upstream is asking another client a question ({SHARING_REMEDY})")
             await atMost(self._reactor, left, self.board.whenOneEnds())
+
+    def _send(
+        self,
+        call: RelayedCall,
+        method: str,
+        params: JSON,
+        headers: Mapping[str, str] | None,
+        extensions: JSON,
+        onReply: OnReply,
+    ) -> None:
+        id, request = self.session.nextId, call.request
+        meta = statelessMeta(request.peer, extensions) if self.isStateless else {}
+        if "progressToken" in request.meta:
+            meta["progressToken"] = id
+        self.board.add(id, call)
+        if "requestState" in params:
+            self._rounds.pop(hash(str(params["requestState"])), None)
+
+        def replied(outcome: JSON | Failure) -> None:
+            self._ended(id, call, outcome)
+            onReply(outcome)
+
+        self.session.send(method, params, meta, headers, replied)
 
     def _noteTask(self, view: JSON) -> None:
         id = lenient(view, "taskId", str)
@@ -109,20 +129,24 @@ class Connection:
         if len(self._rounds) > MAX_PARKED:
             del self._rounds[next(iter(self._rounds))]
 
-    def _ended(self, outcome: JSON | Failure, id: int, call: RelayedCall) -> JSON | Failure:
+    def _ended(self, id: int, call: RelayedCall, outcome: JSON | Failure) -> None:
         self.lastUsed = self._reactor.seconds()
         if type(outcome) is dict:
             if outcome.get("requestState") is not None:
                 self._noteRound(outcome["requestState"])
             if "taskId" in outcome and call.request.peer.revision.stateless:
                 self._noteTask(outcome)
-        if not (isinstance(outcome, Failure) and outcome.check(CancelledError)):
-            self._abandonedBytes = 0
-            self.board.remove(id)
-            # Not every server answers a probe, but this one has read past these.
-            while self._probes and (first := next(iter(self._probes))) < id:
-                self._probes.pop(first).cancel()
-            return outcome
+        self._abandonedBytes = 0
+        self.board.remove(id)
+        # Not every server answers a probe, but this one has read past these.
+        while self._probes and (first := next(iter(self._probes))) < id:
+            self._probes.pop(first).cancel()
+
+    def _abandon(self, id: int, method: str, call: RelayedCall) -> None:
+        if id not in self.session.pending:
+            return
+        self.session.abandon(id, method)
+        self.lastUsed = self._reactor.seconds()
         self._abandonedBytes += call.request.exchange.size + 2**10
         if self._abandonedBytes > _MAX_ABANDONED_BYTES:
             self.session.lost(Disconnected("it has stopped answering"))
@@ -130,7 +154,6 @@ class Connection:
             self.board.remove(id)
         else:
             Deferred.fromCoroutine(self._removeOnceHeard(id))
-        return outcome
 
     async def _removeOnceHeard(self, id: int) -> None:
         """Until it has read the cancellation, what it says may still be about that call."""
@@ -141,3 +164,8 @@ class Connection:
             self._abandonedBytes = 0
         self._probes.pop(probe, None)
         self.board.remove(id)
+
+
+def _unlessCancelled(reply: Deferred[JSON], outcome: JSON | Failure) -> None:
+    if not reply.called:
+        reply.callback(outcome)

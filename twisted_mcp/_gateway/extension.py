@@ -178,7 +178,7 @@ class Gateway(Extension):
         self._host.authorize(request, frozenset(ticket.scopes), "that task")
         for door, upstream in self._doors(request.caller):
             if upstream.name == ticket.upstream:
-                params = request.params | paramsOf(request) | {"taskId": ticket.id}
+                params = request.params | {"_meta": {}} | paramsOf(request) | {"taskId": ticket.id}
                 forwarded = self._forward(request, door, params)
                 return forwarded.addCallback(
                     lambda it: it | {"taskId": id} if "taskId" in it else it

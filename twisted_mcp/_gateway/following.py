@@ -30,7 +30,7 @@ async def followTask(call: RelayedCall, connection: Connection, task: JSON, reac
     answered: set[str] = set()
     try:
         while True:
-            task = await connection.send(call, "tasks/get", about, extensions=WITH_TASKS)
+            task = await connection.request(call, "tasks/get", about, extensions=WITH_TASKS)
             if task.get("status") in ("completed", "failed", "cancelled"):
                 break
             asked = lenient(task, "inputRequests", dict)
@@ -39,7 +39,7 @@ async def followTask(call: RelayedCall, connection: Connection, task: JSON, reac
                 answered = set(asked)
                 answers = await together(call.ask(member(asked, key, dict)) for key in fresh)
                 update = about | {"inputResponses": dict(zip(fresh, answers, strict=True))}
-                await connection.send(call, "tasks/update", update, extensions=WITH_TASKS)
+                await connection.request(call, "tasks/update", update, extensions=WITH_TASKS)
             else:
                 await sleep(reactor, pollSeconds(task))
     except Exception:
@@ -56,13 +56,13 @@ async def followTask(call: RelayedCall, connection: Connection, task: JSON, reac
 async def runOldTask(call: RelayedCall, connection: Connection, params: JSON) -> JSON:
     """The result of a tool that revision 2025-11-25 runs only as a task."""
     task = {"task": {"ttl": _OLD_TASK_MILLISECONDS}}
-    created = await connection.send(call, "tools/call", params | task)
+    created = await connection.request(call, "tools/call", params | task)
     if "task" not in created:
         return created
     about = {"taskId": member(member(created, "task", dict), "taskId", str)}
     try:
         # It is answered when the task ends, and the task's questions come meanwhile.
-        return await connection.send(call, "tasks/result", about)
+        return await connection.request(call, "tasks/result", about)
     except Exception:
         connection.session.tell("tasks/cancel", about)
         raise

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from twisted.internet.defer import Deferred, fail
+from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
 from .._async.complaints import Complaints
@@ -77,9 +77,10 @@ class Forwarder:
             call = RelayedCall(request, entry.extensionOptions[ORIGINAL], self._reactor)
             connection = self._connectionFor(request)
             if isinstance(connection, Connection):
-                call.begin(self._run(connection, call, entry, params, more))
+                self._begin(connection, call, entry, params, more)
             else:
-                call.begin(connection.addCallback(self._run, call, entry, params, more))
+                call.begin(connection.cancel)
+                connection.addCallback(self._begin, call, entry, params, more).addErrback(call.end)
         return call.turn().addBoth(self._turnEnded, request, call, entry, round, tickets)
 
     def _turnEnded(
@@ -121,28 +122,29 @@ class Forwarder:
             return entry.refuse(INTERNAL_ERROR, f"{reason}: {self._explain(cause)}")
         return failure
 
-    def _run(
+    def _begin(
         self, connection: Connection, call: RelayedCall, entry: Entry, params: JSON, more: JSON
-    ) -> Deferred[JSON]:
+    ) -> None:
         """`more` is what a later round adds to `params`.
 
         An ordinary call goes without a coroutine, which is slow to start and to resume.
         """
         method = call.request.method
-        if not connection.isStateless:
-            if "requestState" in more:
-                return fail(Down("it has changed its revision since it asked"))
-            if connection.board.wouldCollide(call) or entry.extensionOptions.get(OLD_TASK):
-                return Deferred.fromCoroutine(self._runInTurn(connection, call, entry, params))
-            return connection.send(call, method, params)
-        headers = None
-        if isinstance(entry, Tool) and entry.mirrors:
-            headers = headersFor(entry.mirrors, params.get("arguments"))
-        if call.request.peer.revision.stateless:
-            return connection.send(call, method, params | more if more else params, headers)
-        return Deferred.fromCoroutine(
-            self._runForOldClient(call, connection, params, more, headers)
-        )
+        if connection.isStateless:
+            headers = None
+            if isinstance(entry, Tool) and entry.mirrors:
+                headers = headersFor(entry.mirrors, params.get("arguments"))
+            if call.request.peer.revision.stateless:
+                connection.relay(call, method, params | more if more else params, headers)
+            else:
+                running = self._runForOldClient(call, connection, params, more, headers)
+                call.follow(Deferred.fromCoroutine(running))
+        elif "requestState" in more:
+            call.end(Failure(Down("it has changed its revision since it asked")))
+        elif connection.board.wouldCollide(call) or entry.extensionOptions.get(OLD_TASK):
+            call.follow(Deferred.fromCoroutine(self._runInTurn(connection, call, entry, params)))
+        else:
+            connection.relay(call, method, params, None)
 
     async def _runInTurn(
         self, connection: Connection, call: RelayedCall, entry: Entry, params: JSON
@@ -152,7 +154,7 @@ class Forwarder:
             raise Down(str(connection.session.ended))
         if call.request.method == "tools/call" and entry.extensionOptions.get(OLD_TASK):
             return await runOldTask(call, connection, params)
-        return await connection.send(call, call.request.method, params)
+        return await connection.request(call, call.request.method, params)
 
     async def _runForOldClient(
         self, call: RelayedCall, connection: Connection, params: JSON, more: JSON, headers: Any
@@ -161,7 +163,7 @@ class Forwarder:
         method, extensions = call.request.method, None
         for _ in range(MAX_ROUNDS):
             try:
-                result = await connection.send(call, method, params | more, headers, extensions)
+                result = await connection.request(call, method, params | more, headers, extensions)
             except ProtocolError as error:
                 if extensions or not lacksOnlyTasks(error):
                     raise

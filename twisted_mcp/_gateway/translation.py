@@ -28,8 +28,11 @@ _OLD_NOT_FOUND = -32002
 
 def paramsOf(request: ClientRequest) -> JSON:
     """A request's parameters, without those that were meant for the gateway itself."""
-    params = {name: value for name, value in request.params.items() if name not in _OWN_PARAMS}
-    params["_meta"] = {name: it for name, it in request.meta.items() if name not in _OWN_META}
+    params = request.params.copy()
+    for name in _OWN_PARAMS.intersection(params):
+        del params[name]
+    if not _OWN_META.issuperset(request.meta):
+        params["_meta"] = {name: it for name, it in request.meta.items() if name not in _OWN_META}
     return params
 
 

@@ -17,9 +17,10 @@ from .._wire.messages import (
     CAPABILITIES,
     CLIENT_INFO,
     LOG_LEVEL,
+    REQUEST,
+    RESPONSE,
     SUBSCRIPTION_ID,
     VERSION,
-    Kind,
     RequestId,
     classify,
     errorReply,
@@ -349,9 +350,9 @@ class Session:
             kind = classify(message)
         except ProtocolError as error:
             return self._invalid(message, error)
-        if kind is Kind.RESPONSE:
+        if kind is RESPONSE:
             return self._replied(message, during)
-        if kind is Kind.REQUEST:
+        if kind is REQUEST:
             return self._asked(message, during)
         return self._notified(message["method"], lenient(message, "params", dict), during)
 

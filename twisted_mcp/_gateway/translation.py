@@ -21,7 +21,7 @@ from .._wire.messages import CAPABILITIES, CLIENT_INFO, LOG_LEVEL, SERVER_INFO, 
 
 # These are about one hop.
 _OWN_META = frozenset({VERSION, CAPABILITIES, CLIENT_INFO, LOG_LEVEL, "progressToken"})
-_OWN_PARAMS = frozenset({"_meta", "requestState", "inputResponses", "task"})
+_OWN_PARAMS = frozenset({"requestState", "inputResponses", "task"})
 _OWN_ERRORS = (FORBIDDEN, HEADER_MISMATCH, UNSUPPORTED_VERSION)
 _OLD_NOT_FOUND = -32002
 
@@ -29,8 +29,9 @@ _OLD_NOT_FOUND = -32002
 def paramsOf(request: ClientRequest) -> JSON:
     """A request's parameters, without those that were meant for the gateway itself."""
     params = request.params.copy()
-    for name in _OWN_PARAMS.intersection(params):
-        del params[name]
+    params.pop("_meta", None)
+    if not _OWN_PARAMS.isdisjoint(params):
+        params = {name: value for name, value in params.items() if name not in _OWN_PARAMS}
     if not _OWN_META.issuperset(request.meta):
         params["_meta"] = {name: it for name, it in request.meta.items() if name not in _OWN_META}
     return params

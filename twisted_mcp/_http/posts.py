@@ -21,7 +21,7 @@ class Post:
 
     statuses = STATELESS_STATUSES
     answered = False
-    _onAnswered: Callable[[], object] | None = None
+    _onAnswered: Callable[["Post"], object] | None = None
     _quiet: QuietPosts | None = None
     _events: EventResponse | None = None
 
@@ -44,10 +44,10 @@ class Post:
             )
         return self._events
 
-    def wait(self, quiet: QuietPosts, onAnswered: Callable[[], object]) -> None:
+    def wait(self, quiet: QuietPosts, onAnswered: Callable[["Post"], object]) -> None:
         """The answer will take a while."""
         self._quiet, self._onAnswered = quiet, onAnswered
-        quiet.add(self._keepAlive)
+        quiet.add(self)
 
     def send(self, message: JSON) -> None:
         if self.takesEvents:
@@ -60,7 +60,7 @@ class Post:
             raise discarded(len(body))
         self.answered = True
         if self._quiet is not None:
-            self._quiet.discard(self._keepAlive)
+            self._quiet.discard(self)
         error = message.get("error") if type(message) is dict else None
         status = 200 if error is None else self.statuses.get(error["code"], 200)
         if self._isStreaming() or (
@@ -77,8 +77,9 @@ class Post:
                 if error["code"] == FORBIDDEN:
                     self.request.setHeaders(self.request.scopeChallenge(error))
             self.request.respond(status if body else 202, body)
-        if self._onAnswered is not None:
-            self._onAnswered()
+        onAnswered, self._onAnswered = self._onAnswered, None
+        if onAnswered is not None:
+            onAnswered(self)
 
     def congested(self) -> bool:
         return self._events is not None and self._events.congested()
@@ -86,7 +87,7 @@ class Post:
     def reconnect(self, delay: float) -> None:
         pass
 
-    def _keepAlive(self, waited: float) -> None:
+    def keepAlive(self, waited: float) -> None:
         if self.takesEvents:
             self.events(waited)
 

@@ -1,14 +1,16 @@
 """The POSTs that have begun to wait for their answers."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from .._async.timers import Timer
 
 _SECONDS = 1.0
 
-# Is given the seconds that it has waited so far.
-KeepAlive = Callable[[float], object]
+
+class Waiting(Protocol):
+    """A POST that has no answer yet."""
+
+    def keepAlive(self, waited: float) -> None: ...
 
 
 class QuietPosts:
@@ -19,19 +21,19 @@ class QuietPosts:
 
     def __init__(self, reactor: Any) -> None:
         self._now = reactor.seconds
-        self._since: dict[KeepAlive, float] = {}
+        self._since: dict[Waiting, float] = {}
         self._timer = Timer(reactor, self._ring)
 
-    def add(self, keepAlive: KeepAlive) -> None:
+    def add(self, post: Waiting) -> None:
         if not self._since:
             self._timer.set(_SECONDS)
-        self._since[keepAlive] = self._now()
+        self._since[post] = self._now()
 
-    def discard(self, keepAlive: KeepAlive) -> None:
-        if self._since.pop(keepAlive, None) is not None and not self._since:
+    def discard(self, post: Waiting) -> None:
+        if self._since.pop(post, None) is not None and not self._since:
             self._timer.cancel()
 
     def _ring(self) -> None:
         now, since, self._since = self._now(), self._since, {}
-        for keepAlive, began in since.items():
-            keepAlive(max(now - began, 0))
+        for post, began in since.items():
+            post.keepAlive(max(now - began, 0))

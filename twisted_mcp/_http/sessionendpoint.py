@@ -61,7 +61,7 @@ class SessionEndpoint:
         if not web.session.receive(message, post, size, caller):
             self._acknowledge(request, forwarded, 202)
         elif not post.answered:
-            post.wait(self._traffic.quiet, lambda: self._sessions.touch(web))
+            post.wait(self._traffic.quiet, lambda _: self._sessions.touch(web))
 
     def get(self, request: HTTPRequest, caller: Caller | None) -> None:
         web = self._sessionOf(request, caller)

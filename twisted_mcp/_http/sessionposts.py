@@ -33,7 +33,7 @@ class InitializePost(Post):
             self.request.setHeaders({b"Mcp-Session-Id": id.encode()})
         super().reply(message)
 
-    def _keepAlive(self, waited: float) -> None:
+    def keepAlive(self, waited: float) -> None:
         pass
 
 

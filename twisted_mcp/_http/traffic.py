@@ -28,7 +28,7 @@ class Traffic:
         self._reactor = reactor
         # A share that nothing holds is dropped, and making one for each request is slow.
         self._shareOf = lru_cache(maxsize=64)(shares.of)
-        self._open: set[Session] = set()
+        self._open: dict[Post, Session] = {}
         # The requests that wait for authentication, or for the server to start.
         self._waiting: set[Deferred[None]] = set()
         self._drains = 0
@@ -52,8 +52,8 @@ class Traffic:
         if not session.receive(message, post, size, post.caller):
             post.request.respond(202)
         elif not post.answered:
-            self._open.add(session)
-            post.wait(self.quiet, lambda: self._open.discard(session))
+            self._open[post] = session
+            post.wait(self.quiet, self._open.pop)
             post.request.onDisconnect(session.requests.cancel)
 
     def wait(self, request: HTTPRequest, admitting: Deferred[None]) -> None:
@@ -70,7 +70,7 @@ class Traffic:
             self._refuseWaiting()
             return written
 
-        busy = [*self._open, *others]
+        busy = [*self._open.values(), *others]
         self._drains += 1
         return DeferredList([each.requests.drain(seconds) for each in busy]).addCallback(drained)
 

@@ -43,11 +43,9 @@ class Dispatcher:
         self._throughAllLayers = self._throughLayers(0, None)
 
     def serve(self, request: ClientRequest) -> Outcome:
-        """The outcome of a stateless request, whose result says what it is and who sent it."""
-        outcome = self._throughAllLayers(request)
-        if isinstance(outcome, dict):
-            return self._stamped(outcome)
-        return outcome.addCallback(self._stamped)
+        """The outcome of a stateless request, whose answer says what it is and who sent it."""
+        request.exchange.stampWith(self._stamped)
+        return self._throughAllLayers(request)
 
     def dispatch(self, request: ClientRequest, handle: Handle | None = None) -> Outcome:
         """The outcome of a request in any era. `handle` stands in for the table's."""

@@ -70,6 +70,7 @@ class Exchange:
     settled = False
     _holding: Holding
     _work: Deferred[JSON] | None = None
+    _stamp: Callable[[JSON], JSON] | None = None
     _updates: Updates | None = None
     _observers: tuple[Callable[[JSON | None], object], ...] = ()
     _concluding = _isPinned = False
@@ -98,8 +99,18 @@ class Exchange:
         """Whether it is waiting for its result, and so counts against the limits."""
         return self._work is not None
 
+    def stampWith(self, stamp: Callable[[JSON], JSON]) -> None:
+        """Have its result go through `stamp`, which is quicker than one more callback."""
+        self._stamp = stamp
+
     def answer(self, result: JSON) -> None:
-        if not self.settled:
+        if self.settled:
+            return
+        try:
+            result = result if self._stamp is None else self._stamp(result)
+        except Exception:
+            self.fail(Failure())
+        else:
             self._settle({"jsonrpc": "2.0", "id": self.id, "result": result})
 
     def fail(self, failure: Failure) -> None:

@@ -57,7 +57,8 @@ class Limiter:
     def occupy(self, rival: Rival) -> None:
         """Take a slot for work that has begun already."""
         self.running += 1
-        self._runningBy[rival] = self._runningBy.get(rival, 0) + 1
+        if rival is not None:
+            self._runningBy[rival] = self._runningBy.get(rival, 0) + 1
 
     def withdraw(self, rival: Rival, start: Start) -> None:
         if start in self._queues.get(rival, ()):
@@ -65,7 +66,7 @@ class Limiter:
 
     def leave(self, rival: Rival) -> None:
         self.running -= 1
-        if left := self._runningBy.pop(rival) - 1:
+        if rival is not None and (left := self._runningBy.pop(rival) - 1):
             self._runningBy[rival] = left
         if self._queued:
             self._startQueued()

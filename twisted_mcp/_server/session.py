@@ -11,8 +11,9 @@ from .._wire.messages import (
     CLIENT_INFO,
     LOG_LEVEL,
     LOG_LEVELS,
+    REQUEST,
+    RESPONSE,
     VERSION,
-    Kind,
     classify,
     errorReply,
     idOf,
@@ -25,8 +26,6 @@ from .dispatcher import Dispatcher
 from .exchange import Channel, Exchange, Outcome
 from .openrequests import OpenRequests
 from .request import ClientRequest
-
-_REQUEST = Kind.REQUEST
 
 
 class Session:
@@ -48,14 +47,14 @@ class Session:
             kind = classify(message)
         except ProtocolError as error:
             return self._receiveMalformed(message, error, channel, size, caller)
-        if kind is _REQUEST:
+        if kind is REQUEST:
             requests, params = self.requests, message.get("params")
             requests.serve(
                 Exchange(requests, channel, message["id"], message["method"], params, caller, size),
                 self._begin,
             )
             return True
-        if kind is Kind.RESPONSE:
+        if kind is RESPONSE:
             self._receiveResponse(message)
         elif message["method"] != CANCELLED:
             self._receiveNotification(message["method"], caller)

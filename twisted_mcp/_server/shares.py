@@ -6,11 +6,23 @@ from weakref import WeakValueDictionary
 from .._toolset.caller import Caller
 from .._wire.errors import busy
 from .budget import Account, Budget
-from .limiter import Allowance, Limiter, Rival, fits
+from .limiter import Limiter, Rival, crowdedAt, fits
 from .settings import CoreSettings
 
 # A limiter, and who a share counts as there.
 Place = tuple[Limiter, Rival]
+
+
+class OpenCount:
+    """How many requests are open, of all clients."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.freeBelow = crowdedAt(limit)
+        self.total = 0
+
+    def add(self, change: int) -> None:
+        self.total += change
 
 
 class Share(Account):
@@ -24,7 +36,7 @@ class Share(Account):
         client: Hashable,
         hasRivals: bool,
         budget: Budget,
-        allOpen: Allowance,
+        allOpen: OpenCount,
         maxOpen: int,
         limiters: tuple[Limiter, Limiter, Limiter, Limiter],
     ) -> None:
@@ -45,13 +57,14 @@ class Share(Account):
         """Raises `ProtocolError` if it may have no other request open."""
         everyone = self._allOpen
         if self._open >= self._maxOpen or (
-            everyone.total and not fits(everyone.limit, everyone.total + 1, self.rival, self._open)
+            everyone.total >= everyone.freeBelow
+            and not fits(everyone.limit, everyone.total + 1, self.rival, self._open)
         ):
             raise busy(f"{self._open} of this client's requests are open (maxQueued)")
 
     def countOpen(self, change: int) -> None:
         self._open += change
-        self._allOpen.add(None, change)
+        self._allOpen.add(change)
 
     def stall(self) -> None:
         """Its client is far behind in reading, so start none of its calls until `resume`."""
@@ -77,7 +90,7 @@ class Shares:
         self.budget = Budget(settings.maxPendingBytes)
         # Apart, so that peers who have not said who they are can take nothing from callers.
         self.strangers = Budget(settings.maxPendingBytes // 4)
-        self._open = Allowance(running + queued + settings.maxSubscriptions)
+        self._open = OpenCount(running + queued + settings.maxSubscriptions)
         self._slots = Limiter(running, queued)
         # Whoever waits for a thread has a slot, so that bounds this queue.
         self._threads = Limiter(settings.maxThreads, 2 * running)

@@ -48,6 +48,10 @@ class Kind(Enum):
     RESPONSE = "response"
 
 
+# Looking a member up in its class is slow, and every message needs that.
+REQUEST, NOTIFICATION, RESPONSE = Kind
+
+
 def isId(value: Any) -> bool:
     return type(value) is int or type(value) is str
 
@@ -64,15 +68,15 @@ def classify(message: Any) -> Kind:
         problem = f"a message must be an object, not {quoted(message)}"
     elif "method" not in message and ("result" in message or "error" in message):
         # However malformed: answering a response could start an endless exchange of errors.
-        return Kind.RESPONSE
+        return RESPONSE
     elif message.get("jsonrpc") != "2.0":
         problem = '"jsonrpc" must be "2.0"'
     elif type(message.get("method")) is not str:
         problem = '"method" must be a string'
     elif "id" not in message:
-        return Kind.NOTIFICATION
+        return NOTIFICATION
     elif isId(message["id"]):
-        return Kind.REQUEST
+        return REQUEST
     else:
         problem = f'"id" must be a string or an integer, not {quoted(message["id"])}'
     raise ProtocolError(INVALID_REQUEST, problem)

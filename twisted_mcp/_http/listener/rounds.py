@@ -39,13 +39,13 @@ class Rounds:
 
     def join(self, member: Member) -> None:
         """Take part in a round, once the reactor has read all that is ready."""
-        if not self._next.isSet:
+        if not (self._members or self._next.isSet):
             self._next.set(0)
         self._members.append(member)
 
     def beforeEnd(self, flush: Callable[[], object]) -> None:
         """Call `flush` by the end of the round that is running, or else of the next."""
-        if not (self._isRunning or self._next.isSet):
+        if not (self._isRunning or self._flushes or self._next.isSet):
             self._next.set(0)
         self._flushes.append(flush)
 

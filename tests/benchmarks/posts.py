@@ -20,6 +20,8 @@ FIGURES = {
         "the same, ours with a JWT and its log", [Target(3.5, MCP)], higherIsBetter=True
     ),
 }
+# Node's compiler goes on improving an HTTP server under load for about this long.
+NODE_WARM_SECONDS = 15
 _SCRIPT = Path(__file__).with_name("posts.lua")
 
 
@@ -55,17 +57,27 @@ def measure(name, quick):
         return {"posts": rate, "guardedPosts": rateOf(name, quick, flags, token)}
 
 
-def rateOf(name, quick, flags=(), token=None, asGateway=False):
-    with started(name, overHTTP=True, flags=flags, asGateway=asGateway) as (_, port):
-        reply = post(port, "add", token, a=2, b=3)
-        expect(json.loads(reply)["result"]["structuredContent"], {"result": 5})
-        headers = headersFor("tools/call", "add") | (token or {})
-        wrk = ["wrk", "-t1", "-c32", "-s", _SCRIPT]
-        wrk += [f"-H{key}: {value}" for key, value in headers.items()]
-        given = [f"http://127.0.0.1:{port}/mcp", "--", callLine(1, "add", a=2, b=3), reply]
-        # The first run is not counted, so that a just-in-time compiler has done its work.
-        for seconds in [1] if quick else [1, 3]:
-            output = subprocess.check_output([*wrk, f"-d{seconds}s", *given])
-            counts = json.loads(output.splitlines()[-1])
-            expect(counts["wrong"], 0)
-    return counts["requests"] / counts["microseconds"] * 1e6
+def rateOf(name, quick, flags=(), token=None):
+    with started(name, overHTTP=True, flags=flags) as (_, port):
+        load = loadOn(port, token)
+        if not quick:
+            load(NODE_WARM_SECONDS if name == TYPESCRIPT else 1)
+        return load(1 if quick else 3)
+
+
+def loadOn(port, token=None):
+    """A function that keeps the server busy for some seconds, and gives its calls a second."""
+    reply = post(port, "add", token, a=2, b=3)
+    expect(json.loads(reply)["result"]["structuredContent"], {"result": 5})
+    headers = headersFor("tools/call", "add") | (token or {})
+    wrk = ["wrk", "-t1", "-c32", "-s", _SCRIPT]
+    wrk += [f"-H{key}: {value}" for key, value in headers.items()]
+    given = [f"http://127.0.0.1:{port}/mcp", "--", callLine(1, "add", a=2, b=3), reply]
+
+    def load(seconds):
+        output = subprocess.check_output([*wrk, f"-d{seconds}s", *given])
+        counts = json.loads(output.splitlines()[-1])
+        expect(counts["wrong"], 0)
+        return counts["requests"] / counts["microseconds"] * 1e6
+
+    return load

@@ -9,6 +9,17 @@ from .departures import Departure, DepartureObserver
 _DIGITS = re.compile(r"[0-9]{1,18}")
 
 
+def isPlainResult(message: Any) -> bool:
+    """Whether it is a reply with a result and nothing to mend, as nearly all are."""
+    return (
+        type(message) is dict
+        and len(message) == 3
+        and message.get("jsonrpc") == "2.0"
+        and type(message.get("id")) is int
+        and type(message.get("result")) is dict
+    )
+
+
 def unbatched(message: Any, mayBatch: bool, departed: DepartureObserver) -> list[Any]:
     """The messages in an array. If it is no batch, the array itself is the only one."""
     if not mayBatch:

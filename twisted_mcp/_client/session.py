@@ -34,7 +34,7 @@ from .._wire.revisions import STATELESS, Revision
 from .answers import MAX_QUESTIONS, answer, capabilitiesOf
 from .callbacks import Callbacks
 from .departures import Departure
-from .envelopes import mended, ourId, unbatched
+from .envelopes import isPlainResult, mended, ourId, unbatched
 from .errors import BadReply, Disconnected, errorFrom
 from .members import lenient
 from .settings import Settings
@@ -261,7 +261,9 @@ class Session:
         """`during` is the request on whose HTTP response it came, if it did."""
         if self.ended is not None:
             return
-        if type(message) is list:
+        if isPlainResult(message) and (onReply := self._take(message["id"])) is not None:
+            onReply(message["result"])
+        elif type(message) is list:
             for each in unbatched(message, self.revision.batches, self.departed):
                 self._receiveOne(each, during)
         else:

@@ -55,6 +55,7 @@ class Gateway(Extension):
 
     def wrappers(self) -> dict[str | None, Layer]:
         return {
+            "tools/call": self._call,
             "resources/read": self._read,
             "completion/complete": self._complete,
             "tasks/get": self._task,
@@ -145,6 +146,18 @@ class Gateway(Extension):
             if upstream.absence is not None and name.startswith(door.prefix)
         ]
         return eventually(proceed, request).addErrback(explained)
+
+    def _call(self, request: ClientRequest, proceed: Handle) -> Outcome:
+        """A short way to `takeCall`, since nothing is validated that is relayed."""
+        name, arguments = request.params.get("name"), request.params.get("arguments")
+        if type(name) is str and type(arguments) is dict:
+            entry = self._host.usableEntry("tools", name)
+            if (
+                entry is not None
+                and (taken := self.takeCall(request, entry, arguments)) is not None
+            ):
+                return taken
+        return proceed(request)
 
     def _read(self, request: ClientRequest, proceed: Handle) -> Outcome:
         uri = request.params.get("uri")

@@ -24,7 +24,7 @@ from .following import WITH_TASKS, followTask, lacksOnlyTasks, runOldTask
 from .link import Down
 from .parked import ParkedCalls
 from .source import Source
-from .tickets import Round, TaskTicket, Tickets
+from .tickets import FIRST_ROUND, Round, TaskTicket, Tickets
 from .translation import errorFor, resultFor, statelessAnswers, statelessQuestion
 
 MAX_ROUNDS = 100
@@ -61,7 +61,16 @@ class Forwarder:
         self, request: ClientRequest, entry: Entry, params: JSON, tickets: Tickets
     ) -> Deferred[JSON]:
         """`params` name things as the upstream does. Raises `ProtocolError`."""
-        round = tickets.openRound(request)
+        if "requestState" in request.params or "inputResponses" in request.params:
+            round = tickets.openRound(request)
+            call = self._nextRound(request, entry, params, round)
+        else:
+            round, call = FIRST_ROUND, self._newCall(request, entry, params, {})
+        return call.turn().addBoth(self._turnEnded, request, call, entry, round, tickets)
+
+    def _nextRound(
+        self, request: ClientRequest, entry: Entry, params: JSON, round: Round
+    ) -> RelayedCall:
         if round.number >= MAX_ROUNDS:
             if round.parked is not None:
                 self.parked.take(round.parked).cancel()
@@ -70,18 +79,22 @@ class Forwarder:
         if round.parked is not None:
             call = self.parked.take(round.parked)
             call.resume(request, answers)
+            return call
+        more = present(requestState=round.state, inputResponses=statelessAnswers(answers) or None)
+        return self._newCall(request, entry, params, more)
+
+    def _newCall(
+        self, request: ClientRequest, entry: Entry, params: JSON, more: JSON
+    ) -> RelayedCall:
+        """`more` is what a later round adds to `params`."""
+        call = RelayedCall(request, entry.extensionOptions[ORIGINAL], self._reactor)
+        connection = self._connectionFor(request)
+        if isinstance(connection, Connection):
+            self._begin(connection, call, entry, params, more)
         else:
-            more: JSON = {} if round.state is None else {"requestState": round.state}
-            if answers:
-                more["inputResponses"] = statelessAnswers(answers)
-            call = RelayedCall(request, entry.extensionOptions[ORIGINAL], self._reactor)
-            connection = self._connectionFor(request)
-            if isinstance(connection, Connection):
-                self._begin(connection, call, entry, params, more)
-            else:
-                call.begin(connection.cancel)
-                connection.addCallback(self._begin, call, entry, params, more).addErrback(call.end)
-        return call.turn().addBoth(self._turnEnded, request, call, entry, round, tickets)
+            call.begin(connection.cancel)
+            connection.addCallback(self._begin, call, entry, params, more).addErrback(call.end)
+        return call
 
     def _turnEnded(
         self,
@@ -125,10 +138,7 @@ class Forwarder:
     def _begin(
         self, connection: Connection, call: RelayedCall, entry: Entry, params: JSON, more: JSON
     ) -> None:
-        """`more` is what a later round adds to `params`.
-
-        An ordinary call goes without a coroutine, which is slow to start and to resume.
-        """
+        """An ordinary call goes without a coroutine, which is slow to start and to resume."""
         method = call.request.method
         if connection.isStateless:
             headers = None

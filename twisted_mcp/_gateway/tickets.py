@@ -37,7 +37,7 @@ class TaskTicket:
     scopes: list[str]
 
 
-_FIRST_ROUND = Round()
+FIRST_ROUND = Round()
 
 
 class Tickets:
@@ -54,7 +54,7 @@ class Tickets:
 
     def openRound(self, request: ClientRequest) -> Round:
         if request.params.get("requestState") is None:
-            return _FIRST_ROUND
+            return FIRST_ROUND
         sealed = required(request.params, "requestState", str)
         try:
             return Round(*self._sealer.open(sealed, _roundBinding(request), self._now()))

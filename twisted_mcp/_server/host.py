@@ -163,6 +163,10 @@ class ExtensionHost:
         """An entry by the name that clients know, whatever mounts it came through."""
         return self._catalog.entries[kind].get(key)
 
+    def usableEntry(self, kind: str, key: str) -> Entry | None:
+        """The same, but `None` if a request for it may have to wait for a toolset to start."""
+        return self._entryMethods.usable(kind, key)
+
     def entries(self, kind: str) -> list[Entry]:
         """All that the server has of a kind just now."""
         return list(self._catalog.entries[kind].values())

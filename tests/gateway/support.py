@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from twisted.internet import reactor
-from twisted.internet.defer import maybeDeferred
+from twisted.internet.defer import CancelledError, Deferred, maybeDeferred
 from twisted.internet.task import deferLater
 
 from twisted_mcp import Toolset
@@ -62,6 +62,18 @@ async def until(condition, seconds=60):
 
 async def textOf(client, name, /, **arguments):
     return (await client.call(name, arguments)).text
+
+
+async def begun(client, name, **arguments):
+    """A call that the upstream has read, in a list so that it is not awaited."""
+    began = Deferred()
+    called = client.call(name, arguments, progress=began.callback)
+    await began
+    return [called]
+
+
+def cancel(called):
+    called.addErrback(lambda failure: failure.trap(CancelledError)).cancel()
 
 
 async def namesOf(client):

@@ -3,7 +3,7 @@
 import pytest
 from pytest_twisted import ensureDeferred
 from twisted.internet import reactor
-from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet.defer import Deferred
 from twisted.internet.task import deferLater
 
 from twisted_mcp import ProtocolError, Server
@@ -11,19 +11,7 @@ from twisted_mcp._gateway import connection, forwarder, link
 from twisted_mcp.testing import connect
 
 from ..support.programs import peer
-from .support import ERAS, HERE, OURS, PLAIN, isRunning, mounted, textOf, until
-
-
-async def begun(client, name, **arguments):
-    """A call that the upstream has read, in a list so that it is not awaited."""
-    began = Deferred()
-    called = client.call(name, arguments, progress=began.callback)
-    await began
-    return [called]
-
-
-def cancel(called):
-    called.addErrback(lambda failure: failure.trap(CancelledError)).cancel()
+from .support import ERAS, HERE, OURS, PLAIN, begun, cancel, isRunning, mounted, textOf, until
 
 
 @pytest.mark.parametrize("isPinged", [True, False])

@@ -168,6 +168,13 @@ class MiddlewareAfterHandshake(Middleware):
         self.assertEqual(len(self.flushLoggedErrors(KeyError)), 1)
 
 
+class StatelessMiddleware(MiddlewareCase):
+    def test_a_result_that_cannot_be_stamped_is_answered_with_an_error(self):
+        wire = self.wrapping(lambda request, proceed: {"content": [], "_meta": None})
+        self.assertEqual(wire.error("tools/call", name="echo")["code"], INTERNAL_ERROR)
+        self.assertEqual(len(self.flushLoggedErrors(TypeError)), 1)
+
+
 class RateLimits(MiddlewareCase):
     def allowed(self, wire, attempts):
         return sum("result" in wire.reply(wire.startCall("echo")) for _ in range(attempts))

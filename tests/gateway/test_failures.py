@@ -111,9 +111,31 @@ async def test_a_url_that_comes_late_and_restarts_and_never_sees_the_caller_s_to
                     await until(
                         lambda: started(namesOf(client)).addCallback(lambda it: "up_late" in it)
                     )
-                with pytest.raises(ToolFailed):
+                with pytest.raises(ToolFailed, match="is down, and this was not sent"):
                     await client.call("up_pid")
     assert {json.loads(line)["caller"] for line in trace.read_text().splitlines()} == {"gateway"}
+
+
+@pytest.mark.parametrize("revision", ERAS)
+@ensureDeferred
+async def test_a_url_that_dies_during_a_call_is_not_said_to_have_missed_it(revision):
+    with overHTTP(*OURS[2:]) as (process, url):
+        async with connect(mounted(url, revision=revision), clock=reactor) as client:
+            with pytest.raises(ToolFailed, match="may have done the work"):
+                await client.call("up_hang", progress=lambda _: process.kill())
+
+
+@ensureDeferred
+async def test_a_url_that_dies_while_its_task_is_followed_is_not_said_to_have_missed_it():
+    def answer(question):
+        process.kill()
+        process.wait()
+        return deferLater(reactor, 0.2, lambda: {"value": "any"})
+
+    with overHTTP(*OURS[2:]) as (process, url):
+        async with connect(mounted(url), clock=reactor, revision=ERAS[1], answers=answer) as client:
+            with pytest.raises(ToolFailed, match="may have done the work"):
+                await client.call("up_job")
 
 
 def isFresh(names):

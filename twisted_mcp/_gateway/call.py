@@ -29,6 +29,8 @@ class RelayedCall:
         self.request = request
         self.name = name
         self.isOpen = True
+        # Whether the upstream has given a result for one of its several requests.
+        self.isUnderWay = False
         self._first = request.caller, request.share.client
         self._reactor = reactor
         self._asked = 0
@@ -52,6 +54,9 @@ class RelayedCall:
     def begin(self, stop: Callable[[], object]) -> None:
         """Its work, or the next part of it, is under way. `stop` cancels that."""
         self._stop = stop
+
+    def noteResult(self) -> None:
+        self.isUnderWay = True
 
     def follow(self, work: Deferred[JSON]) -> None:
         self.begin(work.cancel)

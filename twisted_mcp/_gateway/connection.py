@@ -80,8 +80,14 @@ class Connection:
         """One of a call's several requests. `extensions` are declared besides the client's own."""
         id = self.session.nextId
         reply: Deferred[JSON] = Deferred(lambda _: self._abandon(id, method, call))
-        declared = self._extensions | (extensions or {})
-        self._send(call, method, params, headers, declared, partial(_unlessCancelled, reply))
+
+        def replied(outcome: JSON | Failure) -> None:
+            if not isinstance(outcome, Failure):
+                call.noteResult()
+            if not reply.called:
+                reply.callback(outcome)
+
+        self._send(call, method, params, headers, self._extensions | (extensions or {}), replied)
         return reply
 
     async def waitForTurn(self, call: RelayedCall) -> None:
@@ -164,8 +170,3 @@ class Connection:
             self._abandonedBytes = 0
         self._probes.pop(probe, None)
         self.board.remove(id)
-
-
-def _unlessCancelled(reply: Deferred[JSON], outcome: JSON | Failure) -> None:
-    if not reply.called:
-        reply.callback(outcome)

@@ -8,7 +8,7 @@ from twisted.python.failure import Failure
 
 from .._async.complaints import Complaints
 from .._async.timers import sleep
-from .._client.errors import BadReply, Disconnected, TimedOut
+from .._client.errors import BadReply, Disconnected, TimedOut, Unreached
 from .._client.members import lenient, member
 from .._server.request import ClientRequest
 from .._toolset.entry import Entry
@@ -106,7 +106,7 @@ class Forwarder:
         tickets: Tickets,
     ) -> JSON | Failure:
         if isinstance(result, Failure):
-            return self._failed(result, request, entry)
+            return self._failed(result, call, entry)
         if result is None:
             questions = {key: statelessQuestion(each) for key, each in call.questions.items()}
             result = {"resultType": "input_required", "inputRequests": questions}
@@ -121,11 +121,14 @@ class Forwarder:
             return resultFor(request, result, request.caller is not None)
         return resultFor(request, result, True) | {"requestState": tickets.sealRound(request, next)}
 
-    def _failed(self, failure: Failure, request: ClientRequest, entry: Entry) -> JSON | Failure:
+    def _failed(self, failure: Failure, call: RelayedCall, entry: Entry) -> JSON | Failure:
         error = failure.value
         if isinstance(error, ProtocolError):
-            return Failure(errorFor(request, error, self._label))
-        if isinstance(error, Down):
+            return Failure(errorFor(call.request, error, self._label))
+        isUnreached = isinstance(error, Unreached) and not call.isUnderWay
+        if isUnreached:
+            self._complaints.warn("{name} cannot be reached: {cause}", name=self._name, cause=error)
+        if isUnreached or isinstance(error, Down):
             reason = f"{self._label} is down, and this was not sent: {self._explain(str(error))}"
             return entry.refuse(INTERNAL_ERROR, reason)
         if isinstance(error, Disconnected | TimedOut | BadReply):

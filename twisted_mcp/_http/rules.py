@@ -62,9 +62,10 @@ def checkContentType(contentType: str | None) -> None:
 
 
 def claimedVersion(message: Any) -> Any:
-    params = message.get("params") if type(message) is dict else None
-    meta = params.get("_meta") if type(params) is dict else None
-    return meta.get(VERSION) if type(meta) is dict else None
+    try:
+        return message["params"]["_meta"][VERSION]
+    except (KeyError, TypeError):
+        return None
 
 
 def isInitialize(message: Any) -> bool:

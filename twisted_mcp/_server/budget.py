@@ -46,11 +46,10 @@ class Budget:
         One message within `maxLineBytes` can outweigh the whole budget. So one at a time is
         outsized: it is charged for a quarter of the budget, and leaves room for everything else.
         """
-        most = max(size, self.limit // 4)
-        if weight <= most or self.hasOutsized:
+        if weight <= size or weight <= self.limit // 4 or self.hasOutsized:
             return weight
         self._outsized = holding
-        return most
+        return max(size, self.limit // 4)
 
     def record(self, account: Account, change: int) -> None:
         self.bytes += change

@@ -120,7 +120,7 @@ class Exchange:
     def cancel(self, error: ProtocolError | None = None) -> None:
         """Stop the work, having answered with `error`, or not at all."""
         if not self.settled:
-            self._settle(None if error is None else errorReply(self.id, error))
+            self._settle(None if error is None else errorReply(self.id, error), self._work)
 
     def wait(self, work: Deferred[JSON]) -> None:
         """Stay open until `work` gives the answer."""
@@ -179,12 +179,12 @@ class Exchange:
         if not self.settled:
             self.channel.send(message)
 
-    def _settle(self, reply: JSON | None) -> None:
+    def _settle(self, reply: JSON | None, unfinished: Deferred[JSON] | None = None) -> None:
         if self._updates is not None:
             self._updates.close(flush=reply is not None)
         self.settled = True
-        work = self._work
-        if work is not None:
+        wasOpen = self._work is not None
+        if wasOpen:
             self._work = None
             self._holding.resize(0)
             # It refers back to us, and a cycle would keep the arguments until it is collected.
@@ -197,8 +197,9 @@ class Exchange:
             self.channel.reply(reply)
         for observer in self._observers:
             observer(reply)
-        if work is not None:
-            work.cancel()
+        if unfinished is not None:
+            unfinished.cancel()
+        if wasOpen:
             self._owner.finished()
 
 

@@ -43,7 +43,11 @@ class Disconnected(ConnectionError):
 
 
 class Unreached(Disconnected):
-    """No connection could be made, so the server has heard nothing of the request."""
+    """No connection could be made."""
+
+
+class Unsent(Unreached):
+    """That connection was for the request itself, so the server has heard nothing of it."""
 
 
 class HTTPFailure(Disconnected):

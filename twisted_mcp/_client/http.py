@@ -22,7 +22,7 @@ from .._wire.errors import ProtocolError
 from .._wire.headers import encodeValue
 from .._wire.messages import TARGETS
 from .departures import Departure
-from .errors import BadReply, Disconnected
+from .errors import BadReply, Disconnected, Unreached, Unsent
 from .expiry import Expiry, Refusal
 from .fetching import MAX_CONNECTIONS, Fetcher, header
 from .opening import STATELESS_ERRORS, askForLogs, handshake
@@ -171,7 +171,10 @@ class HTTPTransport:
         if self._renewal is not None and not self._opens(message):
             await self._renewal.wait()
         used = self._sessionId
-        response = await self._post(message, body, mirrored)
+        try:
+            response = await self._post(message, body, mirrored)
+        except Unreached as cause:
+            raise Unsent(str(cause)) from None
         if message["method"] == "initialize":
             return await self._initialized(message, response)
         if response.code in FORGOTTEN and used and not (self._renewal and self._opens(message)):

@@ -16,7 +16,7 @@ from .._wire.messages import RequestId
 from . import noise
 from .departures import Departure
 from .envelopes import ourId
-from .errors import BadReply, Disconnected, HTTPFailure, Unreached, errorFrom, tooLong
+from .errors import BadReply, Disconnected, HTTPFailure, errorFrom, tooLong
 from .fetching import Fetcher, codingOf, header
 from .members import lenient
 from .session import Session
@@ -156,11 +156,7 @@ class Responses:
                 raise cause
             await deferLater(self._reactor, _delay(parser))
             parser = EventParser(self._limit, parser.lastId, parser.retry)
-            try:
-                response = await self._get(parser)
-            except Unreached as error:
-                # The server has heard the request all the same.
-                raise Disconnected(str(error)) from None
+            response = await self._get(parser)
 
     async def _readEvents(self, response: Any, parser: EventParser, id: int | None) -> None:
         session = self._session

@@ -241,9 +241,10 @@ class Session:
             return
         id = self.nextId
         self.nextId += 1
+        message = request(id, method, self._withMeta(params, meta))
         self.pending[id] = onReply
         try:
-            self.transport.request(request(id, method, self._withMeta(params, meta)), headers)
+            self.transport.request(message, headers)
         except ValueError as error:
             self.fail(id, error)
 
@@ -330,11 +331,13 @@ class Session:
         return self.closed.wait()
 
     def _withMeta(self, params: JSON, meta: JSON | None) -> JSON:
+        if not (meta or self.revision.stateless):
+            return params
         if "_meta" in params:
             meta = params["_meta"] | (meta or {})
         if self.revision.stateless:
             meta = self._meta | meta if meta else self._meta
-        return params | {"_meta": meta} if meta else params
+        return params | {"_meta": meta}
 
     def _take(self, id: Any) -> OnReply | None:
         if self._reporters or self._listeners:

@@ -112,12 +112,14 @@ class Connection:
         if "progressToken" in request.meta:
             meta["progressToken"] = id
         self.board.add(id, call)
-        if "requestState" in params:
-            self._rounds.pop(hash(str(params["requestState"])), None)
+        if self._rounds and type(state := params.get("requestState")) is str:
+            self._rounds.pop(hash(state), None)
 
         def replied(outcome: JSON | Failure) -> None:
-            self._ended(id, call, outcome)
-            onReply(outcome)
+            try:
+                self._ended(id, call, outcome)
+            finally:
+                onReply(outcome)
 
         self.session.send(method, params, meta, headers, replied)
 
@@ -130,16 +132,16 @@ class Connection:
             if len(self._tasks) > _MAX_TASKS:
                 del self._tasks[next(iter(self._tasks))]
 
-    def _noteRound(self, state: object) -> None:
-        self._rounds[hash(str(state))] = self._reactor.seconds() + LONGEST_SECONDS
+    def _noteRound(self, state: str) -> None:
+        self._rounds[hash(state)] = self._reactor.seconds() + LONGEST_SECONDS
         if len(self._rounds) > MAX_PARKED:
             del self._rounds[next(iter(self._rounds))]
 
     def _ended(self, id: int, call: RelayedCall, outcome: JSON | Failure) -> None:
         self.lastUsed = self._reactor.seconds()
         if type(outcome) is dict:
-            if outcome.get("requestState") is not None:
-                self._noteRound(outcome["requestState"])
+            if type(state := outcome.get("requestState")) is str:
+                self._noteRound(state)
             if "taskId" in outcome and call.request.peer.revision.stateless:
                 self._noteTask(outcome)
         self._abandonedBytes = 0

@@ -8,7 +8,7 @@ from twisted.python.failure import Failure
 
 from .._async.complaints import Complaints
 from .._async.timers import sleep
-from .._client.errors import BadReply, Disconnected, TimedOut, Unreached
+from .._client.errors import BadReply, Disconnected, TimedOut, Unsent
 from .._client.members import lenient, member
 from .._server.request import ClientRequest
 from .._toolset.entry import Entry
@@ -106,7 +106,7 @@ class Forwarder:
         tickets: Tickets,
     ) -> JSON | Failure:
         if isinstance(result, Failure):
-            return self._failed(result, call, entry)
+            return self._failed(result, request, entry, call.isUnderWay or round.number > 0)
         if result is None:
             questions = {key: statelessQuestion(each) for key, each in call.questions.items()}
             result = {"resultType": "input_required", "inputRequests": questions}
@@ -121,22 +121,23 @@ class Forwarder:
             return resultFor(request, result, request.caller is not None)
         return resultFor(request, result, True) | {"requestState": tickets.sealRound(request, next)}
 
-    def _failed(self, failure: Failure, call: RelayedCall, entry: Entry) -> JSON | Failure:
+    def _failed(
+        self, failure: Failure, request: ClientRequest, entry: Entry, hasBegun: bool
+    ) -> JSON | Failure:
+        """A call `hasBegun` if the upstream has answered an earlier request or round of it."""
         error = failure.value
         if isinstance(error, ProtocolError):
-            return Failure(errorFor(call.request, error, self._label))
-        isUnreached = isinstance(error, Unreached) and not call.isUnderWay
-        if isUnreached:
-            self._complaints.warn("{name} cannot be reached: {cause}", name=self._name, cause=error)
-        if isUnreached or isinstance(error, Down):
-            reason = f"{self._label} is down, and this was not sent: {self._explain(str(error))}"
-            return entry.refuse(INTERNAL_ERROR, reason)
-        if isinstance(error, Disconnected | TimedOut | BadReply):
-            cause = self._source.explain(error)
+            return Failure(errorFor(request, error, self._label))
+        if not isinstance(error, Down | Disconnected | TimedOut | BadReply):
+            return failure
+        cause = self._source.explain(error)
+        if not isinstance(error, Down):
             self._complaints.warn("{name} gave no result: {cause}", name=self._name, cause=cause)
-            reason = f"{self._label} gave no result, and may have done the work"
-            return entry.refuse(INTERNAL_ERROR, f"{reason}: {self._explain(cause)}")
-        return failure
+        if isinstance(error, Down | Unsent) and not hasBegun:
+            reason = "is down, and this was not sent"
+        else:
+            reason = "gave no result, and may have done the work"
+        return entry.refuse(INTERNAL_ERROR, f"{self._label} {reason}: {self._explain(cause)}")
 
     def _begin(
         self, connection: Connection, call: RelayedCall, entry: Entry, params: JSON, more: JSON

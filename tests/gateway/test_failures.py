@@ -13,6 +13,8 @@ from twisted.internet.defer import DeferredList
 from twisted.internet.defer import ensureDeferred as started
 from twisted.internet.task import deferLater
 from twisted.logger import capturedLogs, formatEvent
+from twisted.web.resource import Resource
+from twisted.web.server import Site
 
 from twisted_mcp import ProtocolError, Server, Toolset
 from twisted_mcp import client as clients
@@ -22,6 +24,7 @@ from twisted_mcp.gateway import Upstream
 from twisted_mcp.testing import connect
 
 from ..support.programs import freePort
+from .odd import resultOf
 from .support import (
     ERAS,
     ODD,
@@ -125,17 +128,47 @@ async def test_a_url_that_dies_during_a_call_is_not_said_to_have_missed_it(revis
                 await client.call("up_hang", progress=lambda _: process.kill())
 
 
+@pytest.mark.parametrize(
+    "revision, call",
+    [(ERAS[1], ["up_job"]), *((each, ["up_interview", {"topic": "tea"}]) for each in ERAS)],
+)
 @ensureDeferred
-async def test_a_url_that_dies_while_its_task_is_followed_is_not_said_to_have_missed_it():
+async def test_nor_is_one_that_dies_while_its_question_is_with_the_user(revision, call):
     def answer(question):
         process.kill()
         process.wait()
         return deferLater(reactor, 0.2, lambda: {"value": "any"})
 
     with overHTTP(*OURS[2:]) as (process, url):
-        async with connect(mounted(url), clock=reactor, revision=ERAS[1], answers=answer) as client:
+        options = {"revision": revision, "answers": answer, "samples": []}
+        async with connect(mounted(url), clock=reactor, **options) as client:
             with pytest.raises(ToolFailed, match="may have done the work"):
-                await client.call("up_job")
+                await client.call(*call)
+
+
+@ensureDeferred
+async def test_nor_is_one_that_answers_400_and_is_gone_when_its_session_is_checked():
+    class Leaving(Resource):
+        isLeaf = True
+
+        def render_POST(self, request):
+            message = json.load(request.content)
+            request.setHeader("content-type", "application/json")
+            request.setHeader("mcp-session-id", "one")
+            request.channel.persistent = False
+            request.setHeader("connection", "close")
+            outcome = {"result": resultOf(message["method"], message.get("params")) or {}}
+            if message["method"] == "tools/call":
+                port.stopListening()
+                request.setResponseCode(400)
+                outcome = {"error": {"code": -32000, "message": "half done"}}
+            return json.dumps({"jsonrpc": "2.0", "id": message.get("id"), **outcome}).encode()
+
+    port = reactor.listenTCP(0, Site(Leaving()), interface="127.0.0.1")
+    upstream = mounted(f"http://127.0.0.1:{port.getHost().port}/mcp", revision=ERAS[1])
+    async with connect(upstream, clock=reactor, timeout=30) as client:
+        with pytest.raises(ToolFailed, match="may have done the work"):
+            await client.call("up_pid")
 
 
 def isFresh(names):

@@ -1,6 +1,7 @@
 """Calls, against servers that behave and servers that do not."""
 
 import math
+from itertools import product
 
 import attrs
 from twisted.internet.defer import CancelledError, Deferred
@@ -391,6 +392,22 @@ class Tasks(ScriptedCase):
             end(called)
             self.failureResultOf(called, error)
             self.assertEqual(self.server.take("tasks/cancel")["params"]["taskId"], "T")
+            self.assertEqual(self.clock.getDelayedCalls(), [])
+
+    def test_soDoCancellingAndClosingFromInsideACallback(self):
+        def ending(_):
+            self.client.close() if error is Disconnected else called.cancel()
+            return {}
+
+        news = {"progress": {"statusMessage": "a"}, "elicit": {"inputRequests": {"k": ASK}}}
+        for error, callback in product((CancelledError, Disconnected), news):
+            self.client = self.connected(elicit=ending)
+            called = self.calling(self.client, progress=ending)
+            task = {"taskId": "T", "status": "working", "pollIntervalMs": 5000}
+            self.server.answer("tools/call", task | {"resultType": "task"})
+            self.poll("working", **news[callback])
+            self.failureResultOf(called, error)
+            self.assertEqual([each["method"] for each in self.server.read()], ["tasks/cancel"])
             self.assertEqual(self.clock.getDelayedCalls(), [])
 
 

@@ -1,12 +1,14 @@
 """Seeing a request through the results that are not yet its answer: questions, and tasks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import attrs
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
+from .._async.once import Once
 from .._wire.codec import JSON, quoted
 from .._wire.errors import BUSY, INTERNAL_ERROR, RATE_LIMITED, ProtocolError
 from .answers import MAX_QUESTIONS, answer
@@ -88,17 +90,32 @@ class Conversation:
             raise BadReply(f"the server asked more than {MAX_QUESTIONS} questions at once")
         requests = [member(questions, key, dict) for key in questions]
         excuse, settings = self.operation.excuse, self.session.settings
-        answers = await together(excuse(answer(settings, each)) for each in requests)
-        return dict(zip(questions, answers, strict=True))
+        answers = together(excuse(answer(settings, each)) for each in requests)
+        self.operation.raiseIfStopped(answers)
+        return dict(zip(questions, await answers, strict=True))
+
+    def _report(self, count: int, message: str) -> None:
+        self.session.callbacks.inform(self.progress, Progress(count, None, message))
+        self.operation.raiseIfStopped()
+
+    @contextmanager
+    def _owning(self, about: JSON) -> Iterator[None]:
+        """Cancel a task that we leave running. Only we know its id, so nobody else could."""
+        left: Once[None] = Once()
+        left.wait().addCallback(lambda _: self.session.tell("tasks/cancel", about))
+        self.operation.onStop(lambda: left.fire(None))
+        try:
+            yield
+        except Exception:
+            left.fire(None)
+            raise
+        finally:
+            self.operation.onStop(None)
 
     async def _follow(self, created: JSON) -> JSON:
         about = {"taskId": member(created, "taskId", str)}
-        try:
+        with self._owning(about):
             task = await self._poll(created, about)
-        except Exception:
-            # Only we know the task's id, so if we leave it running nobody can stop it.
-            self.session.tell("tasks/cancel", about)
-            raise
         if task["status"] == "completed":
             return member(task, "result", dict)
         if task["status"] == "failed":
@@ -109,21 +126,19 @@ class Conversation:
         """The result of a task of revision 2025-11-25, where a request of its own fetches that."""
         about = {"taskId": member(task, "taskId", str)}
         reports, said = 0, ""
-        try:
+        with self._owning(about):
             while member(task, "status", str) == "working":
                 if (message := lenient(task, "statusMessage", str)) and message != said:
                     reports, said = reports + 1, message
-                    self.session.callbacks.inform(self.progress, Progress(reports, None, message))
+                    self._report(reports, message)
                 await self.session.pause(pollSeconds(task, "pollInterval"), False)
                 task = await self._persist("tasks/get", about)
-            if task["status"] != "cancelled":
+            if task["status"] not in ("completed", "failed", "cancelled"):
                 # If the task needs input, the server asks for it while this request is open.
                 return await self.session.request("tasks/result", about)
-        except Exception:
-            if task.get("status") not in ("completed", "failed"):
-                self.session.tell("tasks/cancel", about)
-            raise
-        raise _cancelled(about)
+        if task["status"] == "cancelled":
+            raise _cancelled(about)
+        return await self.session.request("tasks/result", about)
 
     async def _poll(self, task: JSON, about: JSON) -> JSON:
         """The task's last state."""
@@ -136,7 +151,7 @@ class Conversation:
                 return task
             if message and message != said:
                 reports, said = reports + 1, message
-                self.session.callbacks.inform(self.progress, Progress(reports, None, message))
+                self._report(reports, message)
             asked = lenient(task, "inputRequests", dict)
             fresh = {key: asked[key] for key in asked if key not in answered}
             if fresh:

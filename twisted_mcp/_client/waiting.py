@@ -100,6 +100,7 @@ class Operation:
     # Most operations share a timer, and never need one of their own.
     _timer: Timer | None = None
     _shared: Deadlines | None = None
+    _onStop: Callable[[], object] | None = None
 
     def __init__(
         self,
@@ -137,8 +138,21 @@ class Operation:
             self._answering = Stopwatch(self._reactor.seconds)
         return self._answering.time(answer)
 
+    def onStop(self, action: Callable[[], object] | None) -> None:
+        """What `stop` is to do at once, though a callback has stopped it from inside its work."""
+        self._onStop = action
+
+    def raiseIfStopped(self, *unwanted: Deferred[Any]) -> None:
+        """For work that has called a user's callback: a running coroutine cannot be cancelled."""
+        if self not in self._running:
+            for each in unwanted:
+                each.addErrback(ignore).cancel()
+            raise CancelledError()
+
     def stop(self, error: BaseException) -> None:
         if self._leave():
+            if self._onStop is not None:
+                self._onStop()
             if self._work is not None:
                 self._work.cancel()
             self.result.errback(error)

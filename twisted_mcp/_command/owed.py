@@ -7,7 +7,17 @@ from typing import Any
 from .._client.members import lenient
 from .._lines.protocol import MessageProtocol
 from .._wire.errors import ProtocolError
-from .._wire.messages import CANCELLED, Kind, RequestId, classify, idOf, isId
+from .._wire.messages import (
+    CANCELLED,
+    NOTIFICATION,
+    REQUEST,
+    RESPONSE,
+    Kind,
+    RequestId,
+    classify,
+    idOf,
+    isId,
+)
 
 _LONGEST_LINE = 64 * 2**20
 # Bounds our memory. It is far more requests than a server keeps open.
@@ -51,9 +61,9 @@ class OwedReplies:
 
     def _hostSent(self, message: Any) -> None:
         id, kind = idOf(message), _kindOf(message)
-        if kind is Kind.RESPONSE:
+        if kind is RESPONSE:
             self.questions -= {id}
-        elif kind is Kind.NOTIFICATION:
+        elif kind is NOTIFICATION:
             self._requests.pop(_cancelledBy(message), None)
         elif id is None:
             self._withoutId += 1
@@ -62,13 +72,13 @@ class OwedReplies:
 
     def _serverSent(self, message: Any) -> None:
         id, kind = idOf(message), _kindOf(message)
-        if kind is Kind.NOTIFICATION:
+        if kind is NOTIFICATION:
             self.questions -= {_cancelledBy(message)}
         elif id is None:
-            self._withoutId -= kind is Kind.RESPONSE or message is None
-        elif kind is Kind.REQUEST and len(self.questions) < _MAX_IDS:
+            self._withoutId -= kind is RESPONSE or message is None
+        elif kind is REQUEST and len(self.questions) < _MAX_IDS:
             self.questions.add(id)
-        elif kind is Kind.RESPONSE and id in self._requests:
+        elif kind is RESPONSE and id in self._requests:
             self._requests[id] -= 1
             if not self._requests[id]:
                 del self._requests[id]

@@ -7,6 +7,7 @@ from twisted.internet.defer import Deferred, fail
 from twisted.python.failure import Failure
 
 from .._server.request import ClientRequest
+from .._server.shares import clientOf
 from .._toolset.answers import NO_ANSWER
 from .._wire.codec import JSON, quoted
 from .._wire.errors import INTERNAL_ERROR, METHOD_NOT_FOUND, ProtocolError
@@ -44,7 +45,7 @@ class RelayedCall:
         """Equal for two calls only if they are surely one user's. An address does not show that."""
         caller, client = self._first
         if caller is not None:
-            return "caller", caller.name
+            return clientOf(caller)
         return self if isinstance(client, str) else client
 
     @property

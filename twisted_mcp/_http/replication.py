@@ -15,7 +15,17 @@ from .._server.lifecycle import Lifecycle
 from .._toolset.caller import Caller, Peer
 from .._wire.codec import JSON
 from .._wire.errors import ProtocolError
-from .._wire.messages import CANCELLED, Kind, classify, idOf, isId, notification
+from .._wire.messages import (
+    CANCELLED,
+    NOTIFICATION,
+    REQUEST,
+    RESPONSE,
+    Kind,
+    classify,
+    idOf,
+    isId,
+    notification,
+)
 from .._wire.revisions import REVISIONS
 from .request import HTTPError, HTTPRequest, unavailable
 from .responses import EventResponse
@@ -74,7 +84,7 @@ class SessionReplication:
         if not holding.tryResize(weightOf(foreign)):
             raise unavailable(noRoom("a message to another process"))
         passing = Deferred.fromCoroutine(self._pass(web, foreign, holding))
-        if any(_kindOf(each) in (Kind.REQUEST, None) for each in messages):
+        if any(_kindOf(each) in (REQUEST, None) for each in messages):
             # The response to this POST is for its requests, so nobody would wait for ours.
             passing.addErrback(lambda failure: failure.trap(ProtocolError))
             return None
@@ -267,9 +277,9 @@ def _kindOf(message: Any) -> Kind | None:
 
 def _isForeign(web: WebSession, message: Any) -> bool:
     kind = _kindOf(message)
-    if kind is Kind.RESPONSE:
+    if kind is RESPONSE:
         return _isShort(id := idOf(message)) and not web.session.questions.awaits(id)
-    if kind is not Kind.NOTIFICATION or message["method"] != CANCELLED:
+    if kind is not NOTIFICATION or message["method"] != CANCELLED:
         return False
     params = message.get("params")
     id = params.get("requestId") if type(params) is dict else None

@@ -76,6 +76,9 @@ class Relay(Protocol):
 
     def notified(self, method: str, params: JSON, during: int | None) -> None: ...
 
+    def repliedLate(self, id: int) -> None:
+        """The server has answered a request that is no longer awaited."""
+
     def whenIdle(self) -> Deferred[None]:
         """A child is not ended with the reactor until this fires, so that its calls can drain."""
 

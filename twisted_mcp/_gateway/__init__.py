@@ -11,8 +11,9 @@ one is checked, limited and logged like any other, and then goes this way:
 
 `relaying` joins the parts of one upstream. `lists` keeps a `choice` of its `entries` up to date,
 and `watches` passes subscriptions on. `tickets` seals what a client must bring back. `following`
-sees a task through for a client that cannot. `source` says how a server is reached, `config` reads
-a file of them, and `reaper` ends a child if we are killed.
+sees a task through for a client that cannot, and `strays` are cancelled calls that may yet speak.
+`source` says how a server is reached, `config` reads a file of them, and `reaper` ends a child if
+we are killed.
 
 Two rules hold throughout. A request that may have run is never sent again, and a client is given
 nothing that could be another's. No definition or result is validated or rewritten, beyond what the

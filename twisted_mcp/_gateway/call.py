@@ -32,6 +32,8 @@ class RelayedCall:
         self.isOpen = True
         # Whether the upstream has given a result for one of its several requests.
         self.isUnderWay = False
+        # Whether it was cancelled while the upstream was waiting for an answer.
+        self.endedAtQuestion = False
         self._first = request.caller, request.share.client
         self._reactor = reactor
         self._asked = 0
@@ -41,12 +43,15 @@ class RelayedCall:
         self._turn: Deferred[JSON | None] | None = None
 
     @property
+    def client(self) -> Hashable:
+        """Its caller or, with no token, its connection or its address."""
+        caller, client = self._first
+        return client if caller is None else clientOf(caller)
+
+    @property
     def party(self) -> Hashable:
         """Equal for two calls only if they are surely one user's. An address does not show that."""
-        caller, client = self._first
-        if caller is not None:
-            return clientOf(caller)
-        return self if isinstance(client, str) else client
+        return self if isinstance(self.client, str) else self.client
 
     @property
     def questions(self) -> JSON:
@@ -84,6 +89,7 @@ class RelayedCall:
     def cancel(self, _: object = None) -> None:
         stop, self._stop, self._turn, self.isOpen = self._stop, None, None, False
         if stop is not None:
+            self.endedAtQuestion = bool(self._questions)
             stop()
         self._failQuestions(callHasEnded())
 

@@ -10,11 +10,11 @@ from twisted.python.failure import Failure
 
 from .._async.cancellation import atMost
 from .._client.client import Client, sessionOf
-from .._client.errors import Disconnected
+from .._client.errors import Disconnected, Unsent
 from .._client.members import lenient
 from .._client.session import OnReply
 from .._wire.codec import JSON
-from .._wire.errors import busy
+from .._wire.errors import ProtocolError, busy
 from .._wire.multibroker import MULTIBROKER
 from .call import RelayedCall
 from .parked import LONGEST_SECONDS, MAX_PARKED
@@ -23,6 +23,8 @@ from .translation import statelessMeta
 
 # How long a call that will ask a question waits for another party's to end.
 TURN_SECONDS = 10.0
+# Nothing announces that a cancelled call has ceased to count.
+_RECHECK_SECONDS = 0.5
 # What was sent for cancelled calls stays in our buffer if the upstream has stopped reading.
 _MAX_ABANDONED_BYTES = 2**26
 # How long a cancelled call is counted as open, if the upstream answers nothing meanwhile.
@@ -95,8 +97,8 @@ class Connection:
         deadline = self._reactor.seconds() + TURN_SECONDS
         while self.board.wouldCollide(call):
             if (left := deadline - self._reactor.seconds()) <= 0:
-                raise busy(f"its upstream is asking another client a question ({SHARING_REMEDY})")
-            await atMost(self._reactor, left, self.board.whenOneEnds())
+                raise busy(f"its upstream may be asking another client ({SHARING_REMEDY})")
+            await atMost(self._reactor, min(left, _RECHECK_SECONDS), self.board.whenOneEnds())
 
     def _send(
         self,
@@ -145,7 +147,12 @@ class Connection:
             if "taskId" in outcome and call.request.peer.revision.stateless:
                 self._noteTask(outcome)
         self._abandonedBytes = 0
-        self.board.remove(id)
+        if isinstance(outcome, Failure) and not isinstance(outcome.value, ProtocolError | Unsent):
+            self._giveUp(id)
+        elif self.session.transport.hasHeaders:
+            self.board.removeAheadOfLogs(id)
+        else:
+            self.board.remove(id)
         # Not every server answers a probe, but this one has read past these.
         while self._probes and (first := next(iter(self._probes))) < id:
             self._probes.pop(first).cancel()
@@ -159,7 +166,7 @@ class Connection:
         if self._abandonedBytes > _MAX_ABANDONED_BYTES:
             self.session.lost(Disconnected("it has stopped answering"))
         if self.session.transport.hasHeaders:
-            self.board.remove(id)
+            self._giveUp(id)
         else:
             Deferred.fromCoroutine(self._removeOnceHeard(id))
 
@@ -171,4 +178,8 @@ class Connection:
             await reply
             self._abandonedBytes = 0
         self._probes.pop(probe, None)
-        self.board.remove(id)
+        self._giveUp(id)
+
+    def _giveUp(self, id: int) -> None:
+        # Only the stateless revision forbids a server to say more about a cancelled call.
+        self.board.giveUp(id, mayGoOn=not self.isStateless)

@@ -1,7 +1,8 @@
 """Finding the call that an upstream's message is about."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from twisted.internet.defer import Deferred, fail, succeed
 from twisted.logger import Logger
@@ -15,6 +16,7 @@ from .._wire.messages import present
 from .._wire.multibroker import IDLE_EXIT
 from .call import Finished, RelayedCall, callHasEnded
 from .reaper import Reaper
+from .strays import Strays
 from .translation import canAnswer
 
 _log = Logger("twisted_mcp")
@@ -29,11 +31,11 @@ class Switchboard:
 
     Progress names its call, and so does whatever comes on a call's own HTTP response. On a stream a
     log or a question names none, and is passed on only if every call that it could be about is of
-    one party.
+    one party, the `Strays` included.
     """
 
     def __init__(
-        self, name: str, capabilities: JSON, reactor: object, onIdleExit: Callable[[], object]
+        self, name: str, capabilities: JSON, reactor: Any, onIdleExit: Callable[[], object]
     ) -> None:
         self._name = name
         self.capabilities = capabilities
@@ -43,6 +45,7 @@ class Switchboard:
         self._calls: dict[int, RelayedCall] = {}
         # The names of the tools and the like that may have asked a question that named no call.
         self._askers: set[str] = set()
+        self._strays = Strays(reactor.seconds, self._askers)
         self._removed: Once[None] | None = None
 
     def __len__(self) -> int:
@@ -57,9 +60,27 @@ class Switchboard:
         if removed is not None:
             removed.fire(None)
 
+    def giveUp(self, id: int, mayGoOn: bool) -> None:
+        """Remove a call that the upstream has not answered, unless it has by now."""
+        if (call := self._calls.get(id)) is not None:
+            if mayGoOn:
+                self._strays.add(id, call.client, call.name, call.endedAtQuestion)
+            self.remove(id)
+
+    def removeAheadOfLogs(self, id: int) -> None:
+        """For a call whose result came on a stream of its own."""
+        self._strays.noteAnswered(self._calls[id].client)
+        self.remove(id)
+
+    def repliedLate(self, id: int) -> None:
+        self._strays.discard(id)
+        self.giveUp(id, mayGoOn=False)
+
     def wouldCollide(self, call: RelayedCall) -> bool:
-        """Whether it is known to ask, while another party's call that is known to is open."""
-        return call.name in self._askers and any(
+        """Whether it is known to ask, while another party's call that is known to may go on."""
+        if call.name not in self._askers:
+            return False
+        return self._strays.hasAskerBesides(call.client) or any(
             each.name in self._askers and each.party != call.party for each in self._calls.values()
         )
 
@@ -89,17 +110,19 @@ class Switchboard:
         isNews = during is None and calls and calls[0].name not in self._askers
         if isNews and len(self._askers) < _MAX_ASKERS:
             self._askers.update(call.name for call in calls)
-        if _areOfOneParty(calls):
+        if during is None:
+            self._strays.noteQuestion()
+        if self._isForOneParty(calls, during):
             question = present(method=question["method"], params=question.get("params"))
             return Deferred.fromCoroutine(_askThrough(calls, question))
         if not calls:
             return fail(ProtocolError(INTERNAL_ERROR, "no client has a call open, to be asked"))
         self._complaints.warn(
-            "{upstream} asked a question while several clients had calls open, so none was asked; "
-            + SHARING_REMEDY,
+            "{upstream} asked a question while several clients had calls open or just cancelled, "
+            "so none was asked; " + SHARING_REMEDY,
             upstream=self._name,
         )
-        reason = "the gateway cannot tell which client this question is for; try again"
+        reason = "the gateway cannot tell which client this question is for; try again later"
         return fail(ProtocolError(INTERNAL_ERROR, reason))
 
     def notified(self, method: str, params: JSON, during: int | None) -> None:
@@ -107,12 +130,15 @@ class Switchboard:
             if type(token := params.get("progressToken")) is int and token in self._calls:
                 self._calls[token].progress(params)
         elif method == "notifications/message":
-            self._logged(params, self._candidates(during))
+            self._logged(params, during)
         elif method == IDLE_EXIT:
             self._onIdleExit()
 
-    def _logged(self, entry: JSON, calls: list[RelayedCall]) -> None:
-        if _areOfOneParty(calls):
+    def _logged(self, entry: JSON, during: int | None) -> None:
+        calls = self._candidates(during)
+        if self._isForOneParty(calls, during) and not (
+            during is None and self._strays.hasOvertakenBesides(calls[0].client)
+        ):
             next((call for call in calls if call.request.peer.logLevel), calls[0]).log(entry)
         elif entry.get("level") != "debug":
             text = encode(entry.get("data"))[:4000].decode(errors="replace")
@@ -123,6 +149,11 @@ class Switchboard:
             return list(self._calls.values())
         return [self._calls[during]] if during in self._calls else []
 
+    def _isForOneParty(self, calls: list[RelayedCall], during: int | None) -> bool:
+        if len({call.party for call in calls}) != 1:
+            return False
+        return during is not None or self._strays.areAllOf(calls[0].client)
+
 
 async def _askThrough(calls: list[RelayedCall], question: JSON) -> JSON:
     """Any of one party's calls can carry a question. If the likeliest is cancelled, none does."""
@@ -132,7 +163,3 @@ async def _askThrough(calls: list[RelayedCall], question: JSON) -> JSON:
                 with suppress(Finished):
                     return await call.ask(question)
     raise callHasEnded()
-
-
-def _areOfOneParty(calls: Collection[RelayedCall]) -> bool:
-    return len({call.party for call in calls}) == 1

@@ -1,0 +1,179 @@
+"""What an upstream says for a call that is over does not reach another caller."""
+
+import shutil
+
+import pytest
+from pytest_twisted import ensureDeferred
+from twisted.internet import reactor
+from twisted.internet.defer import Deferred
+from twisted.internet.task import Clock, deferLater
+
+from twisted_mcp import ProtocolError, Server
+from twisted_mcp._gateway import connection, strays
+from twisted_mcp.client import ToolFailed
+from twisted_mcp.client import connect as connectTo
+from twisted_mcp.testing import connect
+
+from ..support.programs import freePort, peer, running
+from .support import (
+    ERAS,
+    HERE,
+    OURS,
+    begun,
+    cancel,
+    mounted,
+    official,
+    overHTTP,
+    saved,
+    textOf,
+    until,
+)
+
+
+@pytest.fixture
+def command(tmp_path):
+    # Node looks for packages beside the script.
+    (tmp_path / "node_modules").symlink_to(peer("js/node_modules"))
+    return [peer("node/bin/node"), str(shutil.copy(HERE / "official.mjs", tmp_path))]
+
+
+@pytest.fixture(params=["stdio", "HTTP"])
+def target(request, command):
+    if request.param == "stdio":
+        yield command
+    else:
+        with running([*command, str(port := freePort())], port):
+            yield f"http://127.0.0.1:{port}/mcp"
+
+
+def asking(server, name, **options):
+    """A client that answers with its name, and the list of what it has been asked."""
+
+    def answer(question):
+        asked.append(question.message)
+        return {"value": name}
+
+    asked = []
+    return connect(server, caller=name, answers=answer, **options), asked
+
+
+@pytest.mark.parametrize("end", ["cancelled", "timed out"])
+@ensureDeferred
+async def test_a_tool_that_goes_on_regardless_asks_and_logs_to_nobody(target, tmp_path, end):
+    server = Server(mounted(target, timeout=3 if end == "timed out" else None), reactor=reactor)
+    (ann, _), (bob, asked) = asking(server, "ann"), asking(server, "bob")
+    [working] = await begun(ann, "up_ask", text="Ann's?", gate=str(tmp_path / "gate"))
+    if end == "cancelled":
+        cancel(working)
+    else:
+        with pytest.raises(ToolFailed, match="timed out"):
+            await working
+    [waiting] = await begun(bob, "up_outlast", count=1)
+    (tmp_path / "gate").touch()
+    assert ((await waiting).text, asked, bob.logs) == ("outlasted", [], [])
+    assert await textOf(ann, "up_ask", text="Again?") == "ann"
+    await server.close()
+
+
+@ensureDeferred
+async def test_one_that_is_cancelled_at_its_question_and_keeps_asking_is_waited_out(
+    target, monkeypatch
+):
+    monkeypatch.setattr(strays, "REFUSED_SECONDS", 1)
+    server, seen = Server(mounted(target), reactor=reactor), []
+    # Only in this era is the gateway told that a client has left a question.
+    options = {"revision": ERAS[1], "answers": lambda it: seen.append(it) or Deferred()}
+    ann, (bob, asked) = connect(server, caller="ann", **options), asking(server, "bob")
+    called = ann.call("up_ask", {"text": "Ann's?", "tries": 20})
+    await until(lambda: seen)
+    cancel(called)
+    await bob.call("up_outlast", {"count": 1})
+    assert (await textOf(bob, "up_ask", text="Bob's?"), asked) == ("bob", ["Bob's?"])
+    await server.close()
+
+
+@ensureDeferred
+async def test_others_are_told_before_they_run_a_tool_that_could_not_ask(
+    command, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(connection, "TURN_SECONDS", 0.1)
+    monkeypatch.setattr(strays, "SECONDS", 0)
+    server = Server(mounted(command), reactor=reactor)
+    (ann, _), (bob, _) = asking(server, "ann"), asking(server, "bob")
+    assert await textOf(ann, "up_ask", text="First?") == "ann"
+    cancel(*await begun(ann, "up_ask", text="Second?", gate=str(tmp_path / "never")))
+    assert await textOf(bob, "up_tell", text="read past it") == "told"
+    with pytest.raises(ProtocolError, match='"shared": false'):
+        await bob.call("up_ask", {"text": "Bob's?"})
+    await server.close()
+
+
+@ensureDeferred
+async def test_an_upstream_that_answers_a_cancelled_call_keeps_nobody_waiting():
+    server = Server(mounted(official()), reactor=reactor)
+    (ann, _), (bob, _) = asking(server, "ann"), asking(server, "bob", samples=["Hello"])
+    cancel(*await begun(ann, "up_hang"))
+    await until(lambda: Deferred.fromCoroutine(textOf(bob, "up_history")))
+    assert await textOf(bob, "up_interview", topic="tea") == "Hello"
+    await server.close()
+
+
+@ensureDeferred
+async def test_nor_does_a_stateless_one_which_must_fall_silent():
+    server = Server(mounted(OURS), reactor=reactor)
+    (ann, _), (bob, _) = asking(server, "ann"), asking(server, "bob")
+    cancel(*await begun(ann, "up_hang"))
+    await until(lambda: Deferred.fromCoroutine(textOf(bob, "up_history")))
+    await bob.call("up_chatter")
+    assert [each.data for each in bob.logs] == ["working"]
+    await server.close()
+
+
+@ensureDeferred
+async def test_with_no_token_a_user_s_own_cancellation_does_not_stop_her_questions(
+    command, tmp_path
+):
+    with overHTTP("--upstreams", saved(tmp_path, up=command)) as (_, url):
+        client = await connectTo(url, elicit=lambda question: {"value": "ann"})
+        cancel(*await begun(client, "up_outlast", count=9))
+        await deferLater(reactor, 0.5)
+        assert await textOf(client, "up_ask", text="Who?") == "ann"
+        await client.close()
+
+
+@ensureDeferred
+async def test_a_log_message_that_is_overtaken_by_its_call_s_result_goes_to_nobody(target):
+    server = Server(mounted(target), reactor=reactor)
+    (ann, _), (bob, _) = asking(server, "ann"), asking(server, "bob")
+    [waiting] = await begun(bob, "up_outlast", count=1)
+    await ann.call("up_tell", {"text": "Ann" * 1_000_000})
+    await deferLater(reactor, 0.5)
+    assert len(bob.logs) == 0
+    cancel(waiting)
+    await server.close()
+
+
+def test_each_counts_for_its_time_even_if_there_was_no_room_to_keep_it(monkeypatch):
+    monkeypatch.setattr(strays, "MAX_STRAYS", 2)
+    clock = Clock()
+    kept = strays.Strays(clock.seconds, {"asker"})
+    for id, (client, name) in enumerate([("bob", "plain"), ("bob", "plain"), ("ann", "asker")]):
+        kept.add(id, client, name, wasRefused=False)
+    clock.advance(strays.SECONDS)
+    assert not kept.areAllOf("bob")
+    clock.advance(strays.ASKER_SECONDS)
+    kept.add(3, "bob", "plain", wasRefused=False)
+    assert (kept.areAllOf("bob"), kept.areAllOf("ann")) == (True, False)
+    clock.advance(strays.SECONDS)
+    assert kept.areAllOf("ann")
+
+
+def test_a_client_s_own_results_do_not_hide_another_s_or_prolong_it():
+    clock = Clock()
+    kept = strays.Strays(clock.seconds, ())
+    kept.noteAnswered("ann")
+    for isInDoubt in (True, True, False):
+        kept.noteAnswered("bob")
+        assert kept.hasOvertakenBesides("bob") == isInDoubt
+        assert kept.hasOvertakenBesides("ann")
+        clock.advance(strays.OVERTAKING_SECONDS / 2)

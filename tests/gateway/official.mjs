@@ -55,7 +55,13 @@ const port = Number(process.argv[2]);
 if (port) {
   const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: () => "only" });
   await server.connect(transport);
-  createServer((request, response) => transport.handleRequest(request, response)).listen(port, "127.0.0.1");
+  let latest;
+  // As a proxy does that tires of a long response.
+  process.on("SIGUSR2", () => latest.destroy());
+  createServer((request, response) => {
+    if (request.method === "POST") latest = response;
+    transport.handleRequest(request, response);
+  }).listen(port, "127.0.0.1");
 } else {
   await server.connect(new StdioServerTransport());
 }

@@ -1,6 +1,7 @@
 """What an upstream says for a call that is over does not reach another caller."""
 
 import shutil
+import signal
 
 import pytest
 from pytest_twisted import ensureDeferred
@@ -73,6 +74,22 @@ async def test_a_tool_that_goes_on_regardless_asks_and_logs_to_nobody(target, tm
     assert ((await waiting).text, asked, bob.logs) == ("outlasted", [], [])
     assert await textOf(ann, "up_ask", text="Again?") == "ann"
     await server.close()
+
+
+@ensureDeferred
+async def test_so_does_one_whose_response_has_been_cut_off(command, tmp_path):
+    with running([*command, str(port := freePort())], port) as upstream:
+        server = Server(mounted(f"http://127.0.0.1:{port}/mcp"), reactor=reactor)
+        (ann, _), (bob, asked) = asking(server, "ann"), asking(server, "bob")
+        await ann.call("up_tell", {"text": "It has started"})
+        [working] = await begun(ann, "up_ask", text="Ann's?", gate=str(tmp_path / "gate"))
+        upstream.send_signal(signal.SIGUSR2)
+        with pytest.raises(ToolFailed, match="may have done the work"):
+            await working
+        [waiting] = await begun(bob, "up_outlast", count=1)
+        (tmp_path / "gate").touch()
+        assert ((await waiting).text, asked) == ("outlasted", [])
+        await server.close()
 
 
 @ensureDeferred

@@ -8,7 +8,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from pytest_twisted import async_yield_fixture, ensureDeferred
-from twisted.internet.defer import gatherResults, maybeDeferred, succeed
+from twisted.internet.defer import Deferred, gatherResults, maybeDeferred, succeed
 from twisted.internet.ssl import PrivateCertificate, trustRootFromCertificates
 from twisted.internet.task import deferLater
 from twisted.web.resource import Resource
@@ -17,7 +17,7 @@ from twisted.web.server import NOT_DONE_YET, Site
 from tests.http.processes import command
 from tests.support.programs import environment, freePort, running
 from twisted_mcp import ProtocolError
-from twisted_mcp._client import responses, rounds
+from twisted_mcp._client import posts, responses, rounds
 from twisted_mcp.client import BadReply, Disconnected, HTTPFailure, Notice, connect
 
 from .scripted import DISCOVERED, initialized
@@ -143,6 +143,61 @@ async def test_aForgottenSessionIsOpenedAgainOnceWithItsSubscriptions(mock):
     assert [each.text for each in replies] == ["ok"] * 5
     assert len(mock.requests("initialize")) == 2
     assert mock.requests("resources/subscribe")[-1].getHeader("mcp-session-id") == "two"
+
+
+@pytest.mark.parametrize("asks", ["before", "after", "never"])
+@ensureDeferred
+async def test_aCallOutlivesItsSessionUnlessItNeedsAnAnswer(mock, asks):
+    def hold(request, message):
+        held.append((request, message))
+        return stream(request, question if asks == "before" else b":\n\n")
+
+    held, asked, withdrawn = [], [], []
+    question = b'data: {"jsonrpc": "2.0", "id": 0, "method": "roots/list"}\n\n'
+    mock.handlers["tools/call"] = hold
+    options = {"roots": lambda: asked.append(1) or Deferred(withdrawn.append)}
+    async with await connect(mock.url, revision="2025-11-25", **options) as client:
+        called = client.call("t")
+        await until(lambda: asked if asks == "before" else held)
+        mock.session = "two"
+        await client.request("ping")
+        [(request, message)] = held
+        if asks == "never":
+            request.write(b"data: %b\n\n" % reply(message))
+            request.finish()
+            assert (await called).text == "ok"
+        else:
+            if asks == "after":
+                request.write(question)
+            with pytest.raises(Disconnected, match="forgotten the session in which it asked"):
+                await called
+        assert len(asked) == len(withdrawn) == (asks == "before")
+
+
+@ensureDeferred
+async def test_anAnswerThatIsStillQueuedIsNotSentInTheNewSession(mock, monkeypatch):
+    def hold(request, message):
+        held.append(request)
+        return NOT_DONE_YET
+
+    def ask(request, message):
+        ping = b'data: {"jsonrpc": "2.0", "id": %d, "method": "ping"}\n\n'
+        events = ping % 0 + ping % 1 + b"data: %b\n\n" % reply(message)
+        return respond(request, 200, events, responses.EVENTS)
+
+    monkeypatch.setattr(posts, "_MAX_POSTS", 1)
+    held = []
+    mock.handlers |= {"tools/call": ask, "POST": hold}
+    async with await connect(mock.url, revision="2025-11-25") as client:
+        await client.call("t")
+        await until(lambda: held)
+        mock.session = "two"
+        pinged = client.request("ping")
+        await until(lambda: client._session.transport._sessionId == "two")
+        del mock.handlers["POST"]
+        held[0].finish()
+        await pinged
+    assert mock.requests("POST") == held
 
 
 @ensureDeferred

@@ -307,6 +307,15 @@ class Questions(ScriptedCase):
         self.assertNotIn("secret", str(self.server.read()[0]["error"]))
         self.assertEqual(len(self.flushLoggedErrors(KeyError)), 1)
 
+    def test_aQuestionWithAnOpenOnesIdTakesItsPlace(self):
+        answers = []
+        self.connectedToOld(elicit=lambda question: answers.append(Deferred()) or answers[-1])
+        self.server.send(id=0, **ASK)
+        self.server.send(id=0, **ASK)
+        answers[0].callback(True)
+        answers[1].callback(False)
+        self.assertEqual([each["result"] for each in self.server.read()], [{"action": "decline"}])
+
     def test_openQuestionsAreBoundedAndEndWithTheClient(self):
         withdrawn = []
         client = self.connectedToOld(elicit=lambda question: Deferred(withdrawn.append))

@@ -53,7 +53,7 @@ server.registerTool("outlast", { inputSchema: { count: z.number() } }, async ({ 
 
 const port = Number(process.argv[2]);
 if (port) {
-  const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: () => "only" });
+  const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: () => crypto.randomUUID() });
   await server.connect(transport);
   let latest;
   // As a proxy does that tires of a long response.

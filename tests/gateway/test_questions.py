@@ -4,14 +4,26 @@ import pytest
 from pytest_twisted import ensureDeferred
 from twisted.internet import reactor
 from twisted.internet.defer import Deferred
-from twisted.internet.task import deferLater
+from twisted.internet.task import Clock, deferLater
 
 from twisted_mcp import ProtocolError, Server
-from twisted_mcp._gateway import connection, forwarder, link
+from twisted_mcp._gateway import askers, connection, forwarder, link
 from twisted_mcp.testing import connect
 
-from ..support.programs import peer
-from .support import ERAS, HERE, OURS, PLAIN, begun, cancel, isRunning, mounted, textOf, until
+from ..support.programs import freePort, peer, running
+from .support import (
+    ERAS,
+    HERE,
+    OURS,
+    PLAIN,
+    begun,
+    cancel,
+    isRunning,
+    mounted,
+    official,
+    textOf,
+    until,
+)
 
 
 @pytest.mark.parametrize("isPinged", [True, False])
@@ -120,3 +132,42 @@ async def test_an_upstream_that_can_ask_only_in_the_older_era_is_spoken_to_in_th
     options = {"clock": reactor, "revision": revision, "answers": [{"value": "ann"}]}
     async with connect(upstream, **options) as client:
         assert await textOf(client, "up_ask") == "ann"
+
+
+@ensureDeferred
+async def test_a_question_goes_with_the_latest_call_so_that_an_older_one_may_be_cancelled():
+    asked = []
+    options = {"revision": ERAS[1], "answers": lambda _: asked.append(Deferred()) or asked[0]}
+    async with connect(mounted(PLAIN), clock=reactor, **options) as client:
+        [holding] = await begun(client, "up_hold")
+        asking = client.call("up_ask", {"text": "Who?"})
+        await until(lambda: asked)
+        cancel(holding)
+        asked[0].callback({"value": "ann"})
+        assert (await asking).text == "ann"
+
+
+@ensureDeferred
+async def test_one_caller_s_unanswered_questions_leave_room_for_others():
+    with running([*official(), str(port := freePort())], port):
+        server = Server(mounted(f"http://127.0.0.1:{port}/mcp"), reactor=reactor)
+        ann = connect(server, caller="ann", answers=[], samples=[])
+        bob = connect(server, caller="bob", answers=[{"value": "bob"}], samples=["Hello"])
+        params = {"name": "up_interview", "arguments": {"topic": "tea"}}
+        results = [await ann._session.request("tools/call", params) for _ in range(145)]
+        assert ["requestState" in each for each in results] == [True] * 144 + [False]
+        assert "too many of this upstream's questions" in str(results[-1])
+        assert await textOf(bob, "up_interview", topic="rum") == "Hello"
+        await server.close()
+
+
+def test_a_tool_that_was_only_open_beside_one_that_asked_is_soon_cleared():
+    clock = Clock()
+    known = askers.Askers(clock.seconds)
+    known.note({"ask", "slow"})
+    assert "slow" in known
+    known.note({"ask"})
+    known.note({"ask", "other"})
+    assert "other" not in known
+    clock.advance(askers.SUSPECT_SECONDS)
+    assert ("ask" in known, "slow" in known) == (True, False)

@@ -19,7 +19,6 @@ from ..support.programs import freePort, peer, running
 from .support import (
     ERAS,
     HERE,
-    OURS,
     begun,
     cancel,
     mounted,
@@ -136,14 +135,86 @@ async def test_an_upstream_that_answers_a_cancelled_call_keeps_nobody_waiting():
 
 
 @ensureDeferred
-async def test_nor_does_a_stateless_one_which_must_fall_silent():
-    server = Server(mounted(OURS), reactor=reactor)
+async def test_a_stateless_one_that_logs_for_a_cancelled_call_logs_to_nobody(tmp_path):
+    upstream = mounted([peer("mcp2/bin/python"), str(HERE / "official2.py")])
+    server = Server(upstream, reactor=reactor)
     (ann, _), (bob, _) = asking(server, "ann"), asking(server, "bob")
-    cancel(*await begun(ann, "up_hang"))
-    await until(lambda: Deferred.fromCoroutine(textOf(bob, "up_history")))
-    await bob.call("up_chatter")
-    assert [each.data for each in bob.logs] == ["working"]
+    cancel(*await begun(ann, "up_tell", text="Ann's", gate=str(tmp_path / "first")))
+    [waiting] = await begun(bob, "up_tell", text="Bob's", gate=str(tmp_path / "first.told"))
+    (tmp_path / "first").touch()
+    await waiting
+    assert "Ann's" not in [each.data for each in bob.logs]
     await server.close()
+
+
+@ensureDeferred
+async def test_a_call_that_only_carried_a_question_counts_for_the_full_time(
+    command, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(strays, "REFUSED_SECONDS", 0)
+    server, seen = Server(mounted(command), reactor=reactor), []
+    options = {"revision": ERAS[1], "answers": lambda it: seen.append(it) or Deferred()}
+    ann, (bob, asked) = connect(server, caller="ann", **options), asking(server, "bob")
+    [first] = await begun(ann, "up_ask", text="First?", gate=str(tmp_path / "first"))
+    [second] = await begun(ann, "up_ask", text="Second?", gate=str(tmp_path / "second"))
+    (tmp_path / "first").touch()
+    await until(lambda: seen)
+    cancel(second)
+    with pytest.raises(ToolFailed, match="has ended"):
+        await first
+    [waiting] = await begun(bob, "up_outlast", count=2)
+    (tmp_path / "second").touch()
+    assert ((await waiting).text, asked) == ("outlasted", [])
+    await server.close()
+
+
+@ensureDeferred
+async def test_its_question_does_not_put_another_caller_s_tool_under_suspicion(command, tmp_path):
+    server = Server(mounted(command), reactor=reactor)
+    (ann, _), (bob, _) = asking(server, "ann"), asking(server, "bob")
+    await ann.call("up_ask", {"text": "First?"})
+    cancel(*await begun(ann, "up_ask", text="Second?", gate=str(tmp_path / "gate")))
+    [waiting] = await begun(bob, "up_outlast", count=2)
+    (tmp_path / "gate").touch()
+    await waiting
+    assert await textOf(bob, "up_outlast", count=2) == "outlasted"
+    await server.close()
+
+
+@ensureDeferred
+async def test_a_restart_ends_the_old_session_s_calls_and_its_answers_go_nowhere(command):
+    port, held = freePort(), []
+    server = Server(mounted(f"http://127.0.0.1:{port}/mcp"), reactor=reactor)
+    with running([*command, str(port)], port) as upstream:
+        ann = connect(server, caller="ann", answers=lambda _: held.append(Deferred()) or held[0])
+        bob = connect(server, caller="bob", answers=lambda _: held.append(Deferred()) or held[1])
+        first = ann.call("up_ask", {"text": "Ann's?"})
+        await until(lambda: held)
+        upstream.kill()
+        await deferLater(reactor, 0.3)
+    with running([*command, str(port)], port):
+        await bob.call("up_tell", {"text": "It is back"})
+        second = bob.call("up_ask", {"text": "Bob's?"})
+        await until(lambda: len(held) == 2, 5)
+        held[0].callback({"value": "ann"})
+        with pytest.raises(ToolFailed, match="may have done the work"):
+            await first
+        await deferLater(reactor, 0.1)
+        held[1].callback({"value": "bob"})
+        assert (await second).text == "bob"
+        await server.close()
+
+
+@ensureDeferred
+async def test_a_log_message_that_comes_just_after_its_result_reaches_its_caller(
+    target, monkeypatch
+):
+    monkeypatch.setattr(connection, "_LAST_LOG_SECONDS", 0.3)
+    async with connect(mounted(target), clock=reactor) as client:
+        await client.call("up_tell", {"text": "first"})
+        await deferLater(reactor, 0.3)
+        await client.call("up_tell", {"text": "second"})
+        assert [each.data for each in client.logs][-1:] == ["second"]
 
 
 @ensureDeferred
@@ -177,7 +248,7 @@ def test_each_counts_for_its_time_even_if_there_was_no_room_to_keep_it(monkeypat
     for id, (client, name) in enumerate([("bob", "plain"), ("bob", "plain"), ("ann", "asker")]):
         kept.add(id, client, name, wasRefused=False)
     clock.advance(strays.SECONDS)
-    assert not kept.areAllOf("bob")
+    assert (kept.areAllOf("bob"), kept.areAllOf("ann")) == (False, True)
     clock.advance(strays.ASKER_SECONDS)
     kept.add(3, "bob", "plain", wasRefused=False)
     assert (kept.areAllOf("bob"), kept.areAllOf("ann")) == (True, False)

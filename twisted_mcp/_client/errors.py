@@ -96,6 +96,10 @@ def errorFrom(error: Any) -> Exception:
     return BadReply(f"the server sent an error that has no code: {quoted(error)}")
 
 
+def forgottenAtQuestion() -> Disconnected:
+    return Disconnected("the server has forgotten the session in which it asked a question")
+
+
 def tooLong(limit: int) -> BadReply:
     return BadReply(
         f"the server sent a message of more than {limit} bytes; ask for less, "

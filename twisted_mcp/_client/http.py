@@ -83,9 +83,12 @@ class HTTPTransport:
         work.addBoth(ended)
 
     def post(self, message: JSON) -> Deferred[None]:
-        body = self._encode(message)
+        body, sessionId = self._encode(message), self._sessionId
 
         async def deliver() -> None:
+            if "method" not in message and sessionId != self._sessionId:
+                # In the new session its id may be another question's.
+                return
             response = await self._post(message, body, {}, mayAsk=False)
             if response.code >= 300:
                 raise await self._responses.failure(response, None)
@@ -181,15 +184,18 @@ class HTTPTransport:
             error = await self._responses.failure(response, message["id"])
             if not await self._expiry.recover(Refusal(response.code, error), used):
                 raise error
+            used = self._sessionId
             response = await self._post(message, body, mirrored)
-        return await self._responses.read(response, message["id"])
+        return await self._responses.read(response, message["id"], used)
 
     async def _initialized(self, message: JSON, response: Any) -> None:
         """Take the response to `initialize`, which shows what transport the server has."""
         if response.code < 300:
+            if self._renewal is not None:
+                self._session.beginAgain()
             self._sessionId = header(response, "mcp-session-id")
         try:
-            await self._responses.read(response, message["id"])
+            await self._responses.read(response, message["id"], self._sessionId)
         except (Disconnected, ProtocolError, OlderTransport) as error:
             isNew = isinstance(error, ProtocolError) and error.code in STATELESS_ERRORS
             mayBeOld = response.code in _NO_POSTS_HERE or isinstance(error, OlderTransport)

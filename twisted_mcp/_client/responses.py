@@ -16,7 +16,7 @@ from .._wire.messages import RequestId
 from . import noise
 from .departures import Departure
 from .envelopes import ourId
-from .errors import BadReply, Disconnected, HTTPFailure, errorFrom, tooLong
+from .errors import BadReply, Disconnected, HTTPFailure, errorFrom, forgottenAtQuestion, tooLong
 from .fetching import Fetcher, codingOf, header
 from .members import lenient
 from .session import Session
@@ -70,15 +70,15 @@ class Responses:
         self._headers = headers
         self._limit = session.settings.maxMessageBytes
 
-    async def read(self, response: Any, id: int) -> None:
-        """Take what was sent in answer to the request `id`."""
+    async def read(self, response: Any, id: int, sessionId: str) -> None:
+        """Take what was sent in answer to the request `id`, which was made in that session."""
         kind, note = typeOf(response), self._session.departed
         if self._fetcher.isCompressedUnasked(response):
             note(Departure.COMPRESSED, f"Content-Encoding is {quoted(codingOf(response))}")
         if response.code >= 300:
             raise await self.failure(response, id)
         if kind == EVENTS:
-            return await self._follow(response, id)
+            return await self._follow(response, id, sessionId)
         body = await self._fetcher.read(response, self._limit)
         if kind != JSON_TYPE:
             if not (body.lstrip().startswith(b"{") and b'"jsonrpc"' in body):
@@ -115,12 +115,13 @@ class Responses:
         parser, failures, hasWorked = EventParser(self._limit), 0, False
         while True:
             try:
+                sessionId = self._sessionId()
                 response = await self._get(parser)
                 if hasWorked or failures:
                     observer.reopened()
                 failures, hasWorked = 0, True
                 tried.fire(None)
-                await self._readEvents(response, parser, None)
+                await self._readEvents(response, parser, None, sessionId)
             except (Disconnected, BadReply) as error:
                 tried.fire(None)
                 failures += 1
@@ -128,7 +129,7 @@ class Responses:
                 isFinal = status is not None and status < 500 and status not in (409, 429)
                 # Any other status than 404 may be about the event from which we resume.
                 isGone = status == 404 or (status in FORGOTTEN and not parser.lastId)
-                if isGone and hasWorked and "mcp-session-id" in self._headers():
+                if isGone and hasWorked and self._sessionId():
                     observer.forgotten()
                 elif (isFinal and hasWorked and not parser.lastId) or failures == _ATTEMPTS:
                     observer.cutOff(error)
@@ -141,13 +142,13 @@ class Responses:
             await deferLater(self._reactor, max(_delay(parser), backoff))
             parser = EventParser(self._limit, parser.lastId, parser.retry)
 
-    async def _follow(self, response: Any, id: int) -> None:
+    async def _follow(self, response: Any, id: int, sessionId: str) -> None:
         """Read a request's stream, resuming it until the reply has come."""
         session, parser = self._session, EventParser(self._limit)
         while True:
             cause = Disconnected("the server ended its stream before it had replied")
             try:
-                await self._readEvents(response, parser, id)
+                await self._readEvents(response, parser, id, sessionId)
             except Disconnected as error:
                 cause = error
             if id not in session.pending:
@@ -158,7 +159,9 @@ class Responses:
             parser = EventParser(self._limit, parser.lastId, parser.retry)
             response = await self._get(parser)
 
-    async def _readEvents(self, response: Any, parser: EventParser, id: int | None) -> None:
+    async def _readEvents(
+        self, response: Any, parser: EventParser, id: int | None, sessionId: str
+    ) -> None:
         session = self._session
         lingering = Timer(self._reactor, lambda: id is None or session.transport.abandon(id))
 
@@ -166,7 +169,7 @@ class Responses:
             try:
                 for name, event in parser.feed(data):
                     if name == b"message" and not event.isspace():
-                        self._eventReceived(event, id)
+                        self._eventReceived(event, id, sessionId)
                     elif name == b"endpoint" and id is not None and not session.isDescribed:
                         raise OlderTransport("the server speaks only the HTTP+SSE transport")
             except EventTooLong:
@@ -183,13 +186,23 @@ class Responses:
             isOver = True
             lingering.cancel()
 
-    def _eventReceived(self, event: bytes, id: int | None) -> None:
-        if _JSON_START.match(event):
-            self._session.receive(self._decode(event), id)
-        else:
+    def _eventReceived(self, event: bytes, id: int | None, sessionId: str) -> None:
+        if not _JSON_START.match(event):
             # Such as `ping` or `[DONE]`, which cannot be the remains of a reply.
             self._session.trace("in", event)
             noise.skip(self._session, event, "an event that is not a message")
+            return
+        message = self._decode(event)
+        if sessionId == self._sessionId():
+            self._session.receive(message, id)
+        elif id is not None:
+            # A stream that outlives its session can bring a result, but no answer could go back.
+            if type(message) is dict and "method" in message and "id" in message:
+                raise forgottenAtQuestion()
+            self._session.receive(message, id)
+
+    def _sessionId(self) -> str:
+        return str(self._headers().get("mcp-session-id", ""))
 
     async def _get(self, parser: EventParser) -> Any:
         headers = self._headers() | {"accept": EVENTS}

@@ -35,7 +35,7 @@ from .answers import MAX_QUESTIONS, answer, capabilitiesOf
 from .callbacks import Callbacks
 from .departures import Departure
 from .envelopes import isPlainResult, mended, ourId, unbatched
-from .errors import BadReply, Disconnected, errorFrom
+from .errors import BadReply, Disconnected, errorFrom, forgottenAtQuestion
 from .members import lenient
 from .settings import Settings
 from .tasks import TASKS, taskCreatedBy
@@ -131,7 +131,8 @@ class Session:
         self._abandoned: deque[RequestId | None] = deque(maxlen=_REMEMBERED_CANCELLATIONS)
         self._deadlines = Deadlines(self.reactor, settings.timeout)
         self._operations: dict[Operation, None] = {}
-        self._questions: dict[RequestId, Deferred[JSON]] = {}
+        # Each answer that is awaited, with the request on whose HTTP response it was asked for.
+        self._questions: dict[RequestId, tuple[Deferred[JSON], int | None]] = {}
         # In the handshake era a question does not say which call it is for, so the time taken to
         # answer it extends the deadline of every call.
         self._answering = Stopwatch(self.reactor.seconds, settings.loggingIn)
@@ -301,6 +302,16 @@ class Session:
         else:
             self._cancelOnServer(id)
 
+    def beginAgain(self) -> None:
+        """The server has opened a new session, where an old answer might meet a new question."""
+        for question, during in list(self._questions.values()):
+            question.cancel()
+            if during is not None:
+                self.fail(during, forgottenAtQuestion())
+                self.transport.abandon(during)
+        if self.settings.relay is not None:
+            self.settings.relay.beganAgain()
+
     def awaited(self) -> list[int]:
         """The requests that expect a reply soon, which subscriptions do not."""
         return [id for id in self.pending if id not in self._listeners]
@@ -320,7 +331,7 @@ class Session:
             operation.stop(error)
         for id in list(self.pending):
             self.withdraw(id, error)
-        for question in list(self._questions.values()):
+        for question, _ in list(self._questions.values()):
             question.cancel()
         self.transport.close().addBoth(self.closed.fire)
 
@@ -415,7 +426,8 @@ class Session:
     def _asked(self, message: JSON, during: int | None) -> None:
         id = message["id"]
         if id in self._questions:
-            return self.skipped("a question whose id is still in use")
+            # The server has forgotten the first, and would take its answer for this one's.
+            self._questions[id][0].cancel()
         work: Deferred[JSON]
         if message["method"] == "ping":
             work = succeed({})
@@ -425,9 +437,8 @@ class Session:
             work = self.settings.relay.asked(message, during)
         else:
             work = self._answering.time(answer(self.settings, message))
-        self._questions[id] = work
+        self._questions[id] = work, during
         work.addBoth(self._answered, id)
-        return None
 
     def _answered(self, outcome: JSON | Failure, id: RequestId) -> None:
         del self._questions[id]
@@ -472,7 +483,7 @@ class Session:
 
     def _cancelled(self, id: Any) -> None:
         if isId(id) and id in self._questions:
-            self._questions[id].cancel()
+            self._questions[id][0].cancel()
         elif isId(id) and id in self._listeners:
             self.transport.abandon(id)
             self._replied(resultReply(id, {}))

@@ -79,6 +79,9 @@ class Relay(Protocol):
     def repliedLate(self, id: int) -> None:
         """The server has answered a request that is no longer awaited."""
 
+    def beganAgain(self) -> None:
+        """The server has opened a new session, and nothing more comes unbidden from the old one."""
+
     def whenIdle(self) -> Deferred[None]:
         """A child is not ended with the reactor until this fires, so that its calls can drain."""
 

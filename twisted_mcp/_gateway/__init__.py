@@ -11,7 +11,8 @@ one is checked, limited and logged like any other, and then goes this way:
 
 `relaying` joins the parts of one upstream. `lists` keeps a `choice` of its `entries` up to date,
 and `watches` passes subscriptions on. `tickets` seals what a client must bring back. `following`
-sees a task through for a client that cannot, and `strays` are cancelled calls that may yet speak.
+sees a task through for a client that cannot, and `roots` serves an upstream that keeps them. The
+switchboard learns its `askers`, and remembers `strays`, the cancelled calls that may yet speak.
 `source` says how a server is reached, `config` reads a file of them, and `reaper` ends a child if
 we are killed.
 

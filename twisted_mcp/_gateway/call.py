@@ -32,11 +32,12 @@ class RelayedCall:
         self.isOpen = True
         # Whether the upstream has given a result for one of its several requests.
         self.isUnderWay = False
-        # Whether it was cancelled while the upstream was waiting for an answer.
-        self.endedAtQuestion = False
+        # Whether it was cancelled while it was surely doing nothing but wait for an answer.
+        self.endedAtOwnQuestion = False
         self._first = request.caller, request.share.client
         self._reactor = reactor
         self._asked = 0
+        self._ownKey = ""
         self._questions: dict[str, tuple[JSON, Deferred[JSON]]] = {}
         self._stop: Callable[[], object] | None = None
         self._outcome: JSON | Failure | None = None
@@ -89,16 +90,19 @@ class RelayedCall:
     def cancel(self, _: object = None) -> None:
         stop, self._stop, self._turn, self.isOpen = self._stop, None, None, False
         if stop is not None:
-            self.endedAtQuestion = bool(self._questions)
+            self.endedAtOwnQuestion = self._ownKey in self._questions
             stop()
         self._failQuestions(callHasEnded())
 
-    def ask(self, question: JSON) -> Deferred[JSON]:
+    def ask(self, question: JSON, isOwn: bool = False) -> Deferred[JSON]:
+        """It `isOwn` if the upstream asked it, and no other call can have been the cause."""
         if not canAnswer(self.request.peer, question):
             reason = f"the client cannot answer {quoted(question['method'])}"
             return fail(ProtocolError(METHOD_NOT_FOUND, reason))
         self._asked += 1
         key = str(self._asked)
+        if isOwn:
+            self._ownKey = key
         answer: Deferred[JSON] = Deferred(lambda _: self._withdraw(key))
         self._questions[key] = question, answer
         # A little later, so that questions that were sent together go out in one round.

@@ -25,6 +25,8 @@ from .translation import statelessMeta
 TURN_SECONDS = 10.0
 # Nothing announces that a cancelled call has ceased to count.
 _RECHECK_SECONDS = 0.5
+# Over HTTP the TypeScript SDK sends a result just ahead of the last log message of its call.
+_LAST_LOG_SECONDS = 0.01
 # What was sent for cancelled calls stays in our buffer if the upstream has stopped reading.
 _MAX_ABANDONED_BYTES = 2**26
 # How long a cancelled call is counted as open, if the upstream answers nothing meanwhile.
@@ -52,6 +54,9 @@ class Connection:
         self._rounds: dict[int, float] = {}
         offered = lenient(board.capabilities, "extensions", dict)
         self._extensions = {MULTIBROKER: offered[MULTIBROKER]} if MULTIBROKER in offered else {}
+        broker = lenient(lenient(client.capabilities, "extensions", dict), MULTIBROKER, dict)
+        # A child of ours says that it sends nothing more for a call that has been cancelled.
+        self._giveUp = board.remove if broker.get("fallsSilent") is True else board.giveUp
 
     @property
     def isIdle(self) -> bool:
@@ -123,7 +128,14 @@ class Connection:
             finally:
                 onReply(outcome)
 
-        self.session.send(method, params, meta, headers, replied)
+        if self.board.logsApart and self.session.transport.hasHeaders and request.peer.logLevel:
+            self.session.send(method, params, meta, headers, partial(self._afterLogs, replied))
+        else:
+            self.session.send(method, params, meta, headers, replied)
+
+    def _afterLogs(self, onReply: OnReply, outcome: JSON | Failure) -> None:
+        pause = atMost(self._reactor, _LAST_LOG_SECONDS, self.session.whenEnded())
+        pause.addCallback(lambda _: onReply(outcome))
 
     def _noteTask(self, view: JSON) -> None:
         id = lenient(view, "taskId", str)
@@ -150,7 +162,7 @@ class Connection:
         if isinstance(outcome, Failure) and not isinstance(outcome.value, ProtocolError | Unsent):
             self._giveUp(id)
         elif self.session.transport.hasHeaders:
-            self.board.removeAheadOfLogs(id)
+            self.board.removeAheadOfLogs(id, call)
         else:
             self.board.remove(id)
         # Not every server answers a probe, but this one has read past these.
@@ -179,7 +191,3 @@ class Connection:
             self._abandonedBytes = 0
         self._probes.pop(probe, None)
         self._giveUp(id)
-
-    def _giveUp(self, id: int) -> None:
-        # Only the stateless revision forbids a server to say more about a cancelled call.
-        self.board.giveUp(id, mayGoOn=not self.isStateless)

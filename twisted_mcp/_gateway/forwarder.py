@@ -155,7 +155,11 @@ class Forwarder:
                 call.follow(Deferred.fromCoroutine(running))
         elif "requestState" in more:
             call.end(Failure(Down("it has changed its revision since it asked")))
-        elif connection.board.wouldCollide(call) or entry.extensionOptions.get(OLD_TASK):
+        elif (
+            connection.board.wouldCollide(call)
+            or connection.board.roots.areDue(call)
+            or entry.extensionOptions.get(OLD_TASK)
+        ):
             call.follow(Deferred.fromCoroutine(self._runInTurn(connection, call, entry, params)))
         else:
             connection.relay(call, method, params, None)
@@ -163,6 +167,8 @@ class Forwarder:
     async def _runInTurn(
         self, connection: Connection, call: RelayedCall, entry: Entry, params: JSON
     ) -> JSON:
+        if connection.board.roots.areDue(call):
+            await connection.board.roots.update(call, connection.client)
         await connection.waitForTurn(call)
         if connection.session.ended is not None:
             raise Down(str(connection.session.ended))

@@ -36,7 +36,7 @@ _CAPABILITIES: JSON = {
     "extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": ["text/html;profile=mcp-app"]}},
 }
 # A server keeps its client's roots, so those of one caller must not reach a shared connection.
-_WITH_ROOTS = _CAPABILITIES | {"roots": {}}
+_WITH_ROOTS = _CAPABILITIES | {"roots": {"listChanged": True}}
 _MAX_LINKED = 4096
 _WATCH_SECONDS = 2.0
 _ENDING_SECONDS = 1.9

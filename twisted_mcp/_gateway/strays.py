@@ -1,4 +1,4 @@
-"""Calls that are over for us, and of which an upstream of the handshake era may yet speak."""
+"""Calls that are over for us, and of which an upstream may yet speak."""
 
 from collections.abc import Callable, Container, Hashable
 
@@ -23,31 +23,49 @@ class _Stray:
     expiry: float
 
 
+class _Deadlines:
+    """Until when clients count, in constant room: only the latest is told from the others."""
+
+    def __init__(self) -> None:
+        self._latest: Hashable = None
+        self._latestUntil = self._othersUntil = 0.0
+
+    def add(self, client: Hashable, until: float) -> None:
+        if client != self._latest:
+            self._othersUntil = self.lastBesides(client)
+            self._latest, self._latestUntil = client, until
+        self._latestUntil = max(self._latestUntil, until)
+
+    def lastBesides(self, client: Hashable) -> float:
+        if client == self._latest:
+            return self._othersUntil
+        return max(self._othersUntil, self._latestUntil)
+
+
 class Strays:
     """Knows who else a message that names no call could be for.
 
-    Such a server need not heed a cancellation, nor answer the call, and the official TypeScript SDK
-    by default does neither. So a call counts until it is answered, or for a time. `askers` has the
-    names of those that are known to ask.
+    A server may neither heed a cancellation nor answer the call, as with the official SDKs' tools
+    that do not look out for it. So a call counts until it is answered, or for a time. `askers` has
+    the names of those that are known to ask.
     """
 
     def __init__(self, now: Callable[[], float], askers: Container[str]) -> None:
         self._now = now
         self._askers = askers
         self._strays: dict[int, _Stray] = {}
-        # Until then there may be some that there was no room for, which could be anyone's.
-        self._unsureUntil = 0.0
-        # The client of the latest result, until when that counts, and until when any other's does.
-        self._answered: Hashable = None
-        self._answeredUntil = self._othersUntil = 0.0
+        self._unkept, self._answered = _Deadlines(), _Deadlines()
+
+    def __len__(self) -> int:
+        return len(self._current())
 
     def add(self, id: int, client: Hashable, name: str, wasRefused: bool) -> None:
         seconds = ASKER_SECONDS if name in self._askers else SECONDS
         expiry = self._now() + (REFUSED_SECONDS if wasRefused else seconds)
-        if len(self._strays) < MAX_STRAYS or len(self._current()) < MAX_STRAYS:
+        if len(self._strays) < MAX_STRAYS or len(self) < MAX_STRAYS:
             self._strays[id] = _Stray(client, name, expiry)
         else:
-            self._unsureUntil = max(self._unsureUntil, expiry)
+            self._unkept.add(client, expiry)
 
     def discard(self, id: int) -> None:
         self._strays.pop(id, None)
@@ -61,16 +79,13 @@ class Strays:
 
     def noteAnswered(self, client: Hashable) -> None:
         """A call has had its result, by a way that may be quicker than that of its logs."""
-        if client != self._answered:
-            self._answered, self._othersUntil = client, self._answeredUntil
-        self._answeredUntil = self._now() + OVERTAKING_SECONDS
+        self._answered.add(client, self._now() + OVERTAKING_SECONDS)
 
     def hasOvertakenBesides(self, client: Hashable) -> bool:
-        until = self._othersUntil if client == self._answered else self._answeredUntil
-        return self._now() < until
+        return self._now() < self._answered.lastBesides(client)
 
     def areAllOf(self, client: Hashable) -> bool:
-        isSure = self._now() >= self._unsureUntil
+        isSure = self._now() >= self._unkept.lastBesides(client)
         return isSure and all(each.client == client for each in self._current().values())
 
     def hasAskerBesides(self, client: Hashable) -> bool:

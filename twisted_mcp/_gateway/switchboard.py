@@ -10,19 +10,23 @@ from twisted.logger import Logger
 from .._async.cancellation import atMost
 from .._async.complaints import Complaints
 from .._async.once import Once
+from .._server.limiter import Allowance
 from .._wire.codec import JSON, encode
-from .._wire.errors import INTERNAL_ERROR, ProtocolError
+from .._wire.errors import INTERNAL_ERROR, ProtocolError, busy
 from .._wire.messages import present
 from .._wire.multibroker import IDLE_EXIT
+from .askers import Askers
 from .call import Finished, RelayedCall, callHasEnded
 from .reaper import Reaper
+from .roots import KeptRoots
 from .strays import Strays
 from .translation import canAnswer
 
 _log = Logger("twisted_mcp")
 
 SHARING_REMEDY = 'give it "shared": false, for a connection for each caller'
-_MAX_ASKERS = 10_000
+# Fewer than the requests that run at once over HTTP, where each question keeps one open.
+MAX_QUESTIONS = 192
 _DRAIN_SECONDS = 300.0
 
 
@@ -43,9 +47,12 @@ class Switchboard:
         self._onIdleExit = onIdleExit
         self._complaints = Complaints()
         self._calls: dict[int, RelayedCall] = {}
-        # The names of the tools and the like that may have asked a question that named no call.
-        self._askers: set[str] = set()
+        self._askers = Askers(reactor.seconds)
         self._strays = Strays(reactor.seconds, self._askers)
+        self._questions = Allowance(MAX_QUESTIONS)
+        self.roots = KeptRoots("roots" in capabilities, reactor)
+        # Whether it has sent a log message that named no call.
+        self.logsApart = False
         self._removed: Once[None] | None = None
 
     def __len__(self) -> int:
@@ -55,26 +62,29 @@ class Switchboard:
         self._calls[id] = call
 
     def remove(self, id: int) -> None:
-        del self._calls[id]
+        self._calls.pop(id, None)
         removed, self._removed = self._removed, None
         if removed is not None:
             removed.fire(None)
 
-    def giveUp(self, id: int, mayGoOn: bool) -> None:
+    def removeAheadOfLogs(self, id: int, call: RelayedCall) -> None:
+        """For a call whose result came on a stream of its own."""
+        self._strays.noteAnswered(call.client)
+        self.remove(id)
+
+    def giveUp(self, id: int) -> None:
         """Remove a call that the upstream has not answered, unless it has by now."""
         if (call := self._calls.get(id)) is not None:
-            if mayGoOn:
-                self._strays.add(id, call.client, call.name, call.endedAtQuestion)
+            self._strays.add(id, call.client, call.name, call.endedAtOwnQuestion)
             self.remove(id)
-
-    def removeAheadOfLogs(self, id: int) -> None:
-        """For a call whose result came on a stream of its own."""
-        self._strays.noteAnswered(self._calls[id].client)
-        self.remove(id)
 
     def repliedLate(self, id: int) -> None:
         self._strays.discard(id)
-        self.giveUp(id, mayGoOn=False)
+        self.remove(id)
+
+    def beganAgain(self) -> None:
+        self._strays = Strays(self._reactor.seconds, self._askers)
+        self.roots = KeptRoots("roots" in self.capabilities, self._reactor)
 
     def wouldCollide(self, call: RelayedCall) -> bool:
         """Whether it is known to ask, while another party's call that is known to may go on."""
@@ -106,15 +116,16 @@ class Switchboard:
             return call.name not in self._askers, not isAble, bool(call.questions)
 
         calls = sorted(self._candidates(during), key=unlikeliness)
-        # Those that are known to ask explain it, and otherwise it could have been any.
-        isNews = during is None and calls and calls[0].name not in self._askers
-        if isNews and len(self._askers) < _MAX_ASKERS:
-            self._askers.update(call.name for call in calls)
-        if during is None:
+        if question["method"] == "roots/list" and (roots := self.roots.answer(bool(calls))):
+            return succeed(roots)
+        if during is None and self._strays:
             self._strays.noteQuestion()
+        elif during is None:
+            self._askers.note({call.name for call in calls})
         if self._isForOneParty(calls, during):
             question = present(method=question["method"], params=question.get("params"))
-            return Deferred.fromCoroutine(_askThrough(calls, question))
+            isOwn = during is not None or (len(calls) == 1 and not self._strays)
+            return self._ask(calls, question, isOwn)
         if not calls:
             return fail(ProtocolError(INTERNAL_ERROR, "no client has a call open, to be asked"))
         self._complaints.warn(
@@ -134,7 +145,19 @@ class Switchboard:
         elif method == IDLE_EXIT:
             self._onIdleExit()
 
+    def _ask(self, calls: list[RelayedCall], question: JSON, isOwn: bool) -> Deferred[JSON]:
+        def ended(outcome: Any) -> Any:
+            self._questions.add(rival, -1)
+            return outcome
+
+        rival = calls[0].request.share.rival
+        if not self._questions.hasRoom(rival):
+            return fail(busy("too many of this upstream's questions wait for answers"))
+        self._questions.add(rival)
+        return Deferred.fromCoroutine(_askThrough(calls, question, isOwn)).addBoth(ended)
+
     def _logged(self, entry: JSON, during: int | None) -> None:
+        self.logsApart |= during is None
         calls = self._candidates(during)
         if self._isForOneParty(calls, during) and not (
             during is None and self._strays.hasOvertakenBesides(calls[0].client)
@@ -145,8 +168,9 @@ class Switchboard:
             _log.info("{upstream} logged {text}", upstream=self._name, text=text)
 
     def _candidates(self, during: int | None) -> list[RelayedCall]:
+        """The latest first, since a question mostly comes as soon as its call has begun."""
         if during is None:
-            return list(self._calls.values())
+            return list(reversed(self._calls.values()))
         return [self._calls[during]] if during in self._calls else []
 
     def _isForOneParty(self, calls: list[RelayedCall], during: int | None) -> bool:
@@ -155,11 +179,11 @@ class Switchboard:
         return during is not None or self._strays.areAllOf(calls[0].client)
 
 
-async def _askThrough(calls: list[RelayedCall], question: JSON) -> JSON:
+async def _askThrough(calls: list[RelayedCall], question: JSON, isOwn: bool) -> JSON:
     """Any of one party's calls can carry a question. If the likeliest is cancelled, none does."""
     if calls[0].isOpen:
         for call in calls:
             if call.isOpen:
                 with suppress(Finished):
-                    return await call.ask(question)
+                    return await call.ask(question, isOwn)
     raise callHasEnded()

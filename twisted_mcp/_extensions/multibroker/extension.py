@@ -11,6 +11,7 @@ from ..._async.timers import Timer
 from ..._server.exchange import Exchange, Outcome, eventually
 from ..._server.extensions import Extension
 from ..._server.host import ExtensionHost, HostStream
+from ..._server.methods import Era
 from ..._server.request import ClientRequest, Handle, Layer
 from ..._toolset.caller import Peer
 from ..._wire.codec import JSON
@@ -50,6 +51,10 @@ class Multibroker(Extension):
 
     def layers(self) -> list[Layer]:
         return [self._around]
+
+    def capabilities(self, era: Era) -> JSON:
+        # So that a broker need not fear that a log message is a cancelled call's.
+        return {MULTIBROKER: {"version": 1, "fallsSilent": True}}
 
     def ask(self) -> bool:
         """Ask the broker to shut us down, unless it has been asked. Returns whether it was."""

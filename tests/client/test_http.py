@@ -175,6 +175,19 @@ async def test_aCallOutlivesItsSessionUnlessItNeedsAnAnswer(mock, asks):
 
 
 @ensureDeferred
+async def test_aCallFailsWhenItsAnswerFindsTheSessionForgotten(mock):
+    def roots():
+        mock.session = "two"
+        return []
+
+    question = b'data: {"jsonrpc": "2.0", "id": 0, "method": "roots/list"}\n\n'
+    mock.handlers["tools/call"] = lambda request, message: stream(request, question)
+    async with await connect(mock.url, revision="2025-11-25", roots=roots, timeout=10) as client:
+        with pytest.raises(Disconnected, match="forgotten the session in which it asked"):
+            await client.call("t")
+
+
+@ensureDeferred
 async def test_anAnswerThatIsStillQueuedIsNotSentInTheNewSession(mock, monkeypatch):
     def hold(request, message):
         held.append(request)

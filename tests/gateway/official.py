@@ -45,6 +45,11 @@ async def interview(topic: str, context: Context) -> str:
 
 
 @server.tool()
+async def where(context: Context) -> str:
+    return str((await context.session.list_roots()).roots[0].uri)
+
+
+@server.tool()
 async def chatter(context: Context) -> str:
     await context.info("working")
     await context.report_progress(1, 2, "half")

@@ -29,6 +29,7 @@ from .support import (
     ERAS,
     ODD,
     OURS,
+    everything,
     isRunning,
     kill,
     mounted,
@@ -266,16 +267,27 @@ async def test_one_that_never_answers_is_said_to_be_starting_and_then_to_be_down
     assert text == "up cannot be reached: connecting to the server got no answer in 1.5 s"
 
 
+@pytest.mark.parametrize("hasRival", [False, True])
 @pytest.mark.parametrize("revision", ERAS)
 @ensureDeferred
-async def test_a_subscription_that_is_older_than_its_upstream_is_passed_on(monkeypatch, revision):
+async def test_a_subscription_that_is_older_than_its_upstream_is_passed_on(
+    monkeypatch, revision, hasRival
+):
+    async def lists(uri):
+        return uri in [each["uri"] for each in await client.resources()]
+
     monkeypatch.setattr(extension, "_PATIENCE", {})
     port, heard = freePort(), []
     tools = mounted(f"http://127.0.0.1:{port}/mcp")
     tools.resource("own://note")(lambda: "")
+    if hasRival:
+        # Until then it is the only one with resources, and so the likeliest.
+        tools.mount(Upstream("rival", everything()), "rival")
     async with connect(tools, clock=reactor, revision=revision) as client:
+        if hasRival:
+            await client.call("rival_echo", {"message": "up"})
         await client.subscribe(heard.append, uris="note://today")
         with overHTTP(*OURS[2:], port=port):
-            await until(lambda: started(client.resources()).addCallback(lambda it: len(it) > 1))
+            await until(lambda: lists("note://today"))
             await client.call("up_touch")
             assert (await until(lambda: heard, 5))[0] == Notice("updated", "note://today")

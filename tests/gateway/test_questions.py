@@ -3,7 +3,7 @@
 import pytest
 from pytest_twisted import ensureDeferred
 from twisted.internet import reactor
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, gatherResults
 from twisted.internet.task import Clock, deferLater
 
 from twisted_mcp import ProtocolError, Server
@@ -18,6 +18,7 @@ from .support import (
     PLAIN,
     begun,
     cancel,
+    everything,
     isRunning,
     mounted,
     official,
@@ -100,6 +101,27 @@ async def test_an_idle_child_stays_while_its_question_is_with_the_user(revision)
         assert await textOf(client, "up_interview", topic="tea") == "Hello"
         pid = await textOf(client, "up_pid")
         await until(lambda: not isRunning(pid))
+
+
+@ensureDeferred
+async def test_a_caller_s_idle_child_stays_while_a_task_is_followed(tmp_path):
+    command = [*OURS, "--idle-exit", "0.3", "--tasks", str(tmp_path / "tasks.db")]
+    options = {"revision": ERAS[1], "answers": lambda _: deferLater(reactor, 2, dict, value="mine")}
+    async with connect(mounted(command, shared=False), clock=reactor, **options) as client:
+        assert await textOf(client, "up_job") == "mine"
+
+
+@ensureDeferred
+async def test_a_question_that_names_its_task_is_put_though_others_have_calls_open():
+    server = Server(mounted(everything()), reactor=reactor)
+    ann = connect(server, caller="ann", answers=[{"interpretation": "snake"}])
+    bob = connect(server, caller="bob", answers=[])
+    calls = [
+        client.call("up_simulate-research-query", {"topic": "python", "ambiguous": client is ann})
+        for client in (ann, bob)
+    ]
+    assert ["snake" in each.text for each in await gatherResults(calls)] == [True, False]
+    await server.close()
 
 
 @ensureDeferred

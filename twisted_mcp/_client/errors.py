@@ -50,6 +50,13 @@ class Unsent(Unreached):
     """That connection was for the request itself, so the server has heard nothing of it."""
 
 
+class Unanswerable(Disconnected):
+    """A question's answer has nowhere to go, so the call that asked it cannot end."""
+
+    def __init__(self) -> None:
+        super().__init__("the server has forgotten the session in which it asked a question")
+
+
 class HTTPFailure(Disconnected):
     """HTTP answered with `status` and no MCP reply. The names in `headers` are in lower case."""
 
@@ -94,10 +101,6 @@ def errorFrom(error: Any) -> Exception:
     if type(error) is dict and type(error.get("code")) is int:
         return ProtocolError(error["code"], str(error.get("message", "")), error.get("data"))
     return BadReply(f"the server sent an error that has no code: {quoted(error)}")
-
-
-def forgottenAtQuestion() -> Disconnected:
-    return Disconnected("the server has forgotten the session in which it asked a question")
 
 
 def tooLong(limit: int) -> BadReply:

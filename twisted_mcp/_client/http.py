@@ -22,7 +22,7 @@ from .._wire.errors import ProtocolError
 from .._wire.headers import encodeValue
 from .._wire.messages import TARGETS
 from .departures import Departure
-from .errors import BadReply, Disconnected, Unreached, Unsent
+from .errors import BadReply, Disconnected, Unanswerable, Unreached, Unsent
 from .expiry import Expiry, Refusal
 from .fetching import MAX_CONNECTIONS, Fetcher, header
 from .opening import STATELESS_ERRORS, askForLogs, handshake
@@ -86,10 +86,14 @@ class HTTPTransport:
         body, sessionId = self._encode(message), self._sessionId
 
         async def deliver() -> None:
-            if "method" not in message and sessionId != self._sessionId:
+            isAnswer = "method" not in message
+            if isAnswer and sessionId != self._sessionId:
                 # In the new session its id may be another question's.
-                return
+                raise Unanswerable()
             response = await self._post(message, body, {}, mayAsk=False)
+            if isAnswer and sessionId and response.code == 404:
+                self._fetcher.discard(response)
+                raise Unanswerable()
             if response.code >= 300:
                 raise await self._responses.failure(response, None)
             await self._fetcher.drain(response)

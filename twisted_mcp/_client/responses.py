@@ -16,7 +16,7 @@ from .._wire.messages import RequestId
 from . import noise
 from .departures import Departure
 from .envelopes import ourId
-from .errors import BadReply, Disconnected, HTTPFailure, errorFrom, forgottenAtQuestion, tooLong
+from .errors import BadReply, Disconnected, HTTPFailure, Unanswerable, errorFrom, tooLong
 from .fetching import Fetcher, codingOf, header
 from .members import lenient
 from .session import Session
@@ -198,7 +198,7 @@ class Responses:
         elif id is not None:
             # A stream that outlives its session can bring a result, but no answer could go back.
             if type(message) is dict and "method" in message and "id" in message:
-                raise forgottenAtQuestion()
+                raise Unanswerable()
             self._session.receive(message, id)
 
     def _sessionId(self) -> str:

@@ -35,7 +35,7 @@ from .answers import MAX_QUESTIONS, answer, capabilitiesOf
 from .callbacks import Callbacks
 from .departures import Departure
 from .envelopes import isPlainResult, mended, ourId, unbatched
-from .errors import BadReply, Disconnected, errorFrom, forgottenAtQuestion
+from .errors import BadReply, Disconnected, Unanswerable, errorFrom
 from .members import lenient
 from .settings import Settings
 from .tasks import TASKS, taskCreatedBy
@@ -306,9 +306,7 @@ class Session:
         """The server has opened a new session, where an old answer might meet a new question."""
         for question, during in list(self._questions.values()):
             question.cancel()
-            if during is not None:
-                self.fail(during, forgottenAtQuestion())
-                self.transport.abandon(during)
+            self._leaveUnanswered(during)
         if self.settings.relay is not None:
             self.settings.relay.beganAgain()
 
@@ -441,7 +439,11 @@ class Session:
         work.addBoth(self._answered, id)
 
     def _answered(self, outcome: JSON | Failure, id: RequestId) -> None:
-        del self._questions[id]
+        def notTaken(failure: Failure) -> None:
+            if failure.check(Unanswerable):
+                self._leaveUnanswered(during)
+
+        _, during = self._questions.pop(id)
         if not isinstance(outcome, Failure):
             reply = resultReply(id, outcome)
         elif outcome.check(CancelledError):
@@ -454,7 +456,12 @@ class Session:
             _log.failure("Answering the server's question failed", outcome)
             reply = errorReply(id, ProtocolError(INTERNAL_ERROR, "the client failed to answer"))
         if self.ended is None:
-            self.transport.post(reply).addErrback(ignore)
+            self.transport.post(reply).addErrback(notTaken)
+
+    def _leaveUnanswered(self, during: int | None) -> None:
+        if during is not None:
+            self.fail(during, Unanswerable())
+            self.transport.abandon(during)
 
     def _notified(self, method: str, params: JSON, during: int | None) -> None:
         if self.settings.relay is not None:

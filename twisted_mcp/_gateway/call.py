@@ -34,6 +34,8 @@ class RelayedCall:
         self.isUnderWay = False
         # Whether it was cancelled while it was surely doing nothing but wait for an answer.
         self.endedAtOwnQuestion = False
+        # The upstream's id for it, if it runs as a task of revision 2025-11-25.
+        self.taskId: str | None = None
         self._first = request.caller, request.share.client
         self._reactor = reactor
         self._asked = 0
@@ -64,6 +66,9 @@ class RelayedCall:
 
     def noteResult(self) -> None:
         self.isUnderWay = True
+
+    def noteTask(self, id: str) -> None:
+        self.taskId = id
 
     def follow(self, work: Deferred[JSON]) -> None:
         self.begin(work.cancel)

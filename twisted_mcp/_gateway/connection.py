@@ -1,7 +1,7 @@
 """One open session with an upstream."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -43,8 +43,9 @@ class Connection:
         self.session = sessionOf(client)
         self.isStateless = self.session.revision.stateless
         self.board = board
+        board.roots.begin()
         self._reactor = reactor
-        self._abandonedBytes = 0
+        self._abandonedBytes = self._holders = 0
         self.lastUsed: float = reactor.seconds()
         # The probe that was sent after each cancellation, by its id, until it is answered.
         self._probes: dict[int, Deferred[JSON]] = {}
@@ -67,7 +68,18 @@ class Connection:
     def isInUse(self) -> bool:
         """Whether a call is open, or between rounds: another process might refuse its state."""
         now = self._reactor.seconds()
-        return bool(self.board) or any(expiry > now for expiry in self._rounds.values())
+        return bool(self.board or self._holders) or any(
+            expiry > now for expiry in self._rounds.values()
+        )
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Be in use for a call, even while it has no request open."""
+        self._holders += 1
+        try:
+            yield
+        finally:
+            self._holders -= 1
 
     def relay(
         self, call: RelayedCall, method: str, params: JSON, headers: Mapping[str, str] | None

@@ -46,8 +46,8 @@ class Gateway(Extension):
         self._host = host
         self._tickets = Tickets(host.sealer, host.reactor, host.settings.questionTimeout)
         self._watched: dict[str, Relaying] = {}
-        # Watched URIs that are nobody's yet, though an upstream that comes late may list them.
-        self._unplaced: set[str] = set()
+        # Watched URIs whose upstream is unknown or only a guess, until one lists them.
+        self._unlisted: set[str] = set()
         host.observeWatched(self._watchedChanged)
 
     def layers(self) -> list[Layer]:
@@ -206,23 +206,24 @@ class Gateway(Extension):
         return proceed(request)
 
     def _watchedChanged(self, uri: str, isWatched: bool) -> None:
-        self._unplaced.discard(uri)
-        if not isWatched:
-            if (former := self._watched.pop(uri, None)) is not None:
-                former.watches.remove(uri)
-            return
-        # Anyone may watch a URI that no entry has, so it must not lead to a guarded upstream.
-        entry = self._host.resourceAt(uri) or _likeliest(uri, self._doors(Caller("")))
-        if entry is None:
-            self._unplaced.add(uri)
+        self._unlisted.discard(uri)
+        entry = self._host.resourceAt(uri) if isWatched else None
+        if isWatched and entry is None:
+            self._unlisted.add(uri)
             for _, each in self._doors():
                 each.lists.observers.add(self._placeWatched)
-        elif (upstream := _upstreamOf(entry)) is not None:
-            self._watched[uri] = upstream
-            upstream.watch(uri)
+            # Anyone may watch a URI that no entry has, so it must not lead to a guarded upstream.
+            entry = _likeliest(uri, self._doors(Caller("")))
+        upstream = _upstreamOf(entry) if entry else None
+        if upstream is not self._watched.get(uri):
+            if (former := self._watched.pop(uri, None)) is not None:
+                former.watches.remove(uri)
+            if upstream is not None:
+                self._watched[uri] = upstream
+                upstream.watch(uri)
 
     def _placeWatched(self) -> None:
-        for uri in list(self._unplaced):
+        for uri in list(self._unlisted):
             self._watchedChanged(uri, True)
 
 

@@ -60,6 +60,7 @@ async def runOldTask(call: RelayedCall, connection: Connection, params: JSON) ->
     if "task" not in created:
         return created
     about = {"taskId": member(member(created, "task", dict), "taskId", str)}
+    call.noteTask(about["taskId"])
     try:
         # It is answered when the task ends, and the task's questions come meanwhile.
         return await connection.request(call, "tasks/result", about)

@@ -1,6 +1,6 @@
 """From a client's request to an upstream's result."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from twisted.internet.defer import Deferred
@@ -106,7 +106,9 @@ class Forwarder:
         tickets: Tickets,
     ) -> JSON | Failure:
         if isinstance(result, Failure):
-            return self._failed(result, request, entry, call.isUnderWay or round.number > 0)
+            # A call that was parked may have asked only the gateway's own question, for roots.
+            isLaterRound = round.number > 0 and round.parked is None
+            return self._failed(result, request, entry, call.isUnderWay or isLaterRound)
         if result is None:
             questions = {key: statelessQuestion(each) for key, each in call.questions.items()}
             result = {"resultType": "input_required", "inputRequests": questions}
@@ -152,7 +154,7 @@ class Forwarder:
                 connection.relay(call, method, params | more if more else params, headers)
             else:
                 running = self._runForOldClient(call, connection, params, more, headers)
-                call.follow(Deferred.fromCoroutine(running))
+                call.follow(_holding(connection, running))
         elif "requestState" in more:
             call.end(Failure(Down("it has changed its revision since it asked")))
         elif (
@@ -160,7 +162,7 @@ class Forwarder:
             or connection.board.roots.areDue(call)
             or entry.extensionOptions.get(OLD_TASK)
         ):
-            call.follow(Deferred.fromCoroutine(self._runInTurn(connection, call, entry, params)))
+            call.follow(_holding(connection, self._runInTurn(connection, call, entry, params)))
         else:
             connection.relay(call, method, params, None)
 
@@ -199,3 +201,11 @@ class Forwarder:
             more = present(requestState=result.get("requestState"))
             await sleep(self._reactor, _PAUSE_SECONDS)
         raise BadReply(f"it still had no result after {MAX_ROUNDS} rounds")
+
+
+def _holding(connection: Connection, work: Awaitable[JSON]) -> Deferred[JSON]:
+    async def run() -> JSON:
+        with connection.held():
+            return await work
+
+    return Deferred.fromCoroutine(run())

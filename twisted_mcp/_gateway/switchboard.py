@@ -10,6 +10,7 @@ from twisted.logger import Logger
 from .._async.cancellation import atMost
 from .._async.complaints import Complaints
 from .._async.once import Once
+from .._client.members import lenient
 from .._server.limiter import Allowance
 from .._wire.codec import JSON, encode
 from .._wire.errors import INTERNAL_ERROR, ProtocolError, busy
@@ -28,6 +29,7 @@ SHARING_REMEDY = 'give it "shared": false, for a connection for each caller'
 # Fewer than the requests that run at once over HTTP, where each question keeps one open.
 MAX_QUESTIONS = 192
 _DRAIN_SECONDS = 300.0
+_RELATED_TASK = "io.modelcontextprotocol/related-task"
 
 
 class Switchboard:
@@ -84,7 +86,7 @@ class Switchboard:
 
     def beganAgain(self) -> None:
         self._strays = Strays(self._reactor.seconds, self._askers)
-        self.roots = KeptRoots("roots" in self.capabilities, self._reactor)
+        self.roots.begin()
 
     def wouldCollide(self, call: RelayedCall) -> bool:
         """Whether it is known to ask, while another party's call that is known to may go on."""
@@ -115,6 +117,7 @@ class Switchboard:
             isAble = call.isOpen and canAnswer(call.request.peer, question)
             return call.name not in self._askers, not isAble, bool(call.questions)
 
+        during = self._about(lenient(question, "params", dict), during)
         calls = sorted(self._candidates(during), key=unlikeliness)
         if question["method"] == "roots/list" and (roots := self.roots.answer(bool(calls))):
             return succeed(roots)
@@ -141,7 +144,7 @@ class Switchboard:
             if type(token := params.get("progressToken")) is int and token in self._calls:
                 self._calls[token].progress(params)
         elif method == "notifications/message":
-            self._logged(params, during)
+            self._logged(params, self._about(params, during))
         elif method == IDLE_EXIT:
             self._onIdleExit()
 
@@ -166,6 +169,13 @@ class Switchboard:
         elif entry.get("level") != "debug":
             text = encode(entry.get("data"))[:4000].decode(errors="replace")
             _log.info("{upstream} logged {text}", upstream=self._name, text=text)
+
+    def _about(self, params: JSON, during: int | None) -> int | None:
+        """The request that a message came with, or that waits for the task which it names."""
+        task = lenient(lenient(params, "_meta", dict), _RELATED_TASK, dict).get("taskId")
+        if during is not None or task is None:
+            return during
+        return next((id for id, call in self._calls.items() if call.taskId == task), None)
 
     def _candidates(self, during: int | None) -> list[RelayedCall]:
         """The latest first, since a question mostly comes as soon as its call has begun."""

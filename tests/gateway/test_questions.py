@@ -193,3 +193,15 @@ def test_a_tool_that_was_only_open_beside_one_that_asked_is_soon_cleared():
     assert "other" not in known
     clock.advance(askers.SUSPECT_SECONDS)
     assert ("ask" in known, "slow" in known) == (True, False)
+
+
+@ensureDeferred
+async def test_nor_is_it_ever_refused_as_busy(monkeypatch):
+    monkeypatch.setattr(connection, "TURN_SECONDS", 0.05)
+    server = Server(mounted(PLAIN), reactor=reactor)
+    ann, bob = (connect(server, caller=it, answers=[{"value": it}]) for it in ("ann", "bob"))
+    [first] = await begun(ann, "up_hold")
+    assert await textOf(ann, "up_ask", text="Who?") == "ann"
+    second = bob.call("up_hold", progress=lambda _: bob.call("up_release"))
+    assert [(await each).text for each in (second, first)] == ["held", "held"]
+    await server.close()

@@ -18,6 +18,9 @@ class Askers:
     def __contains__(self, name: object) -> bool:
         return name in self._until and self._until[name] > self._now()
 
+    def isKnown(self, name: str) -> bool:
+        return self._until.get(name) == inf
+
     def note(self, names: set[str]) -> None:
         """A question has come from a call to one of these."""
         if len(self._until) >= _MAX_ASKERS:

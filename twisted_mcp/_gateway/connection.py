@@ -114,6 +114,8 @@ class Connection:
         deadline = self._reactor.seconds() + TURN_SECONDS
         while self.board.wouldCollide(call):
             if (left := deadline - self._reactor.seconds()) <= 0:
+                if not self.board.isKnownToAsk(call):
+                    return
                 raise busy(f"its upstream may be asking another client ({SHARING_REMEDY})")
             await atMost(self._reactor, min(left, _RECHECK_SECONDS), self.board.whenOneEnds())
 

@@ -89,12 +89,17 @@ class Switchboard:
         self.roots.begin()
 
     def wouldCollide(self, call: RelayedCall) -> bool:
-        """Whether it is known to ask, while another party's call that is known to may go on."""
+        """Whether it is thought to ask, while another party's call that is thought to may go on."""
         if call.name not in self._askers:
             return False
-        return self._strays.hasAskerBesides(call.client) or any(
+        if self.isKnownToAsk(call) and self._strays.hasAskerBesides(call.client):
+            return True
+        return any(
             each.name in self._askers and each.party != call.party for each in self._calls.values()
         )
+
+    def isKnownToAsk(self, call: RelayedCall) -> bool:
+        return self._askers.isKnown(call.name)
 
     def whenOneEnds(self) -> Deferred[None]:
         self._removed = self._removed or Once()

@@ -1,6 +1,6 @@
 """Real hosts serve our tools to a scripted model. Each runs once on each transport.
 
-`MCP_TWISTD` names the twistd to launch. The claims of docs/hosts.md are checked here.
+`MCP_TWISTD` names the twistd to launch. The claims of docs/reference/hosts.md are checked here.
 """
 
 import json
@@ -16,7 +16,7 @@ from .launchers import HOSTS
 from .running import HERE, run
 from .toolset import PNG
 
-PAGE = ROOT / "docs/hosts.md"
+PAGE = ROOT / "docs/reference/hosts.md"
 BOOKING = {"ship": "Fram", "day": "2031-05-17"}
 CALLS = {
     "text": ["reserve", BOOKING],

@@ -18,7 +18,7 @@ from twisted_mcp._twistd.options import Options
 from ..support.programs import ROOT
 from .issuer import AUDIENCE, ISSUER, newKey
 
-MANUAL = (ROOT / "docs/providers.md").read_text()
+MANUAL = (ROOT / "docs/guides/providers.md").read_text()
 
 
 @pytest.fixture

@@ -20,18 +20,20 @@ FOLLOWS_TASKS = {"extensions": {"io.modelcontextprotocol/tasks": {}}}
 class Documented(SynchronousTestCase):
     def test_the_manual_gives_every_setting_and_every_default(self):
         rows = re.findall(
-            r"^\| `(\w+)` \| ([\d,]+)( MiB)?", (ROOT / "docs/limits.md").read_text(), re.M
+            r"^\| `(\w+)` \| ([\d,]+)( MiB)?", (ROOT / "docs/reference/limits.md").read_text(), re.M
         )
         stated = {name: int(n.replace(",", "")) * (2**20 if unit else 1) for name, n, unit in rows}
         fields = [field for field in attrs.fields(Server) if field.kw_only]
         limits = {each.name: each.default for each in fields if type(each.default) in (int, float)}
         self.assertEqual(stated, limits)
-        others = (ROOT / "docs/settings.md").read_text()
+        others = (ROOT / "docs/reference/settings.md").read_text()
         for name in {field.name for field in fields} - limits.keys():
             self.assertIn(f"`{name}`", others)
 
     def test_every_limit_has_a_flag_of_the_same_words(self):
-        for name in re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/limits.md").read_text(), re.M):
+        for name in re.findall(
+            r"^\| `(\w+)` \|", (ROOT / "docs/reference/limits.md").read_text(), re.M
+        ):
             flag = re.sub("[A-Z]", lambda capital: f"-{capital[0].lower()}", name)
             options = Options()
             options.parseOptions(["--toolset", "any", "--listen", "0", f"--{flag}", "7"])

@@ -9,14 +9,16 @@ import pytest
 
 from ..support.programs import ROOT, environment
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def samplesOf(page):
     return "\n\n".join(re.findall(r"^```python\n(.*?)^```$", page.read_text(), re.S | re.M))
 
 
-@pytest.mark.parametrize("page", list(filter(samplesOf, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", list(filter(samplesOf, PAGES)), ids=lambda page: str(page.relative_to(ROOT))
+)
 def test_the_samples_of_a_page_run(page, tmp_path, monkeypatch):
     source = samplesOf(page)
     (tmp_path / "samples.py").write_text(source)

@@ -19,7 +19,7 @@ from ..http.processes import bearer, post
 from ..support.certificates import selfSigned
 from ..support.programs import BIN, ROOT, freePort, program, running
 
-PAGE = (ROOT / "docs/service.md").read_text()
+PAGE = (ROOT / "docs/guides/service.md").read_text()
 TOKEN = "9c1f0e7ab2d84c55a6e3f1b07d92c4e8"
 
 

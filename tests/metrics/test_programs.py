@@ -70,7 +70,9 @@ def test_promtool_accepts_the_metrics(gateway):
 
 
 def test_the_manuals_alert_fires_at_a_tools_first_crash_and_then_ends(tmp_path):
-    rules = (ROOT / "docs/metrics.md").read_text().partition("```yaml")[2].partition("```")[0]
+    rules = (
+        (ROOT / "docs/guides/metrics.md").read_text().partition("```yaml")[2].partition("```")[0]
+    )
     (tmp_path / "rules.yml").write_text(rules)
     series = {"series": 'mcp_tool_calls_total{outcome="crash",tool="a"}', "values": "_x15 1x30"}
     fired = [{"exp_labels": {"outcome": "crash", "tool": "a"}}]

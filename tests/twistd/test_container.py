@@ -34,7 +34,7 @@ def image(tmp_path):
 @contextmanager
 def contained(image, port, *flags):
     """Yields the process around the server, and the server's id as we see it."""
-    line = re.search(r"^twisted-mcp .*", (ROOT / "docs/deployment.md").read_text(), re.M)[0]
+    line = re.search(r"^twisted-mcp .*", (ROOT / "docs/guides/deployment.md").read_text(), re.M)[0]
     name, *arguments = shlex.split(line.replace("8080", str(port)))
     command = [program("unshare"), *CONTAINER, BIN / name, *arguments, *flags]
     with running(command, port, cwd=image, stderr=subprocess.PIPE) as process:

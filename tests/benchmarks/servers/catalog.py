@@ -23,6 +23,6 @@ else:
     for each in definitions:
         tools.tool(lambda arguments: "", **each)
     if contender == "embedding":
-        page = (Path(__file__).parents[3] / "docs/search.md").read_text()
+        page = (Path(__file__).parents[3] / "docs/guides/search.md").read_text()
         exec("\n".join(re.findall(r"^```python\n(.*?)^```$", page, re.S | re.M)), manual)
     runStdio(Server(tools, search=True, ranker=manual.get("rank")))

@@ -398,7 +398,7 @@ async def test_following_a_task_does_not_ask_again_after_a_refusal(world):
 @ensureDeferred
 async def test_the_manuals_service_logs_its_user_in(world):
     sample = {}
-    exec(samplesOf(ROOT / "docs/login.md"), sample)
+    exec(samplesOf(ROOT / "docs/guides/login.md"), sample)
     callback = sample["Callback"]()
     port = world.reactor.listenTCP(0, Site(callback), interface="127.0.0.1")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from twisted_mcp import Toolset
 from twisted_mcp.examples.sqlite import Database
 
-MANUAL = (Path(__file__).parents[3] / "docs/apps.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/guides/apps.md").read_text()
 
 
 def manualsToolset():

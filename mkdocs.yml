@@ -77,6 +77,7 @@ nav:
       - reference/settings.md
       - reference/limits.md
       - reference/errors.md
+      - reference/formats.md
       - reference/api.md
       - performance.md
   - Changing the library:

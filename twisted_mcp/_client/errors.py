@@ -128,13 +128,6 @@ def inDoubt(error: BaseException) -> BaseException:
     return copy
 
 
-def concealed(text: str, secrets: Iterable[str]) -> str:
-    """Another's text with our `secrets` taken out."""
-    for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        text = text.replace(secret, "[secret]")
-    return text
-
-
 def printable(text: str) -> str:
     """A server's text with whatever would command a terminal spelled out."""
     return logstream.printable(text.replace("\r\n", "\n"))

@@ -10,6 +10,7 @@ async def test_an_answer_keeps_its_meaning_and_loses_the_keys(bench):
     headers = {"X-Api-Key": "one/two+three", "X-Auth-Email": "ann@example.com"}
     await bench.serve(document, url=f"{bench.api.url}?api_key=sesame-1", headers=headers)
     page = {"next": "/things?api_key=sesame-1&page=2", "owner": "ann@example.com"}
+    page |= {"topic": "sesame-1", "sent": {"X-Api-Key": "one/two+three"}}
     bench.api.answers += [
         (200, {}, json.dumps(page).encode()),
         (403, {}, rb'"one\/two+three, one%2Ftwo%2Bthree"'),
@@ -18,8 +19,12 @@ async def test_an_answer_keeps_its_meaning_and_loses_the_keys(bench):
         (201, {}, b" " * (2**23 + 1)),
     ]
     result = await bench.client.request("tools/call", {"name": "find"})
-    assert result["structuredContent"] == page | {"next": "/things?api_key=[secret]&page=2"}
-    assert "sesame" not in str(result)
+    assert result["structuredContent"] == page | {
+        "next": "/things?api_key=[secret]&page=2",
+        "sent": {"X-Api-Key": "[secret]"},
+    }
+    assert "=sesame" not in str(result)
+    assert "two+three" not in str(result)
     assert '"[secret], [secret]"' in await bench.refusal("find")
     assert "e fehlt" in await bench.refusal("find")
     assert "Retry-After: 5\n\nslow down" in await bench.refusal("find")

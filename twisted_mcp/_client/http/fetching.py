@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
-from urllib.parse import quote, unquote_plus, urljoin, urlsplit
+from urllib.parse import unquote_plus, urljoin, urlsplit
 
 from ..._fetch.cleartext import credentialsIn
 from ..._fetch.errors import BadBody, BodyTooLong, FetchFailed, Unconnected
@@ -11,7 +11,8 @@ from ..._fetch.origin import Credentials, Origin, checkedRequest, checkedURL, he
 from ..._fetch.routes import Route
 from ..._fetch.uploads import Body
 from ..._wire.codec import quoted
-from ..errors import BadReply, Disconnected, HTTPFailure, Unreached, concealed, tooLong
+from ..concealing import concealed, spellingsOf
+from ..errors import BadReply, Disconnected, HTTPFailure, Unreached, tooLong
 from ..waiting import consult
 
 Token = str | Callable[[], object]
@@ -90,13 +91,14 @@ class Fetcher(Origin):
             )
         self._postURL = url
 
+    def secrets(self) -> list[str]:
+        """The credentials that go with our requests."""
+        return [self._lastToken, *self._secrets, *map(unquote_plus, self._secrets)]
+
     def conceal(self, text: str) -> str:
         """What a server said, without any of our credentials that it repeats."""
-        secrets = [self._lastToken, *self._secrets, *map(unquote_plus, self._secrets)]
-        secrets = [each for each in secrets if len(each) >= _SHORTEST_SECRET]
-        # As a URL spells them, and as PHP's JSON does.
-        escaped = [it for each in secrets for it in (quote(each, ""), each.replace("/", "\\/"))]
-        return concealed(text, {*secrets, *escaped})
+        spellings = (spellingsOf(each, _SHORTEST_SECRET) for each in self.secrets())
+        return concealed(text, frozenset().union(*spellings))
 
     def refusal(
         self, response: Any, detail: str, conceal: Callable[[str], str] = str

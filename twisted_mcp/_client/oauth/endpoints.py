@@ -1,14 +1,15 @@
 """Asking an issuer to register a client, to give tokens and to revoke them."""
 
 from collections.abc import Iterable
-from urllib.parse import quote_plus, urlencode
+from urllib.parse import urlencode
 
 import attrs
 
 from ..._fetch.documents import Answer, Overhear
 from ..._fetch.issuers import FORM
 from ..._wire.codec import JSON, encode, quoted
-from ..errors import IssuerAway, LoginFailed, concealed
+from ..concealing import concealed, spellingsOf
+from ..errors import IssuerAway, LoginFailed
 from ..members import lenient
 from ..waiting import consult
 from . import clients, grants
@@ -149,7 +150,7 @@ class Endpoints:
 def _refusal(issuer: Issuer, what: str, answer: Answer, secrets: Iterable[str]) -> LoginFailed:
     error, description = (lenient(answer.document, n, str) for n in ("error", "error_description"))
     reason = ": ".join(filter(None, (error, description)))
-    reason = concealed(reason, [form for each in secrets for form in (each, quote_plus(each))])
+    reason = concealed(reason, [form for each in secrets for form in spellingsOf(each, 1)])
     message = f"{issuer.name} answered {what} with HTTP {answer.status}"
     if reason:
         message += f" and {quoted(reason, 300)}"

@@ -11,7 +11,7 @@ from twisted.logger import Logger
 from ..._fetch.origin import header, headersOf
 from ..._fetch.routes import Route
 from ..._fetch.uploads import Body
-from ..errors import LoginFailed, concealed
+from ..errors import LoginFailed
 from ..http.fetching import Fetcher
 from ..waiting import Stopwatch, together
 from .authorization import Declined
@@ -93,8 +93,8 @@ class LoginFetcher(Fetcher):
             self.discard(response)
         return response
 
-    def conceal(self, text: str) -> str:
-        return super().conceal(concealed(text, self._login.secrets() if self._login else []))
+    def secrets(self) -> list[str]:
+        return super().secrets() + (self._login.secrets() if self._login else [])
 
     def close(self) -> Deferred[Any]:
         return together([self._shared.ended(), super().close()])

@@ -1,17 +1,15 @@
 """Opening one caller's instance with that caller's credentials."""
 
-import json
-import re
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 import attrs
 from twisted.internet.defer import Deferred
 
 from ..._async.recent import Recent
 from ..._client.client import Client
-from ..._client.errors import HTTPFailure, LoginRequired, concealed
+from ..._client.concealing import concealed, spellingsOf
+from ..._client.errors import HTTPFailure, LoginRequired
 from ..._client.oauth import records
 from ..._client.settings import Relay
 from ..._toolset.caller import Caller
@@ -20,7 +18,7 @@ from ..connections.source import Source
 from .needs import Needs, withSecrets
 from .vault import LoginStore, Vault
 
-# A shorter one, such as a user's name, would be found in texts that have nothing to do with it.
+# A shorter one may be a user's name.
 _SHORTEST_SECRET = 8
 _MAX_TOKENS = 16
 
@@ -67,7 +65,7 @@ class OwnOpener:
                 raise LoginRequired("its caller has not connected to it")
             secrets = {name: saved["secrets"][name] for name in needs.secrets}
             for each in secrets.values():
-                self._keys |= _spellingsOf(each)
+                self._keys |= spellingsOf(each, _SHORTEST_SECRET)
             source = withSecrets(source, secrets)
             options = {**source.options, "conceal": self._conceal}
             if needs.url:
@@ -85,7 +83,7 @@ class OwnOpener:
         with suppress(records.Unreadable):
             for login in records.load(self._needs.destination, text):
                 for each in login.secrets():
-                    self._tokens.note(_spellingsOf(each), None)
+                    self._tokens.note(spellingsOf(each, _SHORTEST_SECRET), None)
 
     def _conceal(self, value: Any) -> Any:
         """JSON or text, with the credentials taken out. It is changed in place."""
@@ -102,16 +100,3 @@ class OwnOpener:
                 if type(place) is str and any(each in place for each in secrets):
                     holder[concealed(place, secrets)] = holder.pop(place)
         return whole[0]
-
-
-def _spellingsOf(secret: str) -> frozenset[str]:
-    """As common libraries write it in JSON or a URL. A pattern could take quadratic time."""
-    if len(secret) < _SHORTEST_SECRET:
-        return frozenset()
-    plain = json.dumps(secret)[1:-1]
-    inURLs = [quote(secret), quote(secret, safe=""), quote_plus(secret)]
-    inLowerCase = [re.sub("%..", lambda found: found[0].lower(), each) for each in inURLs]
-    php = plain.replace("/", r"\/")
-    go = re.sub("[&<>]", lambda found: rf"\u{ord(found[0]):04x}", plain)
-    dotNet = re.sub("[&<>+'`]", lambda found: rf"\u{ord(found[0]):04X}", plain)
-    return frozenset([secret, plain, php, go, dotNet, *inURLs, *inLowerCase])

@@ -2,24 +2,26 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Callable
 from contextlib import suppress
 from email.message import Message
 from http.client import responses
 
+from ..._client.concealing import concealed, spellingsOf
+from ..._client.http.fetching import Fetcher
 from ..._toolset.tools import toolError
 from ..._wire.codec import JSON, decode, encode
 from ..._wire.errors import ProtocolError
 from .bodies import isJSON, isText
 
 _LONGEST_ERROR = 20_000
+_NEVER_BY_CHANCE = 12
+_MAIL_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]+")
 _QUERY_VALUE = re.compile(r'=[^\s"&<>]+')
 
 
-def resultOf(
-    status: int, headers: dict[str, str], data: bytes, uri: str, conceal: Callable[[str], str]
-) -> JSON:
-    """`uri` names a file that is no image or sound. `conceal` hides the entry's keys in a text."""
+def resultOf(status: int, headers: dict[str, str], data: bytes, uri: str, fetcher: Fetcher) -> JSON:
+    """`uri` names a file that is no image or sound. `fetcher` knows the keys to hide."""
+    conceal = fetcher.conceal
     label = Message()
     label["content-type"] = headers.get("content-type", "application/octet-stream")
     mediaType = label.get_content_type()
@@ -47,9 +49,7 @@ def resultOf(
             resource = {"uri": uri, "mimeType": mediaType, "blob": letters}
             result["content"].append({"type": "resource", "resource": resource})
     elif text:
-        if conceal(text) != text:
-            # A link to the next page repeats a key. Elsewhere, what we take for one may be data.
-            text = _QUERY_VALUE.sub(lambda it: conceal(it[0]), text)
+        text = _withoutKeys(text, fetcher)
         result["content"].append({"type": "text", "text": text})
         with suppress(ProtocolError, ValueError):
             if isJSON(mediaType):
@@ -60,6 +60,16 @@ def resultOf(
     if notes or not data:
         result["content"].append({"type": "text", "text": "\n".join([heading, *notes])})
     return result
+
+
+def _withoutKeys(text: str, fetcher: Fetcher) -> str:
+    """A good answer is data, and some of what we take for keys may be a part of it."""
+    if fetcher.conceal(text) == text:
+        return text
+    keys = (each for each in fetcher.secrets() if not _MAIL_ADDRESS.fullmatch(each))
+    text = concealed(text, {it for each in keys for it in spellingsOf(each, _NEVER_BY_CHANCE)})
+    # A link to the next page repeats even a short one.
+    return _QUERY_VALUE.sub(lambda it: fetcher.conceal(it[0]), text)
 
 
 def _textIn(data: bytes, mediaType: str, charset: str) -> str | None:

@@ -112,8 +112,8 @@ class APITransport:
                         else "the API took the request, so do not repeat it"
                     )
                 )
-        uri, conceal = f"openapi:{params['name']}", self._fetcher.conceal
-        return resultOf(response.code, headersOf(response), bytes(data), uri, conceal)
+        uri = f"openapi:{params['name']}"
+        return resultOf(response.code, headersOf(response), bytes(data), uri, self._fetcher)
 
     async def _send(self, request: Request, url: str) -> Any:
         fetcher, method = self._fetcher, request.method.upper().encode()

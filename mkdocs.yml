@@ -59,8 +59,6 @@ nav:
       - guides/visibility.md
       - guides/metrics.md
       - guides/client.md
-      - guides/connecting.md
-      - guides/hearing.md
       - guides/login.md
       - guides/testing.md
       - guides/migrating.md
@@ -73,6 +71,7 @@ nav:
       - reference/tokens.md
       - reference/platforms.md
       - reference/client.md
+      - reference/login.md
       - reference/command.md
       - reference/settings.md
       - reference/limits.md

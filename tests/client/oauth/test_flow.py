@@ -1,5 +1,6 @@
 """Logging in, stepping up, refreshing and logging out, through the public API."""
 
+import runpy
 import socket
 from urllib.parse import urlsplit
 
@@ -8,7 +9,6 @@ from pytest_twisted import ensureDeferred
 from twisted.internet.defer import CancelledError, Deferred, DeferredList, gatherResults
 from twisted.web.server import Site
 
-from tests.manual.test_samples import samplesOf
 from tests.support.programs import ROOT, freePort, isListening
 from twisted_mcp._async.once import Once
 from twisted_mcp.client import (
@@ -397,8 +397,7 @@ async def test_following_a_task_does_not_ask_again_after_a_refusal(world):
 
 @ensureDeferred
 async def test_the_manuals_service_logs_its_user_in(world):
-    sample = {}
-    exec(samplesOf(ROOT / "docs/guides/login.md"), sample)
+    sample = runpy.run_path(str(ROOT / "docs/examples/logins.py"))
     callback = sample["Callback"]()
     port = world.reactor.listenTCP(0, Site(callback), interface="127.0.0.1")
 

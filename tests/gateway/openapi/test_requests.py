@@ -1,9 +1,11 @@
 """What the API is sent, and what is made of its answers."""
 
 import json
+import re
 from base64 import b64encode
 from email import message_from_bytes
 
+import pytest
 from pytest_twisted import ensureDeferred
 from twisted.internet.defer import Deferred
 
@@ -50,6 +52,22 @@ async def test_each_style_in_each_place(bench):
             sent = await bench.sent(f"t{at}", {"v": value})
             inHeader = sent.headers.get("v") or sent.headers.get("cookie")
             assert (inHeader or sent.uri.split("/")[2].removeprefix("?")) == text, how
+        for empty in ([], {}) if how[0] != "path" else ():
+            sent = await bench.sent(f"t{at}", {"v": empty})
+            assert (sent.uri, sent.headers.keys() & {"v", "cookie"}) == (f"/{at}/", set()), how
+
+
+@pytest.mark.parametrize(
+    ("version", "parts"), [("3.0.3", [b"1", b"2", b"{}"]), ("3.1.0", [b"1|2"])]
+)
+@ensureDeferred
+async def test_a_parts_style_counts_from_the_version_that_gives_it_one(bench, version, parts):
+    body = objectOf(a={"type": "array", "items": WHOLE}, b={"type": "object"})
+    styles = {name: {"style": "pipeDelimited"} for name in "ab"}
+    operation = taking(body, "multipart/form-data", encoding=styles)
+    await bench.serve(documentOf({"add POST /a": operation}, openapi=version))
+    sent = await bench.sent("add", {"a": [1, 2], "b": {}})
+    assert re.findall(rb"\r\n\r\n(.*)\r\n", sent.body) == parts
 
 
 @ensureDeferred

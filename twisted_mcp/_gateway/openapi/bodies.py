@@ -63,7 +63,7 @@ class Body:
     partTypes: dict[str, str] = attrs.Factory(dict)
 
     @classmethod
-    def of(cls, mediaType: str, schema: JSON, encodings: JSON) -> "Body":
+    def of(cls, mediaType: str, schema: JSON, encodings: JSON, stylesParts: bool) -> "Body":
         """Raises `Unservable`."""
         if not re.fullmatch(r"[ -~]+", mediaType):
             raise Unservable(f"its body has the media type {quoted(mediaType)}")
@@ -76,7 +76,7 @@ class Body:
             styles = {
                 name: Style.of(each, "form")
                 for name, each in encodings.items()
-                if bare == FORM or each.keys() & {"style", "explode"}
+                if bare == FORM or (stylesParts and each.keys() & {"style", "explode"})
             }
             schema = schema | {"type": "object"}
             if bare == FORM:

@@ -45,6 +45,8 @@ class Document:
             raise ValueError(f"it is nested over {MAX_DEPTH} levels deep")
         self.root: JSON = root
         self.isSwagger = version.startswith("2")
+        # Only 3.0 says to ignore the styles of a multipart body's fields.
+        self.stylesParts = not re.match(r"3(\.0|$)", version)
 
     @classmethod
     def parse(cls, data: bytes) -> "Document":

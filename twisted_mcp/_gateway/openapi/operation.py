@@ -132,7 +132,7 @@ class Operation:
                     query += self._pairs(each, value)
                 elif each.place == "cookie":
                     cookies += self._pairs(each, value)
-                elif each.place == "header":
+                elif each.place == "header" and (each.isRequired or each.style.writes(value)):
                     headers[each.name.lower()] = _header(each, value)
             except Mismatch as mismatch:
                 raise Mismatch(mismatch.under(key)) from None
@@ -202,7 +202,8 @@ class Operation:
         mediaType = preferred(list(content))
         media = self._document.resolved(content[mediaType] or {})
         written, isOpen = self._withSubtypes(media.get("schema"))
-        body = Body.of(mediaType, self._converted(written), lenient(media, "encoding", dict))
+        encodings, stylesParts = lenient(media, "encoding", dict), self._document.stylesParts
+        body = Body.of(mediaType, self._converted(written), encodings, stylesParts)
         self._body, self._needsBody, schema = body, given.get("required") is True, body.schema
         properties, others = schema.get("properties", {}), schema.get("additionalProperties")
         parts = list(partsOf(schema, {}, ("anyOf", "allOf")))
@@ -263,7 +264,7 @@ class Operation:
 
     def _pairs(self, argument: Argument, value: Any) -> list[str]:
         """The members of an object become parameters, and must not pass for other ones."""
-        if value in ([], {}) and not argument.style.isJSON:
+        if not argument.style.writes(value):
             return []
         place, pairs = argument.place, argument.style.inQuery(argument.name, value)
         others = {it.name for it in self._arguments.values() if it.place == place}

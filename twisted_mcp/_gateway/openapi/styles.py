@@ -55,6 +55,10 @@ class Style:
         explodes = given.get("explode", name == "form") is True
         return cls(name, explodes, given.get("allowReserved") is True, isJSON)
 
+    def writes(self, value: Any) -> bool:
+        """RFC 6570, on which the styles rest, takes an empty list or object for no value."""
+        return self.isJSON or value not in ([], {})
+
     def inline(self, name: str, value: Any, escape: Escape) -> str:
         """For a path or a header."""
         if self.name == "matrix":
@@ -72,7 +76,7 @@ class Style:
     def pairs(self, name: str, value: Any, escape: Escape) -> list[tuple[str, str]]:
         """For a query, a cookie or a form."""
         value = encode(value).decode() if self.isJSON else value
-        if self.name == "deepObject":
+        if self.name == "deepObject" or value == {}:
             found = list(_bracketed(name, value))
         elif not self.explodes:
             return [(escape(name), self._delimiter(escape).join(_words(value, escape)))]

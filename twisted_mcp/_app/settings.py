@@ -107,6 +107,7 @@ class Settings:
     requestTimeout: float = _limit(
         30.0, "Seconds that a client of a listener gets to send a request."
     )
+    keepAlive: float = _limit(75.0, "Seconds for which an idle HTTP connection is kept open.")
     drainTimeout: float = _limit(
         30.0, "Seconds that open requests get at the end of input or of a listener.", _NOT_NEGATIVE
     )

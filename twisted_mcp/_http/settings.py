@@ -16,3 +16,4 @@ class HTTPSettings(Protocol):
     maxSubscriptions: int
     maxSessions: int
     requestTimeout: float
+    keepAlive: float

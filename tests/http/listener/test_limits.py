@@ -159,6 +159,16 @@ class Connections(HTTPCase):
         self.assertTrue(unused.closed and used.closed)
         self.assertFalse(used.socket.aborted)
 
+    def test_keep_alive_says_how_long_an_idle_connection_is_kept(self):
+        for seconds in (2, 620):
+            client = self.serve(keepAlive=seconds)
+            unused, used, busy = client.connect(), client.add(), client.call("wait")
+            self.wait(seconds)
+            self.assertFalse(unused.closed or used.closed)
+            self.wait(1)
+            self.assertEqual((unused.closed, used.closed, busy.closed), (True, True, False))
+            busy.disconnect()
+
 
 class SlowPeers(HTTPCase):
     def trickle(self, client, seconds):

@@ -20,7 +20,7 @@ from ..._wire.errors import ProtocolError, busy
 from ..request import MAX_SKIPPED_BYTES, HTTPError, tooLarge, unavailable
 from ..settings import HTTPSettings
 from .body import Body
-from .deadline import BYTES_A_SECOND, IDLE_SECONDS, Deadline
+from .deadline import BYTES_A_SECOND, READER_SECONDS, Deadline
 from .head import UNREADABLE, Head
 from .output import ConnectionOutput
 from .places import Places
@@ -78,7 +78,7 @@ class HTTPConnection(protocol.Protocol):
         self._reader = RequestReader()
         self._later = Timer(reactor, self._resume)
         self._look = Timer(reactor, self._makeWay)
-        self.deadline = Deadline(self._now)
+        self.deadline = Deadline(self._now, settings.keepAlive)
         self.client = ""
         self.remotePeer: str | None = None
         self._request: ListenerRequest | None = None
@@ -203,7 +203,7 @@ class HTTPConnection(protocol.Protocol):
         self.output.write(data)
         if self.outbox.isFull and self._resumeRoute is None:
             self._resumeRoute = onCaughtUp
-            self.deadline.awaitReader(IDLE_SECONDS)
+            self.deadline.awaitReader(READER_SECONDS)
         return not self.outbox.isFull
 
     def makeWay(self, share: Share, turn: Deferred[None]) -> None:
@@ -240,20 +240,18 @@ class HTTPConnection(protocol.Protocol):
         self._body.release()
         if self._intake.isInUse:
             self._charge()
-        if not self.outbox.size:
-            self._owner.places.rest(self)
+        self._isIdle = keepAlive
+        self._rest()
         if keepAlive:
-            self._isIdle = True
-            self.deadline.awaitReader(IDLE_SECONDS)
             if self._reader.unread and not self._isAdvancing:
                 # Not at once: the call that has answered still has its slot.
                 self._later.set(0)
         elif not self._body.isWhole:
             self._linger(LINGER_SECONDS)
         elif self.output.isPlainSocket and (self._reader.unread or size > SHORT_BYTES):
-            self._linger(IDLE_SECONDS)
+            self._linger(READER_SECONDS)
         else:
-            self.close(IDLE_SECONDS)
+            self.close(READER_SECONDS)
 
     def expire(self) -> None:
         if self.transport.disconnecting or self.outbox.isFull:
@@ -381,12 +379,20 @@ class HTTPConnection(protocol.Protocol):
         if self.outbox.isFull:
             return
         if self._request is None:
-            self._owner.places.rest(self)
+            self._rest()
         resume, self._resumeRoute = self._resumeRoute, None
         if resume is not None and not self._isClosing:
             self.deadline.allow(inf)
             resume()
         self.advance()
+
+    def _rest(self) -> None:
+        """It has no request, and is idle once the last answer has been read."""
+        if not self.outbox.size:
+            self._owner.places.rest(self)
+        if self._isIdle and not self._isClosing:
+            isBehind = self.outbox.size or self._reader.unread
+            self.deadline.awaitReader(READER_SECONDS if isBehind else self._settings.keepAlive)
 
     def _resume(self) -> None:
         self._sendHeldRefusal()
@@ -416,7 +422,7 @@ class HTTPConnection(protocol.Protocol):
         self._look.cancel()
         self._reader = RequestReader()
         self.output.end(onSent)
-        self.deadline.awaitReader(max(patience, IDLE_SECONDS if self.outbox.size else 0))
+        self.deadline.awaitReader(max(patience, READER_SECONDS if self.outbox.size else 0))
         request, self._request = self._request, None
         if request is not None:
             request.lose()

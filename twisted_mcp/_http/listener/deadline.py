@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from math import inf
 
-IDLE_SECONDS = 75.0
+# How long a peer may read nothing of what is written to it.
+READER_SECONDS = 75.0
 # Sending a request may take a second longer for each of these.
 BYTES_A_SECOND = 2**15
 # A connection that has no place has this long to bring a caller's request.
@@ -19,9 +20,9 @@ class Deadline:
     _isFinal = False
     _left = 0.0
 
-    def __init__(self, now: Callable[[], float]) -> None:
+    def __init__(self, now: Callable[[], float], seconds: float) -> None:
         self._now = now
-        self.at = now() + IDLE_SECONDS
+        self.at = now() + seconds
 
     def allow(self, seconds: float) -> None:
         if not self.isSurplus:
@@ -41,7 +42,7 @@ class Deadline:
 
     def wasRead(self) -> None:
         if not (self._isFinal or self.isSurplus):
-            self.at = max(self.at, self._now() + IDLE_SECONDS)
+            self.at = max(self.at, self._now() + READER_SECONDS)
 
     def awaitReader(self, seconds: float, isFinal: bool = False) -> None:
         """For what has been written, which even a connection with no place may read."""

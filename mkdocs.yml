@@ -26,23 +26,23 @@ nav:
   - index.md
   - tutorial.md
   - Guides:
-      - guides/tools.md
-      - guides/resources.md
-      - guides/prompts.md
-      - guides/skills.md
-      - guides/live.md
-      - guides/questions.md
-      - guides/tasks.md
-      - guides/apps.md
-      - guides/dependencies.md
-      - guides/asyncio.md
-      - guides/hooks.md
-      - guides/composition.md
-      - guides/middleware.md
-      - guides/extensions.md
-      - guides/search.md
-      - guides/results.md
-      - guides/jobs.md
+      - Write a toolset:
+          - guides/tools.md
+          - guides/resources.md
+          - guides/questions.md
+          - guides/live.md
+          - guides/dependencies.md
+          - guides/asyncio.md
+          - guides/testing.md
+          - guides/migrating.md
+      - Do more with it:
+          - guides/tasks.md
+          - guides/fitting.md
+          - guides/apps.md
+          - guides/skills.md
+          - guides/composition.md
+          - guides/middleware.md
+          - guides/extensions.md
       - guides/streams.md
       - guides/embedding.md
       - guides/buildbot.md
@@ -60,12 +60,11 @@ nav:
       - guides/metrics.md
       - guides/client.md
       - guides/login.md
-      - guides/testing.md
-      - guides/migrating.md
       - guides/credentials.md
   - Reference:
+      - reference/toolsets.md
       - reference/types.md
-      - reference/checking.md
+      - reference/features.md
       - reference/hosts.md
       - reference/upstreams.md
       - reference/tokens.md

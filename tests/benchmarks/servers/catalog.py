@@ -1,7 +1,6 @@
 """The tools of a file, behind search: `catalog.py FILE twisted_mcp|fastmcp|embedding`."""
 
 import json
-import re
 import sys
 from pathlib import Path
 
@@ -23,6 +22,5 @@ else:
     for each in definitions:
         tools.tool(lambda arguments: "", **each)
     if contender == "embedding":
-        page = (Path(__file__).parents[3] / "docs/guides/search.md").read_text()
-        exec("\n".join(re.findall(r"^```python\n(.*?)^```$", page, re.S | re.M)), manual)
+        exec((Path(__file__).parents[3] / "docs/examples/ranker.py").read_text(), manual)
     runStdio(Server(tools, search=True, ranker=manual.get("rank")))

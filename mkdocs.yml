@@ -46,11 +46,6 @@ nav:
       - guides/streams.md
       - guides/embedding.md
       - guides/buildbot.md
-      - guides/gateway.md
-      - guides/shaping.md
-      - guides/openapi.md
-      - guides/service.md
-      - guides/callers.md
       - guides/deployment.md
       - guides/auth.md
       - guides/signin.md
@@ -58,17 +53,25 @@ nav:
       - guides/scaling.md
       - guides/visibility.md
       - guides/metrics.md
-      - guides/client.md
-      - guides/login.md
-      - guides/credentials.md
+      - Run a gateway:
+          - guides/gateway.md
+          - guides/shaping.md
+          - guides/openapi.md
+          - guides/callers.md
+          - guides/service.md
+      - Call other servers:
+          - guides/client.md
+          - guides/login.md
   - Reference:
       - reference/toolsets.md
       - reference/types.md
       - reference/features.md
       - reference/hosts.md
-      - reference/upstreams.md
       - reference/tokens.md
       - reference/platforms.md
+      - reference/gateway.md
+      - reference/upstreams.md
+      - reference/openapi.md
       - reference/client.md
       - reference/login.md
       - reference/command.md

@@ -165,10 +165,17 @@ def connect(
 ) -> MemoryClient:
     """A client of a server, or of toolsets served with `settings`, that is ready for use.
 
-    `answers` and `samples` are used up in order, or are functions; without them the client
-    cannot be asked. `watch` has the resources whose changes are recorded. With `unmask`, a call
-    fails with the very exception that its handler raised, where a real client gets a reference.
-    `providers` maps a provider to the one that is to take its place in this client's calls.
+    Both ends keep time by `clock`, which is a new `Clock` unless you give one. The client speaks
+    `revision`, and is authenticated as `caller`, which may be just a name.
+
+    `answers` play the user and `samples` the model. They are used up in order, or are functions;
+    without them the client cannot be asked. A form that is made from a single type has one field,
+    `value`. `watch` has the resources whose changes are recorded. `roots`, `tasks`,
+    `declaredExtensions` and `timeout` are as for any client.
+
+    With `unmask`, a call fails with the very exception that its handler raised, where a real client
+    gets a reference. `providers` maps a provider to the one that is to take its place in this
+    client's calls. What that one returns, such as a mock, is given to the handler as it is.
     """
     replacements = {old: _replacement(new) for old, new in (providers or {}).items()}
     server = _serverFor(served, clock, settings)

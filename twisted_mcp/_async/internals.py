@@ -6,9 +6,10 @@ Each function says why there is no public way. Each has a test that fails if Twi
 import signal
 import socket
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 from twisted.internet.defer import Deferred
@@ -160,6 +161,32 @@ def boundHeads(pool: Any, limit: int) -> None:
         return Bounded(factory._quiescentCallback)
 
     pool._factory = type(pool._factory.__name__, (pool._factory,), {"buildProtocol": buildProtocol})
+
+
+def trustingAlso(first: Any, second: Any) -> Any:
+    """A `trustRoot` with the authorities of two. Twisted takes the system's or a list, not both."""
+    from twisted.internet._sslverify import IOpenSSLTrustRoot
+    from zope.interface import directlyProvides
+
+    def add(context: Any) -> None:
+        first._addCACertsToContext(context)
+        second._addCACertsToContext(context)
+
+    both = SimpleNamespace(_addCACertsToContext=add)
+    directlyProvides(both, IOpenSSLTrustRoot)
+    return both
+
+
+@contextmanager
+def trustingByDefault(trustRoot: Any) -> Iterator[None]:
+    """For `clientFromString`, which takes authorities only as a folder with a file for each."""
+    from twisted.internet import _sslverify
+
+    usual, _sslverify.platformTrust = _sslverify.platformTrust, lambda: trustRoot
+    try:
+        yield
+    finally:
+        _sslverify.platformTrust = usual
 
 
 def isNotHTTP(failure: Failure) -> bool:

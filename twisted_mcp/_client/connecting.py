@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Unpack
 
 import attrs
@@ -11,7 +12,8 @@ from twisted.internet.error import ConnectingCancelledError
 from twisted.internet.interfaces import IStreamClientEndpoint
 from twisted.internet.protocol import Factory
 
-from .._fetch.tls import requireTLS
+from .._async.internals import trustingByDefault
+from .._fetch.tls import requireTLS, usualTrust
 from .._platform.sockets import requireKind
 from .client import Client
 from .errors import Disconnected
@@ -139,7 +141,8 @@ def _endpoint(reactor: Any, description: str) -> IStreamClientEndpoint:
     # It may be a mistyped URL, with a password or a key in it.
     description = re.sub("//.*@", "//", description).partition("?")[0]
     try:
-        endpoint: IStreamClientEndpoint = clientFromString(reactor, f"{kind}:{rest}")
+        with trustingByDefault(usualTrust()) if kind in ("tls", "ssl") else nullcontext():
+            endpoint: IStreamClientEndpoint = clientFromString(reactor, f"{kind}:{rest}")
     except (ValueError, TypeError, KeyError, IndexError):
         raise ValueError(f"{description!r} is not {_FORMS}") from None
     except Exception as error:

@@ -7,6 +7,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import attrs
 
+from .._fetch.tls import clientTLS
+
 DEFAULT_PREFIX = "twisted_mcp"
 _FORM = "redis://[[user]:password@]host[:port][/database][?prefix=name], or rediss://...[&ca=FILE]"
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
@@ -72,7 +74,7 @@ class Address:
             if not found:
                 raise ValueError(f"{self.authority} holds no certificate in PEM form")
             trusted = ssl.trustRootFromCertificates(map(ssl.Certificate.loadPEM, found))
-        return endpoints.wrapClientTLS(ssl.optionsForClientTLS(self.host, trusted), plain)
+        return endpoints.wrapClientTLS(clientTLS(self.host, trusted), plain)
 
     def withoutPassword(self, text: str) -> str:
         """Redis quotes the arguments of a command that it does not know."""

@@ -19,18 +19,18 @@ from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 from twisted.web.client import (
     Agent,
-    BrowserLikePolicyForHTTPS,
     HostnameCachingHTTPSPolicy,
     HTTPConnectionPool,
     ProxyAgent,
 )
 from twisted.web.http_headers import Headers
-from twisted.web.iweb import IAgent, IAgentEndpointFactory
+from twisted.web.iweb import IAgent, IAgentEndpointFactory, IPolicyForHTTPS
 from zope.interface import implementer
 
 from .._async.internals import boundHeads, poolOnlyLasting, silencePool
 from .bodies import streamBody
 from .cleartext import isLoopback, requireEncrypted
+from .tls import clientTLS
 
 _MAX_HEAD_BYTES = 2**16
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] (\d{3})\b")
@@ -100,11 +100,22 @@ def agentThrough(proxy: Proxy | None, reactor: Any, trustRoot: Any = None, pool:
     Its requests can fail with `ProxyError`. They have no time limit, and can be cancelled.
     """
     # Cached, or the trusted certificates would be loaded again for each connection.
-    policy = HostnameCachingHTTPSPolicy(BrowserLikePolicyForHTTPS(trustRoot))
+    policy = HostnameCachingHTTPSPolicy(_Policy(trustRoot))
     pool = pool or connectionPool(reactor, persistent=False)
     if proxy is None:
         return Agent(reactor, policy, pool=pool)
     return _ProxiedAgent(reactor, proxy, policy, pool)
+
+
+@implementer(IPolicyForHTTPS)
+@attrs.frozen
+class _Policy:
+    """How an agent checks the certificate of each host."""
+
+    _trustRoot: Any
+
+    def creatorForNetloc(self, hostname: bytes, port: int) -> Any:
+        return clientTLS(hostname.decode("ascii"), self._trustRoot)
 
 
 @implementer(IAgent, IAgentEndpointFactory, IStreamClientEndpoint)

@@ -7,12 +7,13 @@ from urllib.parse import urlsplit
 
 import attrs
 from twisted.internet.endpoints import HostnameEndpoint, wrapClientTLS
-from twisted.web.client import URI, Agent, BrowserLikePolicyForHTTPS
+from twisted.web.client import URI, Agent
 from twisted.web.iweb import IAgentEndpointFactory
 from zope.interface import implementer
 
 from .cleartext import requireEncrypted
 from .proxy import Proxy, agentThrough
+from .tls import clientTLS
 
 
 @attrs.frozen
@@ -74,8 +75,7 @@ class _OneOrigin:
         self._peers = peers
         self._endpoint: Any = HostnameEndpoint(reactor, host, uri.port)
         if uri.scheme == b"https":
-            tls = BrowserLikePolicyForHTTPS(trustRoot).creatorForNetloc(host.encode(), uri.port)
-            self._endpoint = wrapClientTLS(tls, self._endpoint)
+            self._endpoint = wrapClientTLS(clientTLS(host, trustRoot), self._endpoint)
 
     def endpointForURI(self, uri: object) -> Any:
         return self

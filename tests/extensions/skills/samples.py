@@ -70,6 +70,16 @@ WRITTEN = {
     "date": (having("updated: 2026-01-05\n"), {"updated": "2026-01-05"}),
     "norway": (having("country: no\non: 010\n"), {"country": "no", "on": "010"}),
     "version": (having("metadata:\n  version: 1.10\n"), {"metadata": {"version": "1.10"}}),
+    "null-metadata": (having("metadata: null\n"), {"metadata": {}}),
+    "nested-metadata": (
+        having("metadata:\n  tags: [a, é]\n  needs:\n    jq: [1.10, 2, true]\n"),
+        {"metadata": {"tags": '["a", "é"]', "needs": '{"jq": ["1.10", 2, true]}'}},
+    ),
+    "json-metadata": (
+        having('metadata:\n  {\n    "host": {"bins": ["jq"],},\n  }\n'),
+        {"metadata": {"host": '{"bins": ["jq"]}'}},
+    ),
+    "listed-compatibility": (having("compatibility: [a, b]\n"), {"compatibility": '["a", "b"]'}),
     "no-metadata": (having("metadata:\n"), {"metadata": {}}),
     "no-body": (PLAIN.removesuffix("\n" + BODY), {}),
     "rule-in-body": (PLAIN + "\n---\nname: other\n---\n", {}),
@@ -103,7 +113,7 @@ BROKEN = {
     "anchor": (having("a: &x [1]\n"), 4, "anchors"),
     "deep": (having("a: " + "[" * 5000 + "]" * 5000 + "\n"), 4, "nested"),
     "huge": (having("a: " + "x" * 2**15 + "\n"), 1, "over 32768"),
-    "nested-metadata": (having("metadata:\n  tags: [a]\n"), 5, "must be text"),
+    "listed-metadata": (having("metadata: [a]\n"), 4, "must have fields"),
     "latin-1": (having("", "Nouée").encode("latin-1"), 3, "not UTF-8"),
     "utf-16": (PLAIN.encode("utf-16"), 1, "not UTF-8"),
 }

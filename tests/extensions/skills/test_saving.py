@@ -5,11 +5,12 @@ import re
 from contextlib import closing
 
 import pytest
+from twisted.logger import capturedLogs
 
 from twisted_mcp.skills import skillsIn
 from twisted_mcp.testing import connect
 
-from .samples import BROKEN, DESCRIPTION, PLAIN, RESAVED, WRITTEN, having, save
+from .samples import BROKEN, DESCRIPTION, PLAIN, RESAVED, WRITTEN, save
 
 
 def now(deferred):
@@ -72,7 +73,25 @@ def test_a_broken_skill_fails_with_its_file_and_line(tmp_path, name):
 
 def test_every_broken_skill_is_named_at_once(tmp_path):
     with pytest.raises(ValueError, match=r"a/SKILL.md:1: .*\n.*c/SKILL.md:1: "):
-        skillsIn(save(tmp_path, {"a/SKILL.md": "", "b/SKILL.md": PLAIN, "c/SKILL.md": ""}))
+        skillsIn(save(tmp_path, {"a/SKILL.md": "", "c/SKILL.md": ""}))
+
+
+def test_a_broken_skill_costs_only_itself_and_is_logged(tmp_path, monkeypatch):
+    def listdir(folder, real=os.listdir):
+        if folder.name == "locked":
+            raise PermissionError(13, "Permission denied", str(folder))
+        return real(folder)
+
+    broken = {f"{name}/SKILL.md": text for name, (text, _, _) in BROKEN.items()}
+    others = dict.fromkeys(["a/SKILL.md", "copy/SKILL.md", "locked/SKILL.md"], PLAIN)
+    save(tmp_path, broken | others)
+    monkeypatch.setattr(os, "listdir", listdir)
+    with capturedLogs() as events:
+        assert filesIn(tmp_path) == {"SKILL.md": PLAIN}
+    problems = [each["problem"] for each in events if "problem" in each]
+    named = [re.match(r"[^/:]+", each.removeprefix(f"{tmp_path}/"))[0] for each in problems]
+    assert sorted(named) == sorted([*BROKEN, "copy", "locked"])
+    assert f"{tmp_path}/copy: {tmp_path}/a is at skill://knots too" in "".join(problems)
 
 
 def test_other_files_are_served_byte_for_byte(tmp_path):
@@ -158,5 +177,3 @@ def test_mistakes_in_the_call_are_named(tmp_path):
         skillsIn(tmp_path)
     with pytest.raises(ValueError, match="uri must be like"):
         skillsIn(tmp_path, uri="acme")
-    with pytest.raises(ValueError, match=re.escape(f"copy: {tmp_path}/a is at skill://knots too")):
-        skillsIn(save(tmp_path, {"a/SKILL.md": PLAIN, "copy/SKILL.md": having("a: b\n")}))

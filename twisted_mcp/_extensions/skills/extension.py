@@ -1,7 +1,6 @@
 """The methods of the Skills extension, and the watch on its folders."""
 
 from twisted.internet.defer import Deferred
-from twisted.logger import Logger
 
 from ..._async.threads import Threads
 from ..._async.timers import Timer
@@ -15,8 +14,6 @@ from ..._wire.errors import INVALID_PARAMS, ProtocolError
 from ..._wire.messages import required
 from .entries import Directory, Skill
 from .folder import SkillFolder
-
-_log = Logger("twisted_mcp")
 
 IDENTIFIER = "io.modelcontextprotocol/skills"
 LOOK_SECONDS = 2.0
@@ -36,7 +33,6 @@ class Skills(Extension):
         self._thread = Threads(host.reactor, 1)
         self._timer = Timer(host.reactor, lambda: Deferred.fromCoroutine(self._look()))
         self._isRunning = False
-        self._problems: set[str] = set()
 
     def capabilities(self, era: Era) -> JSON:
         return {IDENTIFIER: {"directoryRead": True}} if self._folders() else {}
@@ -82,18 +78,15 @@ class Skills(Extension):
         return self._host.toolsetData(Skills)
 
     async def _look(self) -> None:
-        problems: list[str] = []
         began = self._host.reactor.seconds()
         for folder in self._folders():
             try:
                 readings = await self._thread.run(folder.scan)
-                problems += folder.apply(readings) if self._isRunning else []
+                problems = folder.apply(readings) if self._isRunning else []
             except Exception as error:
-                problems.append(f"{folder.root}: {error}")
+                problems = [f"{folder.root}: {error}"]
             if not self._isRunning:
                 return
-        for problem in sorted(set(problems) - self._problems):
-            _log.warn("A change to the skills is not served: {problem!r}", problem=problem)
-        self._problems = set(problems)
+            folder.report(problems)
         rest = _REST_PER_LOOK * (self._host.reactor.seconds() - began)
         self._timer.set(min(max(rest, LOOK_SECONDS), _LONGEST_REST))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import attrs
+from twisted.logger import Logger
 
 from ..._toolset.entry import Entry
 from ..._toolset.notices import ServerNotice
@@ -10,6 +11,8 @@ from ..._toolset.registry import Registry
 from ..._wire.messages import RESOURCE_UPDATED
 from .entries import Skill, entriesOf, segments
 from .walking import BrokenSkill, Contents, contentsOf, skillFolders
+
+_log = Logger("twisted_mcp")
 
 
 @attrs.frozen
@@ -30,6 +33,13 @@ class SkillFolder:
         self._registry = registry
         self._last: dict[Path, Reading] = {}
         self._served: dict[Path, list[Entry]] = {}
+        self._reported: set[str] = set()
+
+    def report(self, problems: list[str]) -> None:
+        """Log each problem once, for as long as it lasts."""
+        for problem in sorted(set(problems) - self._reported):
+            _log.warn("A skill is not served as it is on the disk: {problem!r}", problem=problem)
+        self._reported = set(problems)
 
     def scan(self) -> dict[Path, Reading]:
         """Every skill, of which only those that have changed are read again. Raises `OSError`."""

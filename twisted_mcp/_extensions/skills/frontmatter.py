@@ -131,7 +131,7 @@ class _Reading:
             return self._metadata(node)
         if key not in _LONGEST:
             return self._value(node)
-        text = self._text(node, f'"{key}"')
+        text = self._flattened(node) if key == "compatibility" else self._text(node, f'"{key}"')
         if not text.strip() or len(text) > _LONGEST[key]:
             found = len(text) if text.strip() else "none"
             raise self._broken(f'"{key}" takes 1 to {_LONGEST[key]} characters, not {found}', node)
@@ -142,23 +142,31 @@ class _Reading:
 
     def _metadata(self, node: Any) -> JSON:
         if isinstance(node, yaml.MappingNode):
-            members = self._members(node).items()
-            return {key: self._text(it, f"{quoted(key)} in metadata") for key, it in members}
-        if node.value:
+            return {key: self._flattened(each) for key, each in self._members(node).items()}
+        if node.value and self._value(node) is not None:
             raise self._broken('"metadata" must have fields, as in `  version: "1.0"`', node)
         self.isPortable = False
         return {}
 
-    def _value(self, node: Any) -> Any:
+    def _flattened(self, node: Any) -> str:
+        """Hosts drop a skill that has other than text here, so the rest becomes its JSON."""
+        if isinstance(node, yaml.ScalarNode):
+            return self._text(node, "this")
+        self.isPortable = False
+        return json.dumps(self._value(node, isExact=True), ensure_ascii=False)
+
+    def _value(self, node: Any, isExact: bool = False) -> Any:
+        """If it `isExact`, a number such as 1.10 stays text, so that no digit is lost."""
         if isinstance(node, yaml.MappingNode):
-            return {key: self._value(each) for key, each in self._members(node).items()}
+            return {key: self._value(each, isExact) for key, each in self._members(node).items()}
         if isinstance(node, yaml.SequenceNode):
             self._noteLayout(node)
-            return [self._value(each) for each in node.value]
+            return [self._value(each, isExact) for each in node.value]
         if node.style is None and node.value in _CONSTANTS:
             return _CONSTANTS[node.value]
         if node.style is None and _NUMBER.fullmatch(node.value):
-            return json.loads(node.value)
+            number = json.loads(node.value)
+            return node.value if isExact and str(number) != node.value else number
         return self._text(node, "this")
 
     def _members(self, node: Any) -> dict[str, Any]:

@@ -24,7 +24,8 @@ def skillsIn(
     """A toolset, to serve or to mount, of the skills under `path` or of the one that it is.
 
     Each skill's URI is `uri`, then any folders that it is grouped in, then its name. `ttl` and
-    `cacheScope` are as for `Toolset`. A broken skill raises `ValueError`, with its file and line.
+    `cacheScope` are as for `Toolset`. A broken skill is left out, and logged with its file and
+    line. Raises `ValueError` if that leaves nothing to serve.
     """
     # Not resolved, since a deployment may point a link at each new release.
     root = Path(path).expanduser().absolute()
@@ -41,8 +42,9 @@ def skillsIn(
     registry.require(Skills, folder)
     if not (readings := folder.scan()):
         raise ValueError(f"{root} has no skill; each is a folder with a SKILL.md, and not hidden")
-    if problems := folder.apply(readings):
+    if len(problems := folder.apply(readings)) == len(readings):
         raise ValueError("\n".join(problems))
+    folder.report(problems)
     toolset = Toolset(ttl=ttl, cacheScope=cacheScope)
     registryOf(toolset).mount(registry, None)
     return toolset

@@ -61,8 +61,11 @@ def skillFolders(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator
         yield folder
         return
     for child in children:
-        if child.is_dir():
-            yield from skillFolders(child, above | {real})
+        try:
+            yield from skillFolders(child, above | {real}) if child.is_dir() else ()
+        except OSError:
+            # It may be a skill. Reading it will fail again, and that costs only itself.
+            yield child
 
 
 def contentsOf(folder: Path, root: Path) -> Contents:

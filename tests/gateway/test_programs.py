@@ -1,10 +1,13 @@
 """The official clients in front of a gateway, `twisted-mcp bridge URL`, and `--reload`."""
 
 import json
+import re
 import subprocess
 
 import pytest
 from pytest_twisted import ensureDeferred
+from twisted.internet import reactor
+from twisted.internet.task import deferLater
 
 from twisted_mcp import ProtocolError
 from twisted_mcp.client import Notice, ToolFailed, spawn
@@ -144,6 +147,46 @@ async def test_reloading_keeps_the_host_and_a_syntax_error_is_mended_by_the_next
         assert "more" in await namesOf(client)
         pids.append(await textOf(client, "pid"))
     await until(lambda: not any(map(isRunning, pids)))
+
+
+READER = """
+import os
+from pathlib import Path
+from twisted_mcp import Toolset
+from twisted_mcp.apps import View
+home = Path(__file__).parent.parent
+word, visits = (home / "word.txt").read_text(), (home / "visits").read_text()
+tools = Toolset("mine")
+tools.tool(lambda: word, name="say", view=View(home / "page.html"))
+tools.tool(lambda: (home / "visits").write_text("more"), name="visit")
+tools.tool(lambda: (home / "later.txt").read_text(), name="later")
+"""
+
+
+@ensureDeferred
+async def test_reloading_follows_what_was_read_in_loading_but_not_the_toolsets_own_data(tmp_path):
+    (tmp_path / "source").mkdir()
+    (source := tmp_path / "source/mine.py").write_text(READER)
+    for name in ("word.txt", "visits", "later.txt"):
+        (tmp_path / name).write_text("one")
+    command, log = [TWISTD, "mcp", "--reload", "--toolset", str(source)], []
+
+    def causes():
+        return re.findall(r"Reloading, as \S*/(\S+) has", "".join(log))
+
+    async with await spawn(command, stderr=log.append) as client:
+        await until(lambda: "FileNotFoundError" in "".join(log))
+        (tmp_path / "page.html").write_text("<p>")
+        await until(causes)
+        assert await textOf(client, "later") == "one"
+        await client.call("visit")
+        (tmp_path / "later.txt").write_text("not read in loading")
+        # Long enough for a look, which must find nothing.
+        await deferLater(reactor, 0.4)
+        (tmp_path / "word.txt").write_text("two")
+        await until(lambda: len(causes()) > 1)
+        assert await textOf(client, "say") == "two"
+    assert causes() == ["page.html", "word.txt"]
 
 
 def test_reloading_is_refused_where_scopes_would_guard_nothing():

@@ -16,6 +16,7 @@ from .._toolset.toolset import Toolset, registryOf
 from .discovery import Unclear, discover, isServable, outermost
 from .names import isFile, splitName
 from .neighbours import addFolders, importFile
+from .readfiles import notingReads
 
 
 class LoadError(Exception):
@@ -30,7 +31,8 @@ def loadServer(specifications: Sequence[str], folder: Path) -> Server:
     # Hosts start us anywhere, so nothing is taken from there unless that is what was named.
     isLocal = any(_isOnlyIn(folder, each) for each in sources if not isFile(each))
     addFolders([each.parent for each in files] + ([folder.resolve()] if isLocal else []), files)
-    found = outermost([each for text in texts for each in _load(text, folder)])
+    with notingReads():
+        found = outermost([each for text in texts for each in _load(text, folder)])
     servers = [each for each in found if isinstance(each, Server)]
     if len(servers) > 1:
         raise LoadError("more than one Server was found; name one, as in --toolset pkg.mod:server")

@@ -1,4 +1,4 @@
-"""`--reload`: the toolsets run in a child, which is started again when their source changes."""
+"""`--reload`: the toolsets run in a child, which is started again when their files change."""
 
 import os
 import sys
@@ -9,6 +9,7 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from twisted.internet.defer import CancelledError, Deferred
@@ -20,6 +21,7 @@ from .._gateway.upstream import MERGED_VARIABLE, SoleUpstream
 from .._server.party import RELAYED_VARIABLE
 from .._wire.revisions import STATELESS
 from .names import isFile, splitName
+from .readfiles import LEDGER_VARIABLE, outdated, versionOf
 
 _log = Logger("twisted_mcp")
 
@@ -28,6 +30,8 @@ _LOOK_SECONDS = 0.25
 _MAX_NAMES = 5000
 _SKIPPED = frozenset({"__pycache__", "node_modules", "site-packages", "build", "dist"})
 
+_Versions = set[tuple[str, str | None]]
+
 
 def reloading(
     toolsets: Sequence[str], command: list[str], folder: Path, reactor: Any, isForHost: bool
@@ -35,6 +39,9 @@ def reloading(
     """A toolset that serves what `command` does, which is `toolsets` in a process of their own."""
     # Or an edit within a second that keeps the file's length would find its old bytecode valid.
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+    scratch = TemporaryDirectory(prefix="twisted-mcp-", ignore_cleanup_errors=True)
+    ledger = Path(scratch.name, "ledger")
+    env[LEDGER_VARIABLE] = str(ledger)
     if not isForHost:
         env[RELAYED_VARIABLE] = env[MERGED_VARIABLE] = "1"
     options = {"env": env, "cwd": folder, "revision": STATELESS.name}
@@ -42,21 +49,24 @@ def reloading(
     roots = list(dict.fromkeys(root for each in toolsets for root in _rootsOf(each, folder)))
     threads = Threads(reactor, 1)
 
-    async def watch(known: dict[str, object]) -> None:
+    async def watch(known: _Versions) -> None:
+        # The ledger is the old child's until the new one has begun to load.
+        handled: _Versions = set()
         while True:
             await sleep(reactor, _LOOK_SECONDS)
-            seen = await threads.run(lambda: _versions(roots))
-            if changed := [path for path in seen | known if seen.get(path) != known.get(path)]:
-                _log.info("Reloading, as {path} has changed", path=changed[0])
+            stale, seen = await threads.run(lambda: (outdated(ledger), _sources(roots)))
+            if changed := (seen ^ known) | (stale - handled - known):
+                _log.info("Reloading, as {path} has changed", path=changed.pop()[0])
                 child.restart()
-            known = seen
+            known, handled = seen, stale
 
     @child.startup
     def watching() -> Iterator[None]:
-        work = Deferred.fromCoroutine(watch(_versions(roots)))
+        work = Deferred.fromCoroutine(watch(_sources(roots)))
         yield
         work.addErrback(lambda failure: failure.trap(CancelledError)).cancel()
         threads.stop()
+        scratch.cleanup()
 
     return child
 
@@ -74,13 +84,10 @@ def _rootsOf(specification: str, folder: Path) -> list[Path]:
     return [folder]
 
 
-def _versions(roots: list[Path]) -> dict[str, object]:
-    versions: dict[str, object] = {}
-    for item in islice(_everything(roots), _MAX_NAMES):
-        if item.name.lower().endswith(".py"):
-            with suppress(OSError):
-                versions[item.path] = (status := item.stat()).st_mtime_ns, status.st_size
-    return versions
+def _sources(roots: list[Path]) -> _Versions:
+    """Those that are not loaded count too, since a handler may import one."""
+    paths = (item.path for item in islice(_everything(roots), _MAX_NAMES))
+    return {(path, versionOf(path)) for path in paths if path.lower().endswith(".py")}
 
 
 def _everything(roots: list[Path]) -> Iterator[os.DirEntry[str]]:

@@ -1,0 +1,76 @@
+"""Under `--reload`: the files that toolsets read as they load, such as views and settings.
+
+The child notes each in a ledger, a line of JSON for a file, and its parent watches them. Python
+tells it of every `open`, so it makes no difference which library did the reading.
+"""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from stat import S_ISREG
+from typing import Any
+
+LEDGER_VARIABLE = "TWISTED_MCP_LEDGER"
+# For a file that the child itself changes. That is its data, and no reason to start it again.
+_WRITTEN = "written"
+_NOT_EDITED = ("site-packages", "__pycache__")
+
+
+def versionOf(path: str) -> str | None:
+    """It differs once the file has been saved. `None` if there is no ordinary file."""
+    with suppress(OSError, ValueError):
+        if S_ISREG((status := os.stat(path)).st_mode):
+            return f"{status.st_mtime_ns} {status.st_size}"
+    return None
+
+
+@contextmanager
+def notingReads() -> Iterator[None]:
+    """In the child, around the loading. Those that are missing or faulty are noted too."""
+    if (name := os.environ.pop(LEDGER_VARIABLE, None)) is None:
+        yield
+        return
+    ledger = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
+    noted: dict[str, str | None] = {}
+    elsewhere = (os.path.dirname(os.__file__) + os.sep, "/proc/", "/sys/")
+    isLoading = True
+
+    def note(given: Any, isWrite: bool) -> None:
+        if isinstance(given, int) or not (isLoading or isWrite):
+            return
+        path = os.path.abspath(os.fsdecode(given))
+        if path.startswith(elsewhere) or any(each in path for each in _NOT_EDITED):
+            return
+        if (isWrite and noted[path] != _WRITTEN) if path in noted else isLoading:
+            noted[path] = _WRITTEN if isWrite else versionOf(path)
+            os.write(ledger, json.dumps([path, noted[path]]).encode() + b"\n")
+
+    def hear(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            note(arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
+        elif event in ("os.rename", "os.remove"):
+            for path in arguments[:2]:
+                note(path, True)
+
+    sys.addaudithook(hear)
+    try:
+        yield
+    finally:
+        isLoading = False
+
+
+def outdated(ledger: Path) -> set[tuple[str, str | None]]:
+    """In the parent: the files that are not as the child read them, each with its version now."""
+    now = {path: versionOf(path) for path in _entriesOf(ledger)}
+    # Again, since the child notes a write before it makes it.
+    read = _entriesOf(ledger)
+    return {(path, it) for path, it in now.items() if read.get(path, it) not in (it, _WRITTEN)}
+
+
+def _entriesOf(ledger: Path) -> dict[str, str | None]:
+    with suppress(OSError, ValueError):
+        return dict(map(json.loads, ledger.read_bytes().split(b"\n")[:-1]))
+    return {}

@@ -58,7 +58,7 @@ def stateIn(url):
 
 def oauthFor(user, table, callback, sendToUser):
     async def browser(page):
-        answer = callback.waiting[user, stateIn(page)] = Deferred()
+        answer = callback.waiting[user, stateIn(page)] = Deferred[str]()
         try:
             await sendToUser(page)
             return await answer

@@ -37,6 +37,19 @@ class Tokens(SignInCase):
         self.clock.advance(301)
         self.assertEnded(self.host.redeem(late))
 
+    def test_the_log_says_why_a_host_must_sign_in_again_and_has_no_token(self):
+        tokens, idle = self.host.signIn(), self.host.signIn()
+        self.start(allow="bob@example.com")
+        self.assertEqual(self.who(tokens), 401)
+        self.assertIn("has been signed out or is no longer allowed", self.logText())
+        self.assertEnded(self.host.refresh(tokens))
+        self.assertIn("A host's login was refused: the login has ended", self.logText())
+        self.clock.advance(3600)
+        self.assertEqual(self.who(idle), 401)
+        self.assertIn(f"has expired, or is not from our logins for {ORIGIN}", self.logText())
+        for kind in ("access_token", "refresh_token"):
+            self.assertNotIn(tokens[kind], self.logText())
+
     def test_other_grants_are_refused(self):
         refusal = self.host.post("token", grant_type="client_credentials")
         self.assertEqual(refusal["error"], "unsupported_grant_type")

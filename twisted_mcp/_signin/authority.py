@@ -201,7 +201,11 @@ class Authority(Part):
 
     def _explain(self, error: Exception, isForHost: bool) -> Reply:
         """A passing fault must not be `invalid_grant`, at which a host throws its login away."""
-        if isinstance(error, Problem) or (isinstance(error, Refusal) and isForHost):
+        if isinstance(error, Problem):
+            return error.reply
+        if isinstance(error, Refusal) and isForHost:
+            # Most hosts show nothing of it, and only send their user to sign in again.
+            self._complaints.warn("A host's login was refused: {cause}", cause=error)
             return error.reply
         if isinstance(error, Refusal):
             return Problem("This request is not valid", f"Its mistake: {error}.").reply

@@ -19,6 +19,7 @@ import attrs
 from twisted.internet.defer import Deferred
 from twisted.logger import Logger
 
+from .._async.complaints import Complaints
 from .._async.once import Once
 from .._client.oauth.addresses import canonical, isWebURL
 from .._server.limits.fairtable import FairTable
@@ -65,6 +66,7 @@ class Tokens:
         # So that an open stream, which cannot wait for the store, hears at its next look.
         self._ended: FairTable[str, None] = FairTable(_MAX_ENDED)
         self._verifying: dict[str, Once[Caller | None]] = {}
+        self._complaints = Complaints(clock.seconds)
 
     def checkResource(self, request: Mapping[str, str]) -> None:
         named = request.get("resource", self._resource)
@@ -112,11 +114,19 @@ class Tokens:
     async def _verify(self, token: str) -> Caller | None:
         await self._store.ready()
         if (found := self._unseal("access", token)) is None:
+            self._complaints.warn(
+                "A token was refused, as it has expired, or is not from our logins for {resource}",
+                resource=self._resource,
+            )
             return None
         id, name, scopes, expires = found
         person = await self._people.find(id)
         if not (person and name in person["logins"] and (caller := self._people.callerOf(person))):
             self._ended.note(id, token, None)
+            self._complaints.warn(
+                "A token was refused, as {id} has been signed out or is no longer allowed",
+                id=quoted(id, 200),
+            )
             return None
         return attrs.evolve(caller, scopes=caller.scopes.intersection(scopes), expires=expires)
 

@@ -43,16 +43,18 @@ nav:
           - guides/composition.md
           - guides/middleware.md
           - guides/extensions.md
-      - guides/streams.md
-      - guides/embedding.md
-      - guides/buildbot.md
-      - guides/deployment.md
-      - guides/auth.md
-      - guides/signin.md
-      - guides/providers.md
-      - guides/scaling.md
-      - guides/visibility.md
-      - guides/metrics.md
+      - Serve it:
+          - guides/streams.md
+          - guides/embedding.md
+          - guides/deployment.md
+          - guides/scaling.md
+          - guides/visibility.md
+          - guides/metrics.md
+          - guides/trouble.md
+      - Guard it:
+          - guides/auth.md
+          - guides/signin.md
+          - guides/providers.md
       - Run a gateway:
           - guides/gateway.md
           - guides/shaping.md
@@ -67,7 +69,10 @@ nav:
       - reference/types.md
       - reference/features.md
       - reference/hosts.md
+      - reference/transports.md
       - reference/tokens.md
+      - reference/redis.md
+      - reference/logs.md
       - reference/platforms.md
       - reference/gateway.md
       - reference/upstreams.md

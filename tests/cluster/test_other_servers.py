@@ -104,7 +104,7 @@ async def test_a_prefix_or_a_database_of_its_own_admits_a_server_and_the_default
 
 @ensureDeferred
 async def test_the_manuals_rights_are_enough_to_keep_another_server_out(redis):
-    manual = (ROOT / "docs/guides/scaling.md").read_text()
+    manual = (ROOT / "docs/reference/redis.md").read_text()
     [line] = [each for each in manual.splitlines() if "ACL SETUSER" in each]
     redis.command(*line.split())
     url = f"redis://mcp:PASSWORD@127.0.0.1:{redis.port}"

@@ -29,7 +29,7 @@ SERVERS = {
 }
 UPDATED, CHANGED = "notifications/resources/updated", "notifications/tools/list_changed"
 # What the manual says that a user of Redis needs.
-MANUAL = (Path(__file__).parents[2] / "docs/guides/scaling.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/redis.md").read_text()
 RIGHTS = MANUAL.partition("ACL SETUSER mcp on >PASSWORD ")[2].partition("\n")[0].split()
 TOKENS = [f"token-0123456789-{number:03}" for number in range(100)]
 _tokens = iter(TOKENS)

@@ -10,7 +10,7 @@ from twisted.logger import capturedLogs
 from twisted.python.failure import Failure
 
 from twisted_mcp import Call, ToolError
-from twisted_mcp._server.running import coroutines, execution
+from twisted_mcp._server.running import coroutines, timing
 
 from ..support.systems import ASYNCIO_FLAG
 from ..support.wire import textOf
@@ -170,12 +170,12 @@ class Handlers(RunningCase):
         self.tools.tool(lambda: "", name="threaded", blocking=True)
         wire = self.connect()
         with capturedLogs() as events:
-            self.patch(execution, "perf_counter", lambda: 0)
+            self.patch(timing, "perf_counter", lambda: 0)
             self.patch(coroutines, "perf_counter", lambda: 0)
             wire.startCall("resumed")
             wire.call("quick")
             self.assertEqual(events, [])
-            self.patch(execution, "perf_counter", count().__next__)
+            self.patch(timing, "perf_counter", count().__next__)
             self.patch(coroutines, "perf_counter", count().__next__)
             self.pending.finish()
             for name in ("quick", "quick", "threaded"):

@@ -42,7 +42,7 @@ from .._server.running.invocation import Invocations
 from .._server.running.requeststate import RequestStates
 from .._server.running.results import Results
 from .._server.running.runner import Runner
-from .._server.running.suspension import Suspensions
+from .._server.running.waiting import Suspensions
 from .._server.sealing import Sealer
 from .._server.strangers import Strangers
 from .._streams.connections import Connections, Observers

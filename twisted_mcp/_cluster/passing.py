@@ -35,7 +35,7 @@ from .._server.requests.methodtable import Era, Method, MethodTable
 from .._server.requests.openrequests import OpenRequests
 from .._server.requests.request import ClientRequest
 from .._server.running.requeststate import RequestState, alreadyUsed
-from .._server.running.suspension import Suspensions
+from .._server.running.waiting import Suspensions
 from .._toolset.caller import Caller, Peer
 from .._wire.codec import JSON, Unencodable, dumps, parse
 from .._wire.errors import (

@@ -116,7 +116,8 @@ class OpenLifespan:
         self._entered: Once[None] = Once()
         self._closing: Once[None] = Once()
         self._ended: Once[None] = Once()
-        living, self._cancel = coroutines.start(self._live(manager, scope, hook.blocking), hook)
+        living, work = coroutines.start(self._live(manager, scope, hook.blocking), hook)
+        self._cancel = work.cancel
         living.addBoth(self._ended.fire)
         self._ended.wait().addBoth(self._entered.fire)
 

@@ -29,6 +29,9 @@ class Suspendable(Protocol):
 
     def abort(self, error: ProtocolError) -> None: ...
 
+    def takeBack(self) -> None:
+        """Its bytes are wanted."""
+
 
 # Picks calls by their channels.
 Which = Callable[[object], bool]

@@ -19,11 +19,10 @@ class CallContext:
     This one is for a completer or a listing, which cannot ask questions.
     """
 
-    cancelled = False
-    execution: Execution | None = None
-
     def __init__(self, request: ClientRequest, reactor: Any) -> None:
         self._reactor = reactor
+        self.cancelled = False
+        self.execution: Execution | None = None
         self._serve(request)
 
     @property

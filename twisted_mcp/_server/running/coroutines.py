@@ -6,7 +6,8 @@ from functools import partial
 from inspect import isawaitable, iscoroutine
 from itertools import takewhile
 from time import perf_counter
-from typing import Any
+from types import CoroutineType
+from typing import Any, Protocol
 
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.python.failure import Failure
@@ -17,23 +18,34 @@ from ..._async.internals import asyncioLoopOf
 from ..._platform import ASYNCIO_REACTOR
 from ..._toolset.handler import Handler
 from ..._wire.errors import ToolError
+from .timing import STALL_SECONDS, StallWarnings
 
 ASYNCIO_REMEDY = (
     "it awaits asyncio code; declare it with asyncio=True, and run under the asyncio reactor "
     f"(--reactor={ASYNCIO_REACTOR})"
 )
 NEEDS_REACTOR = f"asyncio=True needs the asyncio reactor (--reactor={ASYNCIO_REACTOR})"
+# The usual values, for which `isawaitable` would be slow to say no.
+PLAIN = frozenset({str, int, float, bool, dict, list, type(None)})
 # How asyncio, and the libraries on it, complain of being run outside a task.
 _OUTSIDE_TASK = re.compile(
     "event loop|inside a task|the parent task|async library|await wasn't used with future"
 )
 
 
+class Cancellable(Protocol):
+    """Work that can be asked to stop."""
+
+    def cancel(self) -> object: ...
+
+
 def stepped(
-    awaitable: Awaitable[Any], label: str, timed: Callable[[float], None]
+    awaitable: Awaitable[Any], handler: Handler, stalls: StallWarnings | None
 ) -> Generator[Any, Any, Any]:
     """`awaitable`, with each step timed and asyncio's errors explained."""
-    steps: Any = awaitable if isinstance(awaitable, Coroutine) else awaitable.__await__()
+    isCoroutine = type(awaitable) is CoroutineType or isinstance(awaitable, Coroutine)
+    steps: Any = awaitable if isCoroutine else awaitable.__await__()
+    label = handler.label
     resume = steps.send
     value: Any = None
     while True:
@@ -48,7 +60,8 @@ def stepped(
                 raise ToolError(f"{label}: {ASYNCIO_REMEDY}") from error
             raise
         finally:
-            timed(perf_counter() - began)
+            if (seconds := perf_counter() - began) > STALL_SECONDS and stalls is not None:
+                stalls.warn(handler, seconds)
         if not isinstance(awaited, Deferred):
             resume, value = steps.throw, ToolError(f"{label}: {ASYNCIO_REMEDY}")
             continue
@@ -60,8 +73,10 @@ def stepped(
             raise
         except BaseException as error:
             resume, value = steps.throw, error
+    if type(outcome) in PLAIN or not isawaitable(outcome):
+        return outcome
     # A coroutine may return a Deferred, as a callback may.
-    return (yield from stepped(outcome, label, timed)) if isawaitable(outcome) else outcome
+    return (yield from stepped(outcome, handler, stalls))
 
 
 async def runInThread(
@@ -144,17 +159,17 @@ class Coroutines:
         self,
         coroutine: Coroutine[Any, Any, Any],
         handler: Handler,
-        timed: Callable[[float], None] = lambda seconds: None,
-    ) -> tuple[Deferred[Any], Callable[[], object]]:
-        """Run code of `handler`. Gives its real end, and the way to cancel it."""
+        stalls: StallWarnings | None = None,
+    ) -> tuple[Deferred[Any], Cancellable]:
+        """Run code of `handler`. Gives its real end, and what to cancel."""
         if (loop := self.loop()) is not None:
             task = BridgedTask(loop, coroutine)
-            return task.ended.addErrback(_explained, handler.label), task.cancel
+            return task.ended.addErrback(_explained, handler.label), task
         if handler.asyncio:
             coroutine.close()
             raise ToolError(f"{handler.label}: {NEEDS_REACTOR}")
-        work: Deferred[Any] = Deferred.fromCoroutine(stepped(coroutine, handler.label, timed))
-        return work, work.cancel
+        work: Deferred[Any] = Deferred.fromCoroutine(stepped(coroutine, handler, stalls))
+        return work, work
 
     def follow(self, outcome: Any) -> Any:
         """A Deferred if middleware or the like has given what needs the loop, or else `outcome`."""
@@ -168,6 +183,13 @@ class Coroutines:
 
 async def called(function: Callable[[], Any]) -> Any:
     return function()
+
+
+def firstCause(failure: Failure) -> Failure:
+    """What went wrong inside `gatherResults`."""
+    while isinstance(inner := getattr(failure.value, "subFailure", None), Failure):
+        failure = inner
+    return failure
 
 
 def _explained(failure: Failure, label: str) -> Failure:

@@ -4,17 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
-from twisted.internet.defer import CancelledError, Deferred, maybeDeferred
+from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.python.failure import Failure
 
 from ..._schema.patterns import payer
 from ..._schema.shape import Mismatch
 from ..._toolset.call import Call
 from ..._toolset.entry import Around, Entry
-from ..._toolset.errors import ErrorResult
 from ..._toolset.handler import Handler
 from ..._toolset.registry import Registry
-from ..._toolset.resources import cacheHints
 from ..._toolset.tools import Tool
 from ..._wire.codec import JSON, copied
 from ..._wire.errors import INVALID_PARAMS, ProtocolError, ToolError
@@ -22,16 +20,17 @@ from ..._wire.messages import optional
 from ..catalog import authorize
 from ..extensions import Extensions
 from ..requests.endings import Cause
-from ..requests.exchange import Exchange, Outcome, eventually
+from ..requests.exchange import Outcome, eventually
 from ..requests.request import ClientRequest
 from .callcontext import CallContext
 from .coroutines import Coroutines
-from .execution import firstCause
+from .entryrun import EntryRun
 from .requeststate import RequestState, alreadyUsed, bindingOf, refused
 from .resultcheck import ResultCheck
-from .results import Results, refuse
+from .results import Reading, Results, refuse
 from .runner import Runner
-from .suspension import SuspendableCall, Suspensions, callOf
+from .suspension import SuspendableCall, callOf
+from .waiting import Suspensions
 
 # Passes a retry to the process that asked. Gives `None` if no process has that call.
 Forward = Callable[[ClientRequest, RequestState], Deferred[JSON | None]]
@@ -112,7 +111,7 @@ class Invocations:
             keywords[handler.callParameter] = Call(context)
         try:
             return await maybeDeferred(
-                self._runner.run, handler, keywords, request, entry.toolset, context, read
+                self._runner.run, handler, keywords, request, entry.toolset, context, Reading(read)
             )
         except ToolError as error:
             raise ProtocolError(INVALID_PARAMS, str(error)) from None
@@ -138,9 +137,10 @@ class Invocations:
             reason = f"{handler.label}: the input is nested too deeply"
             return refuse(entry, request.exchange, Cause.BAD_ARGUMENTS, reason)
         except BaseException:
-            return self._failed(Failure(), entry, request.exchange)
+            return self._results.ofFailure(Failure(), entry, request.exchange)
+        parts = self._runner, self._results, self._catalog, request, entry, target, keywords
         if isPlain:
-            return self._handle(request, entry, target, keywords, None)
+            return EntryRun(*parts).start()
 
         offered: JSON = {}
         if "inputResponses" in request.params or replayed is not None:
@@ -151,15 +151,15 @@ class Invocations:
             offered = offered | ((replayed and replayed.answers) or {})
         round = replayed.round if replayed else 0
         context = SuspendableCall(
-            request, entry, target, arguments, offered, round, self._suspensions
+            request, entry, (target, arguments), offered, round, self._suspensions
         )
         call = Call(context)
         if handler.callParameter is not None:
             keywords[handler.callParameter] = call
-        run: Callable[[], Outcome] = partial(self._handleOnce, context, target, [keywords])
-        for wrapper in reversed(entry.around):
+        run: Callable[[], Outcome] = EntryRun(*parts, context).proceed
+        for wrapper in entry.around[::-1]:
             run = partial(self._wrapped, wrapper, call, arguments, run, entry)
-        for own in reversed(wrappers):
+        for own in wrappers[::-1]:
             run = partial(own, call, arguments, run)
         return context.begin(run)
 
@@ -178,80 +178,4 @@ class Invocations:
         first = callOf(call).first
         check = ResultCheck(first.method, "a wrapper", "proceed()")
         checked = maybeDeferred(begin).addCallback(check.take)
-        return checked.addErrback(self._failed, entry, first.exchange)
-
-    def _handleOnce(
-        self, context: SuspendableCall, target: str, keywords: list[dict[str, Any]]
-    ) -> Outcome:
-        if context.cancelled or context.isOver:
-            # A wrapper has swallowed the cancellation, or has kept `proceed` past its result.
-            raise CancelledError()
-        entry, toolset = context.entry, context.entry.toolset
-        if entry.around and isinstance(toolset, Registry) and not toolset.isWithin(self._catalog):
-            # Its shut-down hooks may have run while a wrapper waited.
-            reason = f"{entry.handler.label} is no longer served"
-            return refuse(entry, context.first.exchange, Cause.BAD_REQUEST, reason)
-        if not keywords:
-            raise RuntimeError("a wrapper may proceed only once")
-        if context.hasAsked and context.questions.wereIgnored:
-            return self._results.ofIgnoredQuestion(entry, context.first.exchange)
-        parts = context.request, context.entry, target, keywords.pop(), context
-        return cast("Outcome", context.drive(self._handle, *parts))
-
-    def _handle(
-        self,
-        request: ClientRequest,
-        entry: Entry,
-        target: str,
-        keywords: dict[str, Any],
-        context: SuspendableCall | None,
-    ) -> Outcome:
-        handler, exchange = entry.handler, request.exchange
-        returned = self._judged if handler.dependencies else self._returned
-        judge = partial(returned, entry, target, request, context)
-        try:
-            outcome: Outcome = self._runner.run(
-                handler, keywords, request, entry.toolset, context, judge
-            )
-        except BaseException:
-            return self._failed(Failure(), entry, exchange)
-        if isinstance(outcome, dict):
-            return outcome
-        return outcome.addErrback(self._failed, entry, exchange)
-
-    def _returned(
-        self,
-        entry: Entry,
-        target: str,
-        request: ClientRequest,
-        context: SuspendableCall | None,
-        value: Any,
-    ) -> JSON:
-        exchange = request.exchange
-        payer.set(request.share.clientKey)
-        if context is None or not context.hasAsked:
-            return self._results.ofValue(value, entry, target, exchange)
-        if context.questions.wereIgnored:
-            # Asking now would make it look as if the answer counted.
-            return self._results.ofIgnoredQuestion(entry, exchange)
-        result = self._results.ofValue(value, entry, target, exchange)
-        # A cache would give it to a request that has other answers.
-        isPersonal = context.questions.taken and "cacheScope" in result
-        return result | cacheHints(0, "private") if isPersonal else result
-
-    def _judged(
-        self,
-        entry: Entry,
-        target: str,
-        request: ClientRequest,
-        context: SuspendableCall | None,
-        value: Any,
-    ) -> JSON:
-        """The result of a run that has succeeded. For any other it raises, for providers to see."""
-        result = self._returned(entry, target, request, context, value)
-        if result.get("isError"):
-            raise ErrorResult(result)
-        return result
-
-    def _failed(self, failure: Failure, entry: Entry, exchange: Exchange) -> JSON:
-        return self._results.ofFailure(firstCause(failure), entry, exchange)
+        return checked.addErrback(self._results.ofFailure, entry, first.exchange)

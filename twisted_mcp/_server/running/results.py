@@ -1,12 +1,13 @@
 """What a client is told for each way in which a handler can end."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 from twisted.internet.defer import CancelledError
 from twisted.python.failure import Failure
 
 from ..._async.threads import NoThread
-from ..._schema.shape import Mismatch
+from ..._schema.shape import Mismatch, unchanged
 from ..._toolset.entry import Entry
 from ..._toolset.errors import CannotAsk, ErrorResult, Unanswered
 from ..._toolset.porting import errorOf
@@ -23,9 +24,33 @@ from ..requests.endings import Cause
 from ..requests.exchange import Exchange
 from ..requests.faults import FaultLog
 from ..settings import CoreSettings
-from .execution import HandlerTimedOut
+from .coroutines import firstCause
+from .timing import HandlerTimedOut
 
 _CLIENTS_TO_MEND = (Cause.BAD_ARGUMENTS, Cause.BAD_REQUEST, Cause.TOOL_ERROR, Cause.UNANSWERED)
+
+
+class Judge(Protocol):
+    """Makes a run's result of how its handler ended. Either method may raise."""
+
+    def returned(self, value: Any, /) -> Any: ...
+
+    def failed(self, failure: Failure, /) -> Any: ...
+
+
+class Reading(NamedTuple):
+    """The `Judge` for a function whose failures are its caller's to deal with."""
+
+    read: Callable[[Any], Any]
+
+    def returned(self, value: Any) -> Any:
+        return self.read(value)
+
+    def failed(self, failure: Failure) -> Failure:
+        return failure
+
+
+AS_IT_IS = Reading(unchanged)
 
 
 class Results:
@@ -51,6 +76,7 @@ class Results:
             return self.ofFailure(Failure(), entry, exchange)
 
     def ofFailure(self, failure: Failure, entry: Entry, exchange: Exchange) -> JSON:
+        failure = firstCause(failure)
         error, label = errorOf(failure.value), entry.handler.label
         if isinstance(error, ErrorResult):
             return error.result

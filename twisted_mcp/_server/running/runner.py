@@ -1,7 +1,8 @@
 """Running an author's function within the limits, with its timeout and its cancellation."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Collection, Hashable
 from inspect import isawaitable
+from types import CoroutineType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,15 +12,16 @@ from twisted.python.failure import Failure
 from ..._async.cancellation import atMost
 from ..._async.threads import Threads
 from ..._async.timers import sleep
-from ..._schema.shape import unchanged
 from ..._toolset.handler import Handler
 from ..limits.shares import Share
 from ..requests.request import ClientRequest
-from .coroutines import Coroutines
-from .execution import Deadline, Execution, Means, StallWarnings, Supervisor
+from .coroutines import PLAIN, Coroutines
+from .execution import Execution, Means, Supervisor
 from .providing import ProvidedRun, Replacements
+from .results import AS_IT_IS, Judge
+from .timing import Deadline, StallWarnings, tooLate
 
-_PLAIN = frozenset({str, int, float, bool, dict, list, type(None)})
+_NOT_VALUES = frozenset({Deferred, CoroutineType, Failure})
 
 
 class Runner:
@@ -27,12 +29,11 @@ class Runner:
 
     def __init__(self, reactor: Any, threads: Threads, coroutines: Coroutines) -> None:
         self._reactor = reactor
-        self._means = Means(reactor, threads, coroutines, StallWarnings())
+        self._unsettled: dict[Execution, Hashable] = {}
+        self._means = Means(reactor, threads, coroutines, StallWarnings(), self._unsettled)
         self._replacements: WeakKeyDictionary[Share, Replacements] = WeakKeyDictionary()
         # Those whose providers have yet to clean up, with their toolsets.
         self._providing: dict[Execution, Hashable] = {}
-        # Those that have no result yet, each with the toolset that its handler is of.
-        self._unsettled: dict[Execution, Hashable] = {}
         # The toolsets of the handlers that are on the stack, and so have no `Execution` yet.
         self._calling: list[Hashable] = []
 
@@ -47,7 +48,7 @@ class Runner:
         request: ClientRequest | None,
         toolset: Hashable = None,
         supervisor: Supervisor | None = None,
-        judge: Callable[[Any], Any] = unchanged,
+        judge: Judge = AS_IT_IS,
     ) -> Any:
         """The handler's result if it is there at once, and otherwise a Deferred. It may raise.
 
@@ -70,27 +71,28 @@ class Runner:
                 outcome = self._means.stalls.call(handler, keywords)
             finally:
                 self._calling.pop()
-            isValue = type(outcome) in _PLAIN or not (
-                type(outcome) in (Deferred, Failure) or isawaitable(outcome)
-            )
-            if isValue:
-                outcome, judge = judge(outcome), unchanged
+            if type(outcome) in PLAIN or not (type(outcome) in _NOT_VALUES or isawaitable(outcome)):
+                outcome = judge.returned(outcome)
                 if deadline is None or not deadline.hasPassed():
                     return outcome
+                raise tooLate(handler)
         provided = None
         if handler.dependencies and request is not None:
             replacements = self._replacements.get(request.share, {})
-            provided = ProvidedRun(handler, replacements, judge, self._means.threads.lane())
-        execution = Execution(
-            self._means, handler, provided, judge, request, supervisor, self._unsettled.pop
-        )
+            lane = self._means.threads.lane()
+            provided = ProvidedRun(handler, replacements, judge.returned, lane)
+        execution = Execution(self._means, handler, provided, judge, request, supervisor)
         self._unsettled[execution] = toolset
         if supervisor is not None:
             supervisor.supervise(execution)
         if provided is not None:
             self._providing[execution] = toolset
             execution.whenEnded().addCallback(lambda _: self._providing.pop(execution))
-        return execution.queue(keywords) if mustQueue else execution.adopt(outcome, deadline)
+        if mustQueue:
+            execution.queue(keywords)
+        else:
+            execution.adopt(outcome, deadline)
+        return execution.result
 
     def queued(self) -> int:
         """How many runs wait for their turn, in any client's queue or in the server's."""

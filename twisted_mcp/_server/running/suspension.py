@@ -5,10 +5,8 @@ request that brings the answers becomes the call's own, and gets its next questi
 """
 
 from collections.abc import Callable
-from secrets import token_urlsafe
-from typing import Any
+from typing import Any, TypeVar
 
-import attrs
 from twisted.internet.defer import Deferred, succeed
 from twisted.python.failure import Failure
 
@@ -18,79 +16,42 @@ from ..._toolset.call import Call, contextOf
 from ..._toolset.entry import Entry
 from ..._toolset.questions import Answer, Questions
 from ..._wire.codec import JSON
-from ..._wire.errors import INTERNAL_ERROR, ProtocolError
+from ..._wire.errors import ProtocolError
 from ..catalog import authorize
-from ..limits.budget import Holding, weightOf
-from ..limits.suspended import SuspendedCalls, stopped
-from ..parts import Part
-from ..requests.endings import Cause, Ending
+from ..limits.suspended import stopped
+from ..requests.endings import Cause
 from ..requests.exchange import Outcome
 from ..requests.request import ClientRequest
-from ..settings import CoreSettings
 from .callcontext import CallContext
-from .requeststate import RequestState, RequestStates, alreadyUsed, bindingOf
+from .requeststate import alreadyUsed
+from .waiting import Suspensions, Waiting
 
-# For a waiting handler's frames and the objects around them.
-_FRAME_BYTES = 2**12
-
-
-@attrs.frozen(eq=False)
-class Suspensions(Part):
-    """What all of a server's suspended calls share. It sees to it that none outlives the server."""
-
-    label = "the calls that wait for answers"
-
-    calls: SuspendedCalls
-    states: RequestStates
-    reactor: Any
-    settings: CoreSettings
-    # Whether an answer can come by way of another process, once our own connections have closed.
-    _isShared: bool
-
-    def isBusy(self) -> bool:
-        return len(self.calls) > 0
-
-    def drain(self, seconds: float) -> Deferred[Any]:
-        return self.calls.whenAnswered(
-            lambda _: True, self.reactor, seconds if self._isShared else 0
-        )
-
-    async def stop(self) -> None:
-        self.calls.abort(lambda _: True)
+T = TypeVar("T")
 
 
 class SuspendableCall(CallContext):
     """One call of an entry, from its first request until its result has been given to one.
 
-    It has a `_turn` while a request waits on it, and without one it is suspended. `offered` are the
-    answers for a replay, which has had `round` rounds before.
+    It has a `_turn` while a request waits on it, and without one it is suspended. `asked` is its
+    target and arguments. `offered` are the answers for a replay, which has had `round` rounds.
     """
 
-    key = ""
-    # Whether it has left its client's request behind, and goes on in the background.
-    isDetached = False
     # What an extension keeps with the call, by a key of its own.
     notes: dict[object, Any] = {}
+    # Most calls never ask or detach, and so need none of these.
     _questions: Questions | None = None
-    _turn: Deferred[JSON] | None = None
-    _work: Deferred[JSON] | None = None
-    # What it ended with while it was suspended.
-    _outcome: JSON | Failure | None = None
-    isOver = False
-    # While above zero, the handler is being run or is about to be, and may ask more.
-    _driving = 0
+    _waiting: Waiting | None = None
     _flushing: Timer | None = None
-    _expiry: Timer | None = None
-    _holding: Holding | None = None
     _detacher: Callable[[], Deferred[JSON]] | None = None
     _detaching: Answer | None = None
+    # What it ended with while it was suspended.
+    _outcome: JSON | Failure | None = None
 
     def __init__(
         self,
         request: ClientRequest,
         entry: Entry,
-        target: str,
-        arguments: JSON,
+        asked: tuple[str, JSON],
         offered: JSON,
         round: int,
         suspensions: Suspensions,
@@ -98,24 +59,25 @@ class SuspendableCall(CallContext):
         super().__init__(request, suspensions.reactor)
         self.entry = entry
         self.first = request
-        self._record = request.exchange.beginCall(entry)
-        self._asked = target, arguments
-        self._offered = offered
-        self._round = round
-        self._suspensions = suspensions
+        # Whether it has left its client's request behind, and goes on in the background.
         self.isDetached = request.isInBackground
+        self.isOver = self.hasAsked = False
+        self._record = request.exchange.beginCall(entry)
+        self._asked, self._offered, self._round = asked, offered, round
+        self._suspensions = suspensions
+        self._turn: Deferred[JSON] | None = None
+        self._work: Deferred[JSON] | None = None
+        # While above zero, the handler is being run or is about to be, and may ask more.
+        self._driving = 0
 
     @property
     def questions(self) -> Questions:
         if self._questions is None:
             self._questions = Questions(self._offered, self.isDetached, self._changed)
+            self.hasAsked = True
             if self.isOver:
                 self._questions.close()
         return self._questions
-
-    @property
-    def hasAsked(self) -> bool:
-        return self._questions is not None
 
     @property
     def awaitsRetry(self) -> bool:
@@ -133,23 +95,22 @@ class SuspendableCall(CallContext):
         try:
             outcome = self.drive(run)
         except BaseException as error:
-            self._record.end(error)
-            self._end()
+            self._end(error)
             raise
         if isinstance(outcome, dict):
-            self._record.end(outcome)
-            self._end()
+            self._end(outcome)
             return outcome
-        turn, self._work = self._takeTurn(), outcome
+        turn: Deferred[JSON] = Deferred(self.cancel)
+        self._turn, self._work = turn, outcome
         outcome.addBoth(self._ended)
         self._flush()
         return turn
 
-    def drive(self, run: Callable[..., Any], *arguments: Any) -> Any:
+    def drive(self, run: Callable[[], T]) -> T:
         """Call what runs some of the handler. All that it asks meanwhile goes out in one round."""
         self._driving += 1
         try:
-            return run(*arguments)
+            return run()
         finally:
             self._driving -= 1
             if self._turn is not None:
@@ -159,7 +120,7 @@ class SuspendableCall(CallContext):
         """For a client's retry. If that raises `ProtocolError`, the call is as it was."""
         if self.entry.scopes:
             authorize(request, self.entry)
-        if round != self._round or self._turn is not None:
+        if self._waiting is None or round != self._waiting.round or self._turn is not None:
             raise alreadyUsed()
         return self.resume(request, answers)
 
@@ -176,20 +137,23 @@ class SuspendableCall(CallContext):
         def hasSlots(refusal: Failure | None) -> None:
             self._driving -= 1
             if refusal is not None and self._turn is not None:
-                self._wait()
-                self._endTurn(refusal)
+                if self._waiting is not None:
+                    self._waiting.start(self, request, self.questions.taken)
+                self._turn = None
+                turn.errback(refusal)
             elif self._outcome is not None:
-                self._finish(self._outcome)
+                self._end(self._outcome)
             elif not self.isOver:
                 self.drive(deliver)
 
         outcomes = self.questions.read(answers)
-        if self.key:
-            self._suspensions.states.spend(request, self.key, self._round)
+        if self._waiting is not None:
+            self._waiting.spend(request)
+            self._waiting.stop()
         self._serve(request)
         request.exchange.carryOn(self._record)
-        self._stopWaiting()
-        turn = self._takeTurn()
+        turn: Deferred[JSON] = Deferred(self.cancel)
+        self._turn = turn
         self._driving += 1
         execution, mayRefuse = self.execution, self.awaitsRetry
         resuming = succeed(None) if execution is None else execution.resume(request, mayRefuse)
@@ -200,15 +164,13 @@ class SuspendableCall(CallContext):
         """Stop it, with no answer to any request."""
         self._turn, self.cancelled = None, True
         if not self.isOver:
-            self.isOver = True
-            self._endRecord(None)
-            if self._work is not None and self._outcome is None:
-                self._work.cancel()
-            self._end()
+            self._end(None)
 
     def abort(self, error: ProtocolError) -> None:
         """Stop it, and give `error` to the request that waits on it, if any does."""
-        self._endRecord(error)
+        if self._waiting is not None:
+            self._waiting.stop()
+        self._record.end(error)
         turn, self._turn = self._turn, None
         if turn is not None:
             turn.errback(error)
@@ -238,7 +200,8 @@ class SuspendableCall(CallContext):
     def goOnInBackground(self, request: ClientRequest) -> Deferred[JSON]:
         self.isDetached = True
         self.questions.askAgainIfBad()
-        self._suspensions.calls.remove(self.key)
+        if self._waiting is not None:
+            self._waiting.close()
         return self.resume(request, {})
 
     def threadWaits(self) -> bool:
@@ -251,15 +214,6 @@ class SuspendableCall(CallContext):
     @property
     def _isDetaching(self) -> bool:
         return self._detaching is not None and self._detaching.isAwaited
-
-    def _takeTurn(self) -> Deferred[JSON]:
-        self._turn = Deferred(self.cancel)
-        return self._turn
-
-    def _endTurn(self, outcome: JSON | Failure) -> None:
-        turn, self._turn = self._turn, None
-        if turn is not None:
-            turn.callback(outcome)
 
     def _changed(self) -> None:
         if not onReactorThread(self._reactor):
@@ -274,10 +228,10 @@ class SuspendableCall(CallContext):
             self._flushing.set(0)
 
     def _flush(self) -> None:
-        if self._driving or self.isOver or (self._questions is None and self._detaching is None):
+        if not (self.hasAsked or self._detaching) or self._driving or self.isOver:
             return
         if self._turn is None:
-            if self._expiry is not None and not self.questions.areSent:
+            if self._waiting is not None and not self.questions.areSent:
                 self.request.exchange.withdrawQuestions()
         elif self._isDetaching:
             self._handOver()
@@ -285,60 +239,28 @@ class SuspendableCall(CallContext):
             self._suspend()
 
     def _suspend(self) -> None:
-        suspensions, share, execution = self._suspensions, self.request.share, self.execution
-        if self._round >= suspensions.settings.maxRounds:
-            reason = f"there are still questions after {self._round} rounds (maxRounds)"
-            return self.abort(ProtocolError(INTERNAL_ERROR, f"{reason}; the call has partly run"))
-        self.key = self.key or token_urlsafe(12)
-        hasThread = execution is not None and self.entry.handler.blocking
+        request, execution, questions = self.request, self.execution, self.questions
+        isFirst = self._waiting is None
+        self._waiting = waiting = self._waiting or Waiting(
+            self._suspensions, self.first, self._asked, self._round, self._record, self._lapse
+        )
         try:
-            suspensions.calls.add(self.key, self, share.clientKey, hasThread)
+            waiting.nextRound(self, request, execution is not None and self.entry.handler.blocking)
         except ProtocolError as error:
             return self.abort(error)
-        self._round += 1
-        result = {"resultType": "input_required", "inputRequests": self.questions.send()}
+        result = {"resultType": "input_required", "inputRequests": questions.send()}
         if not self.isDetached:
-            result["requestState"] = self._sealed()
-        if not self.peer.revision.stateless and self._expiry is None:
+            answers = questions.taken if self.entry.mayReplay(self.first.method) else None
+            result["requestState"] = waiting.sealed(answers, self.awaitsRetry)
+        if isFirst and not self.peer.revision.stateless:
             # In that era the request stays open while its client is asked.
-            self.request.exchange.observe(self.cancel)
-        self._wait()
+            request.exchange.observe(self.cancel)
+        waiting.start(self, request, questions.taken)
         turn, self._turn = self._turn, None
         if execution is not None:
             execution.pause()
         assert turn is not None
         return turn.callback(result)
-
-    def _sealed(self) -> str:
-        states, first = self._suspensions.states, self.first
-        answers = self.questions.taken if self.entry.mayReplay(first.method) else None
-        state = RequestState(states.process, self.key, self._round, answers)
-        # For an earlier revision we hold the state ourselves, and it must outlive our own wait.
-        seconds = self._suspensions.settings.questionTimeout * (1 if self.awaitsRetry else 2)
-        return states.seal(state, bindingOf(first, *self._asked), seconds)
-
-    def _wait(self) -> None:
-        self._expiry = self._expiry or Timer(self._reactor, self._lapse)
-        if self.awaitsRetry:
-            self._expiry.set(self._suspensions.settings.questionTimeout)
-        self._waitingSince = self._reactor.seconds()
-        self._holding = Holding(self.request.share, self.takeBack)
-        # In the other era the request stays open, and is charged for itself and the answers.
-        if self.peer.revision.stateless:
-            asked = weightOf(self.first.params, self.first.exchange.size)
-            self._holding.resize(_FRAME_BYTES + asked + weightOf(self.questions.taken))
-
-    def _stopWaiting(self) -> None:
-        if self._expiry is not None:
-            self._expiry.cancel()
-        if self._holding is not None:
-            self._holding.resize(0)
-            self._holding = None
-            self._record.addWait(self._reactor.seconds() - self._waitingSince)
-
-    def _endRecord(self, ending: Ending) -> None:
-        self._stopWaiting()
-        self._record.end(ending)
 
     def _lapse(self) -> None:
         self._record.blame(Cause.UNANSWERED)
@@ -356,7 +278,7 @@ class SuspendableCall(CallContext):
             elif (detaching := self._detaching) is not None:
                 # It has begun, so a refusal would have its client run it a second time.
                 self._turn, self._detaching, self._detacher = turn, None, None
-                self.drive(detaching.give, None)
+                self.drive(lambda: detaching.give(None))
 
         assert self._turn is not None and self._detacher is not None
         turn, self._turn = self._turn, None
@@ -368,22 +290,24 @@ class SuspendableCall(CallContext):
         if self.isOver or self._outcome is not None:
             return
         if self._turn is not None:
-            self._finish(outcome)
+            self._end(outcome)
             return
         self._outcome = outcome
-        if self._holding is not None:
-            self._holding.resize(self._holding.size + weightOf(outcome))
+        if self._waiting is not None and self._waiting.keep(outcome):
             self.request.exchange.withdrawQuestions()
 
-    def _finish(self, outcome: JSON | Failure) -> None:
-        self.isOver = True
-        self._endRecord(outcome.value if isinstance(outcome, Failure) else outcome)
-        self._endTurn(outcome)
-        self._end()
-
-    def _end(self) -> None:
-        execution = self.execution
-        self.isOver, self._work, self._outcome, self.execution = True, None, None, None
+    def _end(self, ending: Any) -> None:
+        """Give `ending` to the request that waits, if one does, and then stop all that is left."""
+        self.isOver, waiting = True, self._waiting
+        if waiting is not None:
+            waiting.stop()
+        self._record.end(ending.value if isinstance(ending, Failure) else ending)
+        turn, work, self._turn, self._work = self._turn, self._work, None, None
+        if turn is not None:
+            turn.callback(ending)
+        elif work is not None and self._outcome is None:
+            work.cancel()
+        execution, self.execution, self._detacher = self.execution, None, None
         if execution is not None:
             # A wrapper may have given a result without waiting for the handler.
             execution.abandon()
@@ -393,11 +317,10 @@ class SuspendableCall(CallContext):
             self._questions.close()
         if self._detaching is not None and self._detaching.isAwaited:
             self._detaching.cancel()
-        if self.key:
-            self._stopWaiting()
-            self._suspensions.calls.remove(self.key)
+        if waiting is not None:
+            waiting.close()
         # These refer back to us, and a cycle would keep the arguments until it is collected.
-        self._flushing = self._expiry = self._detacher = self._detaching = None
+        self._flushing = self._waiting = self._detaching = self._outcome = None
 
 
 def callOf(call: Call) -> SuspendableCall:

@@ -10,7 +10,7 @@ from ..support.wire import callLine
 
 FEATURES = ("_http", "_auth", "_cluster", "_visibility", "_client", "_command", "_testing")
 FEATURES += ("_fetch", "_signin", "_metrics", "_extensions.skills", "_extensions.supplied")
-FEATURES += ("_extensions.search", "_extensions.longresults", "_extensions.jobs")
+FEATURES += ("_extensions.search", "_extensions.longresults", "_extensions.jobs", "_bundle")
 SERVER = ("_server", "_app", "_toolset", "_handshake", "_streams", "_extensions", "_http")
 
 

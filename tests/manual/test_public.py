@@ -30,6 +30,7 @@ MODULES = (
     ".gateway",
     ".openapi",
     ".shaping",
+    ".serve",
 )
 KEYWORDS = {
     "Toolset.tool": ToolOptions,
@@ -49,6 +50,7 @@ NAMES_ONLY = ("JSON", "Proceed", "ToolOptions", "__version__")
 # Lines of an earlier release that still hold, though the argument has gained a default.
 NO_LONGER_REQUIRED = ("auth.JWT(jwks) by name",)
 COMMANDS = ("list", "call", "read", "prompt", "check", "config", "bridge", "login", "logout")
+COMMANDS += ("bundle",)
 
 
 def parametersOf(name, function):

@@ -241,6 +241,8 @@ OTHER_WAYS = {
     # SQLite makes this one private, and gives it no name.
     "_extensions/tasks/memory.py": ["sqlite3.connect('', isolation_level=None)"],
     "_extensions/longresults/shelf.py": ["sqlite3.connect('', check_same_thread=False)"],
+    # It is made to be given away.
+    "_bundle/command.py": ["output.write_bytes(content)"],
     # No file at all.
     "_extensions/search/stemming.py": ["sqlite3.connect(':memory:', check_same_thread=False)"],
     # Streams that we were given.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import socket
 import stat
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 from weakref import WeakSet
@@ -51,6 +52,8 @@ class Server(Settings, Notifier, Service):
             isinstance(given, str) or IToolset.providedBy(given)
         )
         catalog = Catalog()
+        # Between us and the caller is the `__init__` that attrs wrote.
+        catalog.home = sys._getframe(2).f_globals.get("__file__")
         for toolset in given if several else [given]:
             catalog.mount(registryOf(toolset), None)
         self._assembler = Assembler(self, catalog, self._observers)

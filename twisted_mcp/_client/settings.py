@@ -11,7 +11,7 @@ from twisted.internet.defer import Deferred
 from .._lines.protocol import Observer
 from .._wire.codec import JSON
 from .._wire.messages import LOG_LEVELS
-from .._wire.revisions import LIBRARY_VERSION, REVISIONS
+from .._wire.revisions import LIBRARY_VERSION, NO_VERSION, REVISIONS
 from .departures import DepartureObserver, unobserved
 from .values import Log, Question
 from .waiting import Stopwatch
@@ -89,7 +89,7 @@ class Settings:
 
     reactor: Any = attrs.field(default=None, converter=orGlobal)
     name: str = "twisted_mcp"
-    version: str = LIBRARY_VERSION
+    version: str | None = None
     revision: str | None = attrs.field(default=None, converter=_revision)
     timeout: float = attrs.field(default=60.0, validator=gt(0))
     probeTimeout: float = attrs.field(default=5.0, validator=gt(0))
@@ -113,4 +113,6 @@ class Settings:
 
     @property
     def identity(self) -> JSON:
-        return {"name": self.name, "version": self.version}
+        isOurs = self.name in ("twisted_mcp", "twisted-mcp")
+        version = self.version or (LIBRARY_VERSION if isOurs else NO_VERSION)
+        return {"name": self.name, "version": version}

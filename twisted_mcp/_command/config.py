@@ -1,34 +1,37 @@
 """`config`: the JSON for a host's settings, which depends on no folder and no environment."""
 
+import json
 import os
 import re
 import shlex
+from contextlib import suppress
 from pathlib import Path
 
 from .._client.connecting import isURL, spawn
 from .._client.errors import Disconnected
 from .._fetch.cleartext import credentialsIn
 from .._platform import commands
-from .._twistd.names import isFile, splitName, twistedMCP
+from .._twistd.names import DESCRIBE_VARIABLE, isFile, splitName, twistedMCP
 from .._wire.codec import JSON
+from .._wire.errors import ProtocolError
 from .._wire.messages import present
 from .commands import Job
 from .flags import BRIDGE_VARIABLE
-from .target import TOKEN_VARIABLE, spawnServe, toolsetFlags
+from .lasting import lasting
+from .target import TOKEN_VARIABLE, serveCommand, spawnServe
 from .terminal import UsageError
 
 
 async def config(job: Job) -> int:
     job.expectNoMore()
     target, name = job.target, "server"
-    bridge = [*twistedMCP(), "bridge"]
     isRemote = target.address is not None and isURL(target.address)
     if job.given.bridge and not isRemote:
         raise UsageError("--bridge is for an http:// or https:// URL")
     if target.address is not None and isRemote:
-        entry = _remoteEntry(job, target.address, bridge)
+        entry = _remoteEntry(job, target.address)
     elif target.address is not None:
-        entry = _entry([*bridge, _absoluteEndpoint(target.address)], {})
+        entry = _bridgeEntry([_absoluteEndpoint(target.address)], {})
     else:
         entry, name = await _tried(job)
     key = job.given.name or re.sub(r"[^A-Za-z0-9_-]+", "-", name)
@@ -36,7 +39,7 @@ async def config(job: Job) -> int:
     return 0
 
 
-def _remoteEntry(job: Job, url: str, bridge: list[str]) -> JSON:
+def _remoteEntry(job: Job, url: str) -> JSON:
     # Imported late, as they bring in the web client.
     from .._fetch.origin import checkedRequest
     from .._fetch.routes import Route
@@ -65,35 +68,94 @@ def _remoteEntry(job: Job, url: str, bridge: list[str]) -> JSON:
     shown = [each for each, isSecret in arguments.items() if not isSecret]
     hidden = shlex.join(each for each, isSecret in arguments.items() if isSecret)
     env = present(**{TOKEN_VARIABLE: token, BRIDGE_VARIABLE: hidden or None})
-    return _entry([*bridge, *shown], env)
+    return _bridgeEntry(shown, env)
+
+
+def _bridgeEntry(arguments: list[str], env: dict[str, str]) -> JSON:
+    return _entry(*lasting([*twistedMCP(), "bridge", *arguments], env))
 
 
 async def _tried(job: Job) -> tuple[JSON, str]:
     """The entry and the server's name, from starting it as a host would."""
     target, env = job.target, _pythonPath() | job.target.env
-    timeout = job.given.timeout or 60
-    options: JSON = {"cwd": "/", "stderr": job.serverWrote, "reactor": job.reactor}
+    if target.toolsets:
+        toolsets = [_absoluteToolset(each.strip()) for each in target.toolsets]
+        command = serveCommand(toolsets, "--rundir", os.getcwd())
+    else:
+        command = _absoluteCommand(target.command)
+    command, env = lasting(command, env)
+    stderr = _Stderr(job)
+    options: JSON = {"cwd": "/", "stderr": stderr, "reactor": job.reactor}
+    options["timeout"] = job.given.timeout or 60
+    options["env"] = env | {DESCRIBE_VARIABLE: "1"}
     try:
         if target.toolsets:
-            flags = toolsetFlags([_absoluteToolset(each.strip()) for each in target.toolsets])
-            arguments = ["--rundir", os.getcwd(), *flags]
-            client, command = await spawnServe(arguments, env, timeout=timeout, **options)
+            client, command = await spawnServe(command, **options)
         else:
-            command = _absoluteCommand(target.command)
-            client = await spawn(command, env=env, timeout=timeout, **options)
-    except Disconnected as error:
-        advice = (
-            "It was started as by a host, in another folder and with a bare environment; "
-            "--env NAME=VALUE gives it a variable."
-        )
-        raise Disconnected(f"{error}\n{advice}", error.status) from None
-    await client.close()
-    name = str(client.info.get("name") or "server")
-    if name == "twisted_mcp" and job.target.toolsets:
+            client = await spawn(command, **options)
+    except (Disconnected, ProtocolError) as error:
+        # The user has yet to fill these in, so it could not start.
+        if not _blanks(stderr.settings, env):
+            raise _withAdvice(error) from None
+        name = stderr.name
+    else:
+        await client.close()
+        name = str(client.info.get("name") or "server")
+    if name == "twisted_mcp" and target.toolsets:
         # A toolset with no name of its own goes by that of its module.
-        source = splitName(job.target.toolsets[0].strip())[0]
+        source = splitName(target.toolsets[0].strip())[0]
         name = Path(source).stem if isFile(source) else source.rpartition(".")[2]
-    return _entry(command, env), name
+    return _entry(command, _withSettings(job, stderr.settings, env)), name
+
+
+class _Stderr:
+    """Passes on what a server writes there, but for the line in which ours describes itself."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._unfinished = ""
+        self.name = "server"
+        self.settings: dict[str, JSON] = {}
+
+    def __call__(self, text: str) -> None:
+        for line in (self._unfinished + text).splitlines(keepends=True):
+            self._unfinished = ""
+            if not DESCRIBE_VARIABLE.startswith(line[: len(DESCRIBE_VARIABLE)]):
+                self._job.serverWrote(line)
+            elif not line.endswith("\n"):
+                self._unfinished = line
+            else:
+                # Another server may be printing its environment.
+                with suppress(ValueError):
+                    about = json.loads(line.removeprefix(DESCRIBE_VARIABLE))
+                    self.name, self.settings = about["name"], about["settings"]
+
+
+def _withAdvice(error: Exception) -> Exception:
+    advice = (
+        "It was started as by a host, in another folder and with a bare environment; "
+        "--env NAME=VALUE gives it a variable."
+    )
+    if isinstance(error, Disconnected):
+        return Disconnected(f"{error}\n{advice}", error.status)
+    return error
+
+
+def _blanks(settings: dict[str, JSON], env: dict[str, str]) -> list[str]:
+    return [name for name, each in settings.items() if each["required"] and not env.get(name)]
+
+
+def _withSettings(job: Job, settings: dict[str, JSON], env: dict[str, str]) -> dict[str, str]:
+    """With a blank for each that is required. None is taken from our own environment."""
+    env = dict(env)
+    for name, each in settings.items():
+        if not env.get(name):
+            verb = "Fill in" if each["required"] else "You may add"
+            default = f" (default: {each['default']})" if "default" in each else ""
+            job.terminal.note(f'{verb} {name} under "env": {each["description"]}{default}')
+        elif each["type"] in ("file", "directory"):
+            env[name] = os.path.abspath(os.path.expanduser(env[name]))
+    return env | dict.fromkeys(_blanks(settings, env), "")
 
 
 def _entry(command: list[str], env: dict[str, str]) -> JSON:

@@ -22,8 +22,9 @@ _SERVER = (
     "or -- and then a command."
 )
 _HELP = {
-    # `main` takes this one before anything is parsed.
+    # `main` takes these two before anything is parsed.
     "serve": "Serve toolsets or other servers, on stdio or on endpoints.",
+    "bundle": "Pack a toolset as an MCP Bundle, which desktop hosts install.",
     "list": "Show a server's tools, resources and prompts.",
     "call": "Call a tool.",
     "read": "Read a resource.",

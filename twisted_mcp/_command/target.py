@@ -25,10 +25,9 @@ _WAYS = "--toolset pkg.mod, a URL, an endpoint such as unix:mcp.sock, or -- COMM
 
 
 async def spawnServe(
-    arguments: list[str], env: Mapping[str, str], **options: Any
+    command: list[str], env: Mapping[str, str], **options: Any
 ) -> tuple[Client, list[str]]:
     """Start a toolset on the reactor that it needs. Gives its client, and the command."""
-    command = [*twistedMCP(), "serve", *arguments]
     try:
         return await spawn(command, env={**env, RETRY_VARIABLE: "1"}, **options), command
     except Disconnected as error:
@@ -38,8 +37,9 @@ async def spawnServe(
     return await spawn(command, env=env, **options), command
 
 
-def toolsetFlags(toolsets: Sequence[str]) -> list[str]:
-    return [word for each in toolsets for word in ("--toolset", each)]
+def serveCommand(toolsets: Sequence[str], *flags: str) -> list[str]:
+    named = [word for each in toolsets for word in ("--toolset", each)]
+    return [*twistedMCP(), "serve", *flags, *named]
 
 
 @attrs.frozen
@@ -69,7 +69,7 @@ class Target:
         options |= {"env": os.environ | self.env, "stderr": stderr}
         if self.command:
             return spawn(self.command, **options)
-        started = spawnServe(toolsetFlags(self.toolsets), **options)
+        started = spawnServe(serveCommand(self.toolsets), **options)
         return Deferred.fromCoroutine(started).addCallback(lambda both: both[0])
 
     def hintFor(self, error: object) -> str | None:

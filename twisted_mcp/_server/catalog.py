@@ -15,6 +15,7 @@ from .._toolset.handler import Handler
 from .._toolset.notices import ServerNotice
 from .._toolset.registry import LOCK, Registry
 from .._toolset.resources import ResourceTemplate, cacheHints
+from .._toolset.usersettings import UserSetting
 from .._wire.codec import JSON, quoted
 from .._wire.errors import FORBIDDEN, INVALID_PARAMS, ProtocolError
 from .party import AnyOfScopes, Asker, permits
@@ -81,6 +82,12 @@ class Catalog(Registry):
 
     def needsAsyncio(self) -> bool:
         return any(member.asyncioHandlers() for member in self.family())
+
+    def userSettings(self) -> dict[str, UserSetting]:
+        """Those of every toolset. Where two declare one name, the one that requires it counts."""
+        every = [each for member in self.family() for each in member.settings.values()]
+        required = [each for each in every if each.describe()["required"]]
+        return {each.name: each for each in (*every, *required)}
 
     def templates(self) -> list[ResourceTemplate]:
         return cast("list[ResourceTemplate]", list(self.entries["resourceTemplates"].values()))

@@ -15,6 +15,7 @@ from .._wire.codec import JSON
 from .entry import Entry
 from .handler import Handler
 from .notices import ServerNotice
+from .usersettings import UserSetting
 
 # Those of the core. An extension may have entries of other kinds.
 KINDS = ("tools", "prompts", "resources", "resourceTemplates")
@@ -88,6 +89,9 @@ class Registry:
     extensions: dict[Callable[[Any], Any], Any] = attrs.Factory(dict)
     # For one that is made from settings: texts of which some stay the same from deploy to deploy.
     marks: frozenset[str] = frozenset()
+    # The file whose code made it, which tells whose package it is.
+    home: str | None = None
+    settings: dict[str, UserSetting] = attrs.Factory(dict)
     # Those of mounted toolsets too, so that a lookup never depends on how many there are.
     entries: dict[str, dict[str, Entry]] = attrs.Factory(lambda: defaultdict(dict))
     own: dict[tuple[str, str], Entry] = attrs.Factory(dict)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -26,8 +27,10 @@ from .registry import Registry, Transform
 from .resources import CacheScope, ResourceOptions, cacheHints, declareResource
 from .timeouts import checkStoppable
 from .tools import ToolOptions, declareTool
+from .usersettings import REQUIRED, UserSetting, checkSettings
 
 F = TypeVar("F", bound=Function)
+T = TypeVar("T", str, int, float, bool, Path)
 
 
 class Toolset(Notifier):
@@ -55,6 +58,7 @@ class Toolset(Notifier):
     ) -> None:
         hints = cacheHints(ttl, cacheScope)
         self._registry = Registry(name, instructions, hints, owner=self, scopes=scopeSet(scopes))
+        self._registry.home = sys._getframe(1).f_globals.get("__file__")
         self._defaults = Defaults(timeout, blocking, asyncio)
         # By id, since attrs instances are often unhashable and have no dict.
         self._bound: WeakValueDictionary[int, Toolset] = WeakValueDictionary()
@@ -116,6 +120,56 @@ class Toolset(Notifier):
             "complete": {"path": folder.complete},
         }
         self.resource(folder.uri + "{+path}", **{**defaults, **options})(folder.read)  # type: ignore[arg-type]
+
+    @overload
+    def setting(
+        self,
+        name: str,
+        kind: type[T],
+        description: str,
+        *,
+        default: None,
+        secret: bool = False,
+        folder: bool = False,
+    ) -> Callable[[], T | None]: ...
+    @overload
+    def setting(
+        self,
+        name: str,
+        kind: type[T],
+        description: str,
+        *,
+        default: T | str = ...,
+        secret: bool = False,
+        folder: bool = False,
+    ) -> Callable[[], T]: ...
+    def setting(
+        self,
+        name: str,
+        kind: type,
+        description: str,
+        *,
+        default: object = REQUIRED,
+        secret: bool = False,
+        folder: bool = False,
+    ) -> Callable[[], Any]:
+        """Declare an environment variable for the user to set. Gives a function that reads it.
+
+        `kind` is `str`, `int`, `float`, `bool` or `Path`, which is a file unless it is a `folder`.
+        If it has no `default`, a server does not start without it. A host hides a `secret`.
+        """
+        declared = UserSetting(name, kind, description, default, secret, folder)
+        settings = self._changing().settings
+        if name in settings:
+            raise ValueError(f"the setting {name} is declared twice on this toolset")
+        if not settings:
+
+            @self.startup
+            def readSettings() -> None:
+                checkSettings(settings.values())
+
+        settings[name] = declared
+        return declared.read
 
     def remove(
         self, *, tool: str | None = None, resource: str | None = None, prompt: str | None = None
@@ -198,6 +252,8 @@ class Toolset(Notifier):
             _hooksFor(instance, source.shutdown),
             owner=bound,
             scopes=source.scopes,
+            home=source.home,
+            settings=dict(source.settings),
         )
         entries = [_entryFor(instance, each) for each in source.own.values()]
         target.change(each.boundTo(instance) for each in entries if each is not None)

@@ -12,7 +12,9 @@ from types import ModuleType
 from typing import Any
 
 from .._app.server import Server, assemblerOf
+from .._server.methods.identity import nameAndVersion
 from .._toolset.toolset import Toolset, registryOf
+from .._wire.errors import ToolError
 from .discovery import Unclear, discover, isServable, outermost
 from .names import isFile, splitName
 from .neighbours import addFolders, importFile
@@ -47,6 +49,12 @@ def loadServer(specifications: Sequence[str], folder: Path) -> Server:
     return server
 
 
+def announced(server: Server) -> tuple[str, str]:
+    """The name and version that it gives its host."""
+    catalog = assemblerOf(server).catalog
+    return nameAndVersion(server, catalog, list(catalog.mounts))
+
+
 def _load(specification: str, folder: Path) -> list[Any]:
     source, name = splitName(specification)
     try:
@@ -54,6 +62,9 @@ def _load(specification: str, folder: Path) -> list[Any]:
         return _named(module, source, name) if name else _discovered(module, source)
     except LoadError:
         raise
+    except ToolError as error:
+        # As for a setting that is missing, which is not a fault in the code.
+        raise LoadError(f"loading {specification!r} failed: {error}") from None
     except (Exception, SystemExit) as error:
         remedy = "fix the error above"
         if isinstance(error, ModuleNotFoundError):

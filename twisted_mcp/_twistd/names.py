@@ -13,6 +13,9 @@ from .._platform.commands import PROGRAM_SUFFIX
 RETRY_VARIABLE = "TWISTED_MCP_MAY_RESTART"
 NEEDS_ASYNCIO = 78
 ASYNCIO_FLAG = f"--reactor={ASYNCIO_REACTOR}"
+# With this one set, a server writes a line to stderr before it starts: this name, and then JSON
+# with its own name and the settings that its user must supply, for want of which it may not start.
+DESCRIBE_VARIABLE = "TWISTED_MCP_DESCRIBE"
 
 
 def twistedMCP() -> list[str]:

@@ -1,6 +1,7 @@
 """The service behind `twisted-mcp serve`, `twistd mcp` and `twist mcp`."""
 
 import os
+import sys
 from pathlib import Path
 
 from twisted.application.service import IService, MultiService
@@ -13,10 +14,11 @@ from .._async.internals import asyncioLoopOf
 from .._platform.sockets import allowDescriptors
 from .._streams.descriptors import claim
 from .._toolset.toolset import Toolset, registryOf
+from .._wire.codec import dumps
 from .children import ChildrenOfListeners
 from .hangup import ReloadAtHangUp
-from .loading import LoadError, loadServer
-from .names import NEEDS_ASYNCIO, RETRY_VARIABLE, twistedMCP
+from .loading import LoadError, announced, loadServer
+from .names import DESCRIBE_VARIABLE, NEEDS_ASYNCIO, RETRY_VARIABLE, twistedMCP
 from .options import Options, refuse
 from .process import HostedService, ListenerProcess, exitIfStartFails
 
@@ -29,8 +31,11 @@ def makeService(options: Options) -> MultiService:
     folder = Path((options.parent or {}).get("rundir", ".")).resolve()
     try:
         mayRestart = os.environ.pop(RETRY_VARIABLE, None)
+        isAsked = os.environ.pop(DESCRIBE_VARIABLE, None)
         server = _server(options, folder)
         assembler = assemblerOf(server)
+        if isAsked:
+            _describe(server)
         if options.choosesReactor:
             chooseReactor(server)
         if mayRestart and assembler.catalog.needsAsyncio() and not asyncioLoopOf(assembler.reactor):
@@ -74,6 +79,13 @@ def makeService(options: Options) -> MultiService:
         service.setServiceParent(everything)
     exitIfStartFails(server, hasListeners=not options.overStdio)
     return everything
+
+
+def _describe(server: Server) -> None:
+    declared = assemblerOf(server).catalog.userSettings()
+    settings = {name: each.describe() for name, each in declared.items()}
+    about = dumps({"name": announced(server)[0], "settings": settings})
+    print(f"\n{DESCRIBE_VARIABLE} {about}", file=sys.stderr, flush=True)
 
 
 def _server(options: Options, folder: Path) -> Server:

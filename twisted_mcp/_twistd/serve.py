@@ -3,13 +3,16 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any, NoReturn
 
 from twisted.python import usage
 
 from .._app.stdio import logToStderr
 from .._platform import ASYNCIO_REACTOR
-from .options import Options
+from .loading import LoadError, announced, loadServer
+from .options import Options, refuse
 from .plugin import makeService
 
 
@@ -37,8 +40,28 @@ class ServeOptions(Options):
             selectorreactor.install()
 
 
-def serve(arguments: Sequence[str]) -> NoReturn:
-    options = ServeOptions()
+class ScriptOptions(ServeOptions):
+    """The command line of an author's own console script, which serves one module."""
+
+    def __init__(self, module: str) -> None:
+        super().__init__()
+        self["toolset"].append(module)
+        self.command = Path(sys.argv[0]).name
+        self.synopsis = f"{self.command} [options] | config | list | call TOOL [KEY=VALUE ...]"
+
+    def opt_version(self) -> NoReturn:
+        """Print the server's name and version."""
+        try:
+            with redirect_stdout(sys.stderr):
+                server = loadServer(self["toolset"], Path.cwd())
+        except LoadError as error:
+            refuse(error)
+        print(*announced(server))
+        sys.exit(0)
+
+
+def serve(arguments: Sequence[str], module: str | None = None) -> NoReturn:
+    options = ServeOptions() if module is None else ScriptOptions(module)
     options.parseOptions(arguments)
     logToStderr()
     service = makeService(options)

@@ -5,6 +5,8 @@ from typing import Any
 import attrs
 
 LIBRARY_VERSION = "0.2.0"
+# For another's name that comes with no version: MCP demands one, and ours would mislead.
+NO_VERSION = "0.0.0"
 
 
 @attrs.frozen

@@ -5,7 +5,6 @@
 With no file named it serves a small sample.
 """
 
-import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
@@ -241,5 +240,7 @@ def _cell(value: Cell | bytes) -> Cell:
     return str(value) if isinstance(value, float) and isinf(value) else value
 
 
-_named = os.environ.get("TWISTED_MCP_SQLITE", "").strip()
-tools = Database(Path(_named).expanduser() if _named else None).tools
+_file = Database.tools.setting(
+    "TWISTED_MCP_SQLITE", Path, "The database; without one, a sample.", default=None
+)
+tools = Database(_file()).tools

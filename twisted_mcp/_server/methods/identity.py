@@ -2,15 +2,32 @@
 
 from functools import cached_property
 
+from ..._toolset.packages import packageOf
+from ..._toolset.registry import Registry
 from ..._wire.codec import JSON
 from ..._wire.messages import SERVER_INFO, present
-from ..._wire.revisions import LIBRARY_VERSION, REVISIONS
+from ..._wire.revisions import LIBRARY_VERSION, NO_VERSION, REVISIONS
 from ..catalog import Catalog
 from ..extensions import Extensions
 from ..party import Asker, permits
 from ..requests.methodtable import Era, Method
 from ..requests.request import ClientRequest
 from ..settings import CoreSettings
+
+
+def nameAndVersion(
+    settings: CoreSettings, catalog: Catalog, toolsets: list[Registry]
+) -> tuple[str, str]:
+    """What the settings do not give comes from `toolsets`, and from the package that has them."""
+    named = [each for each in toolsets if each.name]
+    # The version must be that of whoever chose the name.
+    makers = [catalog] if settings.name else named or toolsets
+    packages = {packageOf(each.home) if each.home else None for each in makers}
+    package = packages.pop() if len(packages) == 1 else None
+    name = settings.name or "+".join(str(each.name) for each in named)
+    if package is not None and not package.isLibrary:
+        return name or package.name, settings.version or package.version
+    return name or "twisted_mcp", settings.version or (NO_VERSION if name else LIBRARY_VERSION)
 
 
 class Identity:
@@ -28,7 +45,7 @@ class Identity:
         """The `_meta` of a stateless result for `asker`, or of one that anybody may be given."""
         if asker is None or not self._hasGuardedName:
             return self._openMeta
-        return self._metaOf([name for name, scopes in self._names if permits(asker, scopes)])
+        return self._metaOf([each for each in self._toolsets if permits(asker, each.scopes)])
 
     def introduction(self, asker: Asker) -> JSON:
         """The name and version, with the title and icons that would be a burden on every result."""
@@ -64,17 +81,17 @@ class Identity:
         )
 
     @cached_property
-    def _names(self) -> list[tuple[str, frozenset[str]]]:
-        return [(each.name, each.scopes) for each in self._catalog.mounts if each.name]
+    def _toolsets(self) -> list[Registry]:
+        return list(self._catalog.mounts)
 
     @cached_property
     def _hasGuardedName(self) -> bool:
-        return any(scopes for _, scopes in self._names)
+        return any(each.scopes for each in self._toolsets if each.name)
 
     @cached_property
     def _openMeta(self) -> JSON:
-        return self._metaOf([name for name, scopes in self._names if not scopes])
+        return self._metaOf([each for each in self._toolsets if not (each.name and each.scopes)])
 
-    def _metaOf(self, names: list[str]) -> JSON:
-        name = self._settings.name or "+".join(names) or "twisted_mcp"
-        return {SERVER_INFO: {"name": name, "version": self._settings.version or LIBRARY_VERSION}}
+    def _metaOf(self, toolsets: list[Registry]) -> JSON:
+        name, version = nameAndVersion(self._settings, self._catalog, toolsets)
+        return {SERVER_INFO: {"name": name, "version": version}}

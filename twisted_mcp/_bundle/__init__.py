@@ -1,0 +1,21 @@
+"""`twisted-mcp bundle`: a toolset as an MCP Bundle, the zip file that desktop hosts install.
+
+A bundle holds nothing compiled. It is of the type `uv`, so the host fetches a Python and the
+dependencies that suit its own machine:
+
+    manifest.json    what the host shows, asks for and runs
+    pyproject.toml   the dependencies
+    main.py          starts `twisted-mcp serve`
+    server/          the author's files
+    twisted_mcp-*.whl   this library, so that no index need have it
+
+`command` loads the toolset and joins the rest. `project` reads what its package says of itself,
+`sources` finds its files, and `screening` keeps secrets and clutter out of them. `archive` lays
+out the bundle, and `descriptions` writes its manifest and the registry's server.json.
+
+Only `_command/main.py` names this folder.
+"""
+
+
+class Refusal(Exception):
+    """No bundle can be made. Its text gives the cause and the remedy."""

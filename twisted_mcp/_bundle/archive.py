@@ -1,0 +1,108 @@
+"""The files of a bundle, and the zip that holds them. The same input gives the same bytes."""
+
+import csv
+import json
+import sys
+from base64 import urlsafe_b64encode
+from collections.abc import Mapping, Sequence
+from hashlib import sha256
+from io import BytesIO, StringIO
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+
+import attrs
+
+from .._toolset.packages import LIBRARY_PACKAGE, normalName, packageOf
+from .._wire.revisions import LIBRARY_VERSION
+from . import Refusal
+from .project import Project, projectOf
+
+Files = Mapping[str, bytes]
+
+SERVER_FOLDER = "server"
+_MAIN = '''\
+"""Serves the toolset in the folder beside this file."""
+
+import sys
+from pathlib import Path
+
+from twisted_mcp._command.main import main
+
+if __name__ == "__main__":
+    folder = Path(__file__).with_name({folder!r})
+    main(["serve", "--rundir", str(folder), *{flags!r}, *sys.argv[1:]])
+'''
+_PYPROJECT = """\
+[project]
+name = "mcp-bundle"
+version = "0"
+# The one that its author ran it on. The newest may have no builds of the dependencies yet.
+requires-python = "=={python}.*"
+dependencies = {dependencies}
+
+[tool.uv]
+package = false
+
+[tool.uv.sources]
+{library} = {{ path = "{wheel}" }}
+"""
+
+
+def layOut(project: Project, sources: Files, flags: Sequence[str]) -> Files:
+    """All but the manifest. `flags` are for `serve`."""
+    wheel = f"twisted_mcp-{LIBRARY_VERSION}-py3-none-any.whl"
+    pyproject = _PYPROJECT.format(
+        python=f"{sys.version_info.major}.{sys.version_info.minor}",
+        dependencies=json.dumps(sorted({LIBRARY_PACKAGE, *project.dependencies()}), indent=4),
+        library=LIBRARY_PACKAGE,
+        wheel=wheel,
+    )
+    # With these, the server finds its own version, as it would if it were installed.
+    installed = _asInstalled(attrs.evolve(project, requirements=[]), sources)
+    return {
+        "main.py": _MAIN.format(folder=SERVER_FOLDER, flags=list(flags)).encode(),
+        "pyproject.toml": pyproject.encode(),
+        wheel: zipped(_ourselves()),
+        **{f"{SERVER_FOLDER}/{name}": content for name, content in installed.items()},
+    }
+
+
+def zipped(files: Files) -> bytes:
+    with ZipFile(buffer := BytesIO(), "w") as archive:
+        for name in sorted(files):
+            member = ZipInfo(name)
+            member.create_system, member.external_attr = 3, 0o100644 << 16
+            archive.writestr(member, files[name], ZIP_DEFLATED)
+    return buffer.getvalue()
+
+
+def _ourselves() -> Files:
+    """The wheel of the library that is running, wherever that came from."""
+    package, folder = packageOf(__file__), Path(__file__).parents[1]
+    if package is None or not package.isLibrary:
+        raise Refusal(f"{folder} has no metadata to go with it; install twisted-mcp with pip or uv")
+    files = {
+        each.relative_to(folder.parent).as_posix(): each.read_bytes()
+        for each in folder.rglob("*")
+        if each.suffix in (".py", ".typed", ".js", ".css", ".html")
+    }
+    return _asInstalled(attrs.evolve(projectOf(package), version=LIBRARY_VERSION), files)
+
+
+def _asInstalled(project: Project, files: Files) -> Files:
+    """With the `.dist-info` of a wheel."""
+    info = f"{normalName(project.name).replace('-', '_')}-{project.version}.dist-info"
+    every = {
+        **files,
+        **{f"{info}/licenses/{each.name}": each.read_bytes() for each in project.licenseFiles},
+        f"{info}/METADATA": project.metadata(),
+        f"{info}/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    record = StringIO()
+    rows = [(name, _digest(content), len(content)) for name, content in sorted(every.items())]
+    csv.writer(record, lineterminator="\n").writerows([*rows, (f"{info}/RECORD", "", "")])
+    return {**every, f"{info}/RECORD": record.getvalue().encode()}
+
+
+def _digest(content: bytes) -> str:
+    return "sha256=" + urlsafe_b64encode(sha256(content).digest()).decode().rstrip("=")

@@ -1,0 +1,219 @@
+"""The subcommand: from a toolset's name to a file."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from importlib import import_module
+from importlib.metadata import packages_distributions, version
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import ModuleType
+from typing import Any, NoReturn
+from zipfile import ZipFile
+
+import attrs
+
+from .._app.server import Server, assemblerOf
+from .._client.errors import printable
+from .._platform.standard import printUnicode
+from .._toolset.packages import LIBRARY_PACKAGE, Package, packageOf, readProject
+from .._twistd.loading import LoadError, announced, loadServer
+from .._twistd.names import isFile, splitName
+from .._twistd.neighbours import importFile
+from .._wire.revisions import NO_VERSION
+from . import Refusal
+from .archive import SERVER_FOLDER, Files, layOut, zipped
+from .descriptions import manifest, serverJSON
+from .project import Project, projectOf
+from .screening import screen
+from .sources import Sources
+
+_SCRIPT = "twisted_mcp.serve:"
+_LOAD = """
+import pathlib, sys
+from twisted_mcp._twistd.loading import LoadError, loadServer
+try:
+    loadServer(sys.argv[1:], pathlib.Path.cwd())
+except LoadError as error:
+    sys.exit(str(error))
+"""
+
+
+def bundle(arguments: Sequence[str]) -> NoReturn:
+    given = _parse(arguments)
+    printUnicode()
+    try:
+        # The toolset may print as it loads.
+        with redirect_stdout(sys.stderr):
+            result = _make(given)
+    except (Refusal, LoadError, OSError) as error:
+        _note(f"twisted-mcp: {error}")
+        sys.exit(2)
+    print(printable(result))
+    sys.exit(0)
+
+
+def _parse(arguments: Sequence[str]) -> Namespace:
+    about = "Pack a toolset as an MCP Bundle, which desktop hosts install."
+    parser = ArgumentParser("twisted-mcp bundle", description=about, allow_abbrev=False)
+    add = parser.add_argument
+    about = "a module or .py file (default: the one that the script in pyproject.toml serves)"
+    add("--toolset", action="append", metavar="MODULE", help=about)
+    about = "a further file or folder; a file goes in even if it looks private; repeatable"
+    add("--include", action="append", default=[], metavar="PATH", help=about)
+    add("--output", metavar="FILE", help="where to write it (default: NAME-VERSION.mcpb)")
+    about = "print the registry's server.json, for a name such as io.github.YOU/shop"
+    add("--server-json", type=str.strip, metavar="NAME", help=about)
+    about = "with --server-json, where the bundle will be; without it, PyPI's package is listed"
+    add("--url", type=str.strip, help=about)
+    given = parser.parse_args(arguments)
+    if given.url is not None and given.server_json is None:
+        parser.error("--url is for --server-json")
+    if len(given.toolset or ()) > 1:
+        parser.error("a bundle has one --toolset; mount the others in it")
+    return given
+
+
+def _make(given: Namespace) -> str:
+    """Write the bundle, and give what is to be printed."""
+    source, attribute = splitName(given.toolset[0].strip() if given.toolset else _scriptsModule())
+    suffix = f":{attribute}" if attribute else ""
+    server, module = _load(source, suffix)
+    catalog = assemblerOf(server).catalog
+    package = packageOf(str(module.__file__))
+    sources = _sourcesOf(source, module, package)
+    project = _projectFor(server, module, package, sources)
+
+    included = [Path(os.path.abspath(os.path.expanduser(each))) for each in given.include]
+    included = [each.parent.resolve(strict=True) / each.name for each in included]
+    for each in included:
+        each.stat()
+        sources.add(each)
+    declared = catalog.userSettings()
+    secrets = {name: each.text() for name, each in declared.items() if each.isSecret}
+    taken, left = screen(sources.root, sources.files, included, secrets)
+    _note(*(f"Packed {name}" for name in taken))
+    _note(*(f"Left out {name}: {reason}" for name, reason in left.items()))
+    _note(*(f"Left out {name}, which the code mentions" for name in sources.mentioned()))
+
+    toolset = (Path(str(module.__file__)).name if isFile(source) else source) + suffix
+    flags = ["--toolset", toolset, *(["--reactor=asyncio"] if catalog.needsAsyncio() else [])]
+    files = layOut(project, taken, flags)
+    _checkLoads(files, toolset)
+    settings = {name: each.describe() for name, each in declared.items()}
+    tools = [each.definition for each in catalog.entries["tools"].values() if each.listed]
+    described = json.dumps(manifest(project, settings, tools), indent=2)
+    content = zipped({**files, "manifest.json": described.encode()})
+    output = Path(os.path.expanduser(given.output or f"{project.name}-{project.version}.mcpb"))
+    result = str(output)
+    if given.server_json is not None:
+        listing = serverJSON(given.server_json, project, settings, given.url, content)
+        result = json.dumps(listing, indent=2)
+        _note(f"Writing {output}")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_bytes(content)
+    return result
+
+
+def _scriptsModule() -> str:
+    document: Any = _projectIn(Path())
+    scripts = document.get("project", {}).get("scripts", {}).values()
+    modules = {each.partition(":")[2].strip() for each in scripts if each.startswith(_SCRIPT)}
+    if len(modules) != 1:
+        raise Refusal(
+            "name what to pack, as in --toolset pkg.mod; or run this beside a pyproject.toml "
+            f'that has one script such as "{_SCRIPT}pkg.mod"'
+        )
+    return str(modules.pop())
+
+
+def _projectIn(folder: Path) -> dict[str, object]:
+    file = folder / "pyproject.toml"
+    try:
+        return readProject(file) if file.exists() else {}
+    except ValueError as error:
+        raise Refusal(f"{file} is not TOML in UTF-8: {error}") from None
+
+
+def _load(source: str, suffix: str) -> tuple[Server, ModuleType]:
+    top, here = source.partition(".")[0], Path.cwd()
+    for folder in (here, here / "src") if _projectIn(here) and not isFile(source) else ():
+        if (folder / f"{top}.py").is_file() or any((folder / top).rglob("*.py")):
+            # An installed copy of the project may be out of date.
+            sys.path.insert(0, str(folder))
+    server = loadServer([source + suffix], here)
+    if isFile(source):
+        return server, importFile(Path(source).expanduser().resolve())
+    return server, import_module(source)
+
+
+def _sourcesOf(source: str, module: ModuleType, package: Package | None) -> Sources:
+    file = Path(str(module.__file__))
+    if isFile(source):
+        sources = Sources(file.parent.resolve(), followsImports=True)
+        sources.add(sources.root / file.name)
+        return sources
+    root = file.parents[source.count(".") + (file.stem == "__init__")].resolve()
+    # The neighbours of an installed package are other packages.
+    isInstalled = package is not None and package.source.is_dir()
+    sources = Sources(root, followsImports=not isInstalled)
+    if not source.startswith("twisted_mcp."):
+        sources.addModule(source.partition(".")[0])
+    return sources
+
+
+def _projectFor(
+    server: Server, module: ModuleType, package: Package | None, sources: Sources
+) -> Project:
+    name, release = announced(server)
+    if package is not None and not package.isLibrary:
+        project = projectOf(package)
+    else:
+        # A server passes over one that it cannot read, but its dependencies would be missed here.
+        for folder in (sources.root, sources.root.parent):
+            _projectIn(folder)
+        if name == "twisted_mcp":
+            name, release = module.__name__.rpartition(".")[2], server.version or NO_VERSION
+        name = re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-") or "server"
+        project = Project(name=name, version=release, requirements=_inferred(sources))
+    summary = (module.__doc__ or "").strip().partition("\n\n")[0]
+    description = " ".join((project.description or summary or f"The MCP server {name}.").split())
+    return attrs.evolve(project, description=description)
+
+
+def _inferred(sources: Sources) -> list[str]:
+    """With no pyproject.toml, the dependencies are what is installed here of what is imported."""
+    used = [it for it in ("auth", "openapi", "skills") if f"twisted_mcp.{it}" in sources.imports]
+    foreign = sources.foreignModules() - {"twisted", "twisted_mcp", *sys.stdlib_module_names}
+    owners = packages_distributions() if foreign else {}
+    found = sorted({f"{it}>={version(it)}" for name in foreign for it in owners.get(name, ())})
+    _note(*(f"Depends on {each}, since the code imports it" for each in found))
+    return [f"{LIBRARY_PACKAGE}[{','.join([*used, 'tls'])}]", *found]
+
+
+def _checkLoads(files: Files, toolset: str) -> None:
+    """Load the toolset from the packed files, in case it needs one that was left out."""
+    with TemporaryDirectory() as scratch:
+        ZipFile(BytesIO(zipped(files))).extractall(scratch)
+        folder = Path(scratch, SERVER_FOLDER)
+        # A module must be found there before the copy that is installed here.
+        path = [] if isFile(splitName(toolset)[0]) else [str(folder)]
+        env = os.environ | {"PYTHONPATH": os.pathsep.join(path)}
+        command = [sys.executable, "-P", "-c", _LOAD, toolset]
+        ran = subprocess.run(command, cwd=folder, env=env, input=b"", capture_output=True)
+    if ran.returncode:
+        raise Refusal(
+            f"{ran.stderr.decode(errors='replace')}\nthe toolset does not load from the packed "
+            "files; add what it lacks with --include"
+        )
+
+
+def _note(*lines: str) -> None:
+    for each in lines:
+        print(printable(each), file=sys.stderr)

@@ -1,0 +1,121 @@
+"""What a package says of itself, in its pyproject.toml or as installed."""
+
+import re
+from email.utils import parseaddr
+from importlib.metadata import Distribution, distributions
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from .._toolset.packages import LIBRARY_PACKAGE, Package, normalName, readProject
+from . import Refusal
+
+_LICENCES = ("LICEN[CS]E*", "COPYING*", "NOTICE*")
+_PUBLIC_URL = re.compile(r"(\w+\+)?(ssh://|https?://[^/@]+/)")
+
+
+@attrs.frozen(kw_only=True)
+class Project:
+    """As much of a package's metadata as a bundle needs."""
+
+    name: str
+    version: str
+    description: str = ""
+    author: str = ""
+    license: str = ""
+    licenseFiles: list[Path] = attrs.Factory(list)
+    # As in a wheel, where those of an extra have a marker that names it.
+    requirements: list[str] = attrs.Factory(list)
+    scripts: dict[str, str] = attrs.Factory(dict)
+
+    def metadata(self) -> bytes:
+        """The file of that name in a `.dist-info`."""
+        extras = set(re.findall(r"""\bextra *== *["']([^"']+)""", " ".join(self.requirements)))
+        lines = [
+            *("Metadata-Version: 2.1", f"Name: {self.name}", f"Version: {self.version}"),
+            *(f"Provides-Extra: {each}" for each in sorted(extras)),
+            *(f"Requires-Dist: {each}" for each in self.requirements),
+        ]
+        return "".join(f"{each}\n" for each in lines).encode()
+
+    def dependencies(self) -> list[str]:
+        """What must be installed beside it. Refuses what another machine could not fetch."""
+        needed = [each for each in self.requirements if not re.search(r";.*\bextra\b", each)]
+        for index, each in enumerate(needed):
+            url = each.partition("@")[2].strip()
+            if nameIn(each) == LIBRARY_PACKAGE:
+                # The bundle has its own copy, so only the extras matter.
+                needed[index] = LIBRARY_PACKAGE + "".join(re.findall(r"^[\w. -]+(\[.*?\])", each))
+            elif url and not _PUBLIC_URL.match(url):
+                raise Refusal(
+                    f"the dependency {nameIn(each)} is a file on this machine, or its URL has a "
+                    "password; depend on a release, or on a URL that others can fetch"
+                )
+        return needed
+
+
+def nameIn(requirement: str) -> str:
+    return normalName(re.split(r"[^\w.-]", requirement.strip())[0])
+
+
+def projectOf(package: Package) -> Project:
+    return _declared(package) if package.source.is_file() else _installed(package)
+
+
+def _installed(package: Package) -> Project:
+    installed = Distribution.at(package.source)
+    fields: Any = installed.metadata
+    return Project(
+        name=package.name,
+        version=package.version,
+        description=fields.get("Summary", ""),
+        author=fields.get("Author") or parseaddr(fields.get("Author-email", ""))[0],
+        license=fields.get("License-Expression", ""),
+        licenseFiles=_licencesIn(package.source / "licenses") or _licencesIn(package.source),
+        requirements=installed.requires or [],
+        scripts={each.name: each.value for each in installed.entry_points},
+    )
+
+
+def _declared(package: Package) -> Project:
+    document: Any = readProject(package.source)
+    table, licence = document["project"], document["project"].get("license")
+    requirements = list(table.get("dependencies", ()))
+    for extra, more in table.get("optional-dependencies", {}).items():
+        for requirement, _, marker in (each.partition(";") for each in more):
+            condition = f"({marker.strip()}) and " if marker else ""
+            requirements.append(f'{requirement.strip()} ; {condition}extra == "{extra}"')
+    dynamic = {"version", "dependencies"} & set(table.get("dynamic", ()))
+    if dynamic and not package.isLibrary:
+        built = next(iter(distributions(name=package.name)), None)
+        if built is None:
+            raise Refusal(
+                f"{package.source} leaves its {' and '.join(sorted(dynamic))} to the build; "
+                "install the project first, as with pip install -e ."
+            )
+        if "dependencies" in dynamic:
+            requirements = built.requires or []
+    project = Project(
+        name=package.name,
+        version=package.version,
+        description=table.get("description", ""),
+        author=", ".join(each["name"] for each in table.get("authors", ()) if "name" in each),
+        license=licence if isinstance(licence, str) else "",
+        licenseFiles=_licencesIn(package.source.parent),
+        requirements=requirements,
+        scripts=table.get("scripts", {}),
+    )
+    redirected = set(map(normalName, document.get("tool", {}).get("uv", {}).get("sources", ())))
+    for name in map(nameIn, project.dependencies()):
+        # Left alone, the host would install whatever has that name on the index.
+        if name in redirected and name != LIBRARY_PACKAGE:
+            raise Refusal(
+                f"a bundle cannot follow [tool.uv.sources] to {name}; depend on a release, or on "
+                f'a URL, as in "{name} @ git+https://HOST/PATH"'
+            )
+    return project
+
+
+def _licencesIn(folder: Path) -> list[Path]:
+    return sorted(each for name in _LICENCES for each in folder.glob(name) if each.is_file())

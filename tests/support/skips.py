@@ -16,6 +16,8 @@ _TITLES = {
     "mcp2": _PYTHON_SDK,
     "openapi": "FastAPI and openapi-core",
     "buildbot": "Buildbot",
+    "tools": "uv",
+    "registry": "the registry's schema",
     "chromium-headless-shell": "Chromium",
     "redis-server": "Redis",
 }

@@ -41,6 +41,7 @@ class ITokenVerifier(Interface):
         """A `Caller`, or `None` for a token that is not valid here; or a Deferred or coroutine.
 
         Raise `ProtocolError` when there is no telling just now, and the client gets a 503.
+        It is called only while the server is started, so it can use what a start-up hook opens.
         """
 
 

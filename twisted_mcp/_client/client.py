@@ -134,7 +134,8 @@ class Client:
     ) -> Deferred[Any]:
         """Call a tool, for its `Reply` or, given `returns`, its value as that type.
 
-        Fails with `ToolFailed` if the tool reports an error.
+        If there is no structured content, `returns` is read from the text, as JSON. Fails with
+        `ToolFailed` if the tool reports an error.
         """
         try:
             params = {"name": name, "arguments": _plain(arguments)}

@@ -11,6 +11,7 @@ import attrs
 
 from .._server.limits.fairtable import FairTable
 
+# Half of the reactor's threads, which leaves the rest for our own look-ups.
 MAX_RUNNING, MAX_WAITING = 5, 64
 # Twisted's resolver never reports the end of one that fails for want of a descriptor.
 _LOST_SECONDS = 120

@@ -203,9 +203,10 @@ class Toolset(Notifier):
         self._changing().mount(registry, prefix, scopeSet(scopes), transform)
 
     def unmount(self, toolset: Toolset | IToolset) -> None:
-        """Undo every `mount` of a toolset in this one.
+        """Undo every `mount` of a toolset in this one. Raises `KeyError` if there is none.
 
         A server that no longer serves it lets its calls finish, and then runs its shut-down hooks.
+        Mounting it again before then calls that off.
         """
         registry = registryOf(toolset)
         if registry not in self._registry.mounts:

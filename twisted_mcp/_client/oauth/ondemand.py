@@ -40,7 +40,7 @@ def login(
 ) -> Deferred[None]:
     """Log in to the server at `url` now, and store the login, even if there is one already.
 
-    The keywords are those of `connect`.
+    A server that challenges only some calls needs this. The keywords are those of `connect`.
     """
 
     async def logIn() -> None:

@@ -33,19 +33,24 @@ _unsaved: dict[Tokens | None, Login] = {}
 class TokenStore(Protocol):
     """Keeps one user's logins. A key is a server's URL, and the text holds secrets.
 
-    Each method may answer at once, return a Deferred or be a coroutine function.
+    Each method may answer at once, return a Deferred or be a coroutine function. Whatever one
+    raises becomes the `__cause__` of a `LoginFailed`.
     """
 
     def load(self, key: str) -> Any:
         """The text that was last saved, or `None`."""
 
     def save(self, key: str, text: str | None) -> Any:
-        """Replace the text in one step. `None` deletes it."""
+        """Replace the text in one step. `None` deletes it.
+
+        It is also called before each refresh, with the text unchanged, to see that saving works.
+        """
 
     def tryLock(self, name: str) -> Any:
         """Take a lock and give a function that frees it, or give `None` if it is held.
 
-        It must exclude everyone who uses the same logins, in this process too.
+        It must exclude everyone who uses the same logins, in this process too. Across
+        processes, use one that ends with its holder, such as a database's advisory lock.
         """
 
 

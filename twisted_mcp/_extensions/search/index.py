@@ -53,6 +53,7 @@ class WordIndex:
         for stem in dict.fromkeys(map(self._stemmer.stem, queryTermsOf(query)[:_MAX_TERMS])):
             weights = self._weights.get(stem, {})
             names = list(filter(offered.__contains__, weights))
+            # By the caller's own tools alone, so that the order tells nothing of the hidden ones.
             rarity = log((len(offered) + 1) / (len(names) + 0.5))
             for name in names:
                 scores[name] += rarity * weights[name]

@@ -16,7 +16,8 @@ from .calls.skills import listedFile, verified
 from .calls.subscriptions import ClientSubscriptions, Subscription
 from .calls.tools import Tools
 from .members import completed, lenient, member
-from .session.session import Reporter, Session
+from .session.requests import Reporter
+from .session.session import Session
 from .values import Notice, Reply, contentsFrom, messagesFrom
 from .waiting import Operation
 

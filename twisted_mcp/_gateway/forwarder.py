@@ -1,5 +1,7 @@
 """From a client's request to an upstream's result."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from twisted.internet.defer import Deferred
@@ -62,21 +64,18 @@ class Forwarder:
             answers = statelessAnswers(call.peer, answers)
             if answers or request.method == "tasks/update":
                 more["inputResponses"] = answers
+        rounds = Rounds(call, params, more, self._reactor)
+        begin: Callable[[Instance], Deferred[JSON]] = rounds.begin
+        if self._upstream.terms.reviewers and request.method == "tools/call":
+            begin = partial(self._onceReviewed, params["name"], rounds)
         if (instance := self._upstream.instanceOf(visitor)) is not None:
-            sent = self._send(instance, call, params, more)
+            sent = begin(instance)
         else:
-            sent = self._upstream.instanceInTurn(visitor).addCallback(
-                self._send, call, params, more
-            )
-        return sent.addBoth(self._ended, call, visitor)
+            sent = self._upstream.instanceInTurn(visitor).addCallback(begin)
+        return sent.addBoth(self._replied, rounds, call, visitor)
 
-    def _send(
-        self, instance: Instance, call: RelayedCall, params: JSON, more: JSON
-    ) -> Deferred[JSON]:
-        rounds = Rounds(call, instance, params, more, self._reactor)
-        if self._upstream.terms.reviewers and call.request.method == "tools/call":
-            return Deferred.fromCoroutine(self._unlessWithheld(instance, params["name"], rounds))
-        return rounds.run()
+    def _onceReviewed(self, name: str, rounds: Rounds, instance: Instance) -> Deferred[JSON]:
+        return Deferred.fromCoroutine(self._unlessWithheld(instance, name, rounds))
 
     async def _unlessWithheld(self, instance: Instance, name: str, rounds: Rounds) -> JSON:
         """The entry is from the list for all. The instance that would run it may say otherwise."""
@@ -86,7 +85,15 @@ class Forwarder:
         own = instance.lists.registry.own.get(("tools", name))
         if own is not None and self._upstream.terms.reviewers.withhold(own):
             raise ToolError(f"{self._label} has changed {quoted(name)}, which is now withheld")
-        return await rounds.run()
+        return await rounds.begin(instance)
+
+    def _replied(
+        self, first: JSON | Failure, rounds: Rounds, call: RelayedCall, visitor: Visitor
+    ) -> Any:
+        outcome = rounds.goOn(first)
+        if isinstance(outcome, (dict, Failure)):
+            return self._ended(outcome, call, visitor)
+        return outcome.addBoth(self._ended, call, visitor)
 
     def _ended(self, result: JSON | Failure, call: RelayedCall, visitor: Visitor) -> JSON | Failure:
         if isinstance(result, Failure):

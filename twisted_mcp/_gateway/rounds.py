@@ -41,24 +41,29 @@ class Rounds:
     _extensions: JSON | None = None
     _pauses = 0
 
-    def __init__(
-        self, call: RelayedCall, instance: Instance, params: JSON, more: JSON, reactor: Any
-    ) -> None:
+    def __init__(self, call: RelayedCall, params: JSON, more: JSON, reactor: Any) -> None:
         self._call = call
         self._entry = call.context.entry
-        self._instance = instance
         self._params = params
         self._more = more
         self._reactor = reactor
 
-    def run(self) -> Deferred[JSON]:
-        return self._send().addBoth(self._goOn)
+    def begin(self, instance: Instance) -> Deferred[JSON]:
+        """The outcome of the first request, which is to be given to `goOn`."""
+        self._instance = instance
+        return self._send()
 
-    @property
+    def goOn(self, outcome: JSON | Failure) -> Any:
+        """The outcome of the whole call, or a Deferred of it."""
+        if type(outcome) is dict and outcome.get("resultType") in ("input_required", "task"):
+            return Deferred.fromCoroutine(self._toTheEnd(outcome)).addBoth(self._call.end)
+        return self._call.end(outcome)
+
     def _followsTasks(self) -> bool:
         """Whether a task is ours to see through: a wrapper or our own task needs its result."""
-        needsResult = bool(self._entry.around) or self._call.context.isDetached
-        return needsResult or not self._call.request.peer.revision.stateless
+        call = self._call
+        clientCan = call.request.peer.revision.stateless and not call.context.isDetached
+        return not clientCan or bool(self._entry.around)
 
     def _send(self) -> Deferred[JSON]:
         connection = self._instance.connection()
@@ -75,7 +80,7 @@ class Rounds:
                 headers = headersFor(entry.mirrors, params.get("arguments"))
             params = params | self._more if self._more else params
             sent = connection.request(call, call.request.method, params, headers, self._extensions)
-            return sent.addErrback(self._offerTasks) if self._followsTasks else sent
+            return sent.addErrback(self._offerTasks) if self._followsTasks() else sent
         if call.hasResult:
             raise Down("it has changed its revision since it asked")
         if connection.mustPrepareFor(call) or entry.extensionOptions.get(OLD_TASK):
@@ -101,11 +106,6 @@ class Rounds:
             return await self._runOldTask(connection)
         return await connection.request(call, call.request.method, self._params)
 
-    def _goOn(self, outcome: JSON | Failure) -> Any:
-        if type(outcome) is dict and outcome.get("resultType") in ("input_required", "task"):
-            return Deferred.fromCoroutine(self._toTheEnd(outcome)).addBoth(self._call.end)
-        return self._call.end(outcome)
-
     async def _toTheEnd(self, result: JSON) -> JSON:
         while result.get("resultType") == "input_required":
             state, questions = result.get("requestState"), lenient(result, "inputRequests", dict)
@@ -113,7 +113,7 @@ class Rounds:
             answers = await self._call.keeping(state, answering)
             self._more = present(requestState=state, inputResponses=answers or None)
             result = await self._send()
-        if result.get("resultType") == "task" and self._followsTasks:
+        if result.get("resultType") == "task" and self._followsTasks():
             return await self._connection.holding(self._followTask(self._connection, result))
         return result
 

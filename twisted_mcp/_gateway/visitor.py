@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Protocol
 
-import attrs
+import msgspec
 
 from .._server.limits.shares import Share
 from .._server.party import Party
@@ -35,9 +35,8 @@ class Front(Protocol):
     def resourcesChanged(self) -> None: ...
 
 
-@attrs.define(eq=False)
-class Visitor:
-    """A client of one server, without the request that it came with. It is never changed."""
+class Visitor(msgspec.Struct, frozen=True, eq=False):
+    """A client of one server, without the request that it came with."""
 
     front: Front
     party: Party | None

@@ -12,7 +12,8 @@ from .._app.server import Server, assemblerOf
 from .._async.once import Once
 from .._client.client import Client
 from .._client.session.opening import negotiate
-from .._client.session.session import Reporter, Session
+from .._client.session.requests import Reporter
+from .._client.session.session import Session
 from .._client.settings import Roots, Settings
 from .._client.stream.transport import StreamTransport
 from .._client.values import Log, Notice, Progress, Question

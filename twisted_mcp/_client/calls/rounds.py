@@ -15,7 +15,8 @@ from ..._wire.errors import INTERNAL_ERROR, ProtocolError
 from ..errors import BadReply, Disconnected, IssuerAway, LoginFailed, errorFrom, inDoubt, isUndone
 from ..members import lenient, member
 from ..session.answers import MAX_QUESTIONS, answer
-from ..session.session import Reporter, Session
+from ..session.requests import Reporter
+from ..session.session import Session
 from ..values import Progress
 from ..waiting import Operation, together
 

@@ -18,7 +18,8 @@ from ..._wire.headers import Mirrors, headersFor, mirrors
 from ..._wire.messages import TOOLS_CHANGED
 from ..errors import BadReply, ToolFailed
 from ..members import lenient
-from ..session.session import Reporter, Session
+from ..session.requests import Reporter
+from ..session.session import Session
 from ..session.tasks import mustAskForTask, taskCreatedBy
 from ..values import Reply
 from ..waiting import Operation

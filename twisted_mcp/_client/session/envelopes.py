@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ..._wire.codec import JSON, quoted
+from ..._wire.codec import JSON, encode, quoted
 from ..departures import Departure, DepartureObserver
 
 _DIGITS = re.compile(r"[0-9]{1,18}")
@@ -53,6 +53,13 @@ def ourId(given: Any) -> int | None:
     isText = type(given) is str and _DIGITS.fullmatch(given)
     isWhole = type(given) is int or (type(given) is float and given.is_integer())
     return int(given) if isText or isWhole else None
+
+
+def shown(message: Any) -> str:
+    try:
+        return quoted(encode(message)[:1000].decode(errors="replace"), 300)
+    except ValueError:
+        return quoted(message)
 
 
 def _absent(message: JSON) -> list[str]:

@@ -93,7 +93,7 @@ def settle(
         session.fail(id, fault)
     # A line that has no sign of a reply may be a log's, but an event is meant for a message.
     elif remains.isReply or isEvent:
-        session.failUnnamed(fault, during)
+        session.requests.failUnnamed(fault, during)
 
 
 def messagesIn(line: bytes) -> list[JSON]:

@@ -6,11 +6,10 @@ from typing import Any, Literal, Protocol
 from twisted.internet.defer import Deferred, fail, succeed
 from twisted.internet.task import deferLater
 from twisted.logger import Logger
-from twisted.python.failure import Failure
 
 from ..._async.once import Once
-from ..._wire.codec import JSON, encode, quoted
-from ..._wire.errors import METHOD_NOT_FOUND, ProtocolError
+from ..._wire.codec import JSON
+from ..._wire.errors import ProtocolError
 from ..._wire.messages import (
     CANCELLED,
     CAPABILITIES,
@@ -23,68 +22,28 @@ from ..._wire.messages import (
     classify,
     idOf,
     isId,
-    notification,
     request,
     resultReply,
 )
 from ..._wire.revisions import STATELESS, Revision
-from ..._wire.suspects import Suspects
 from ..departures import Departure
-from ..errors import BadReply, Disconnected, errorFrom
+from ..errors import BadReply, Disconnected
 from ..members import lenient
 from ..settings import Settings
-from ..turns import Turns
 from ..values import Log, Progress
 from ..waiting import Deadlines, Operation, Stopwatch, Transit, ignore
 from .answers import capabilitiesOf
 from .callbacks import Callbacks
-from .envelopes import isPlainResult, mended, ourId, unbatched
+from .envelopes import isPlainResult, mended, ourId, shown, unbatched
 from .questions import ServerQuestions
-from .tasks import TASKS, taskCreatedBy
+from .requests import Listener, OpenRequest, Reporter, Requests
+from .tasks import TASKS
+from .transport import Transport
 
 _log = Logger("twisted_mcp")
 
-# Takes a notification's method and its parameters.
-Listener = Callable[[str, JSON], object]
-Reporter = Callable[[Progress], object]
-
-# MCP forbids cancelling the first. The second is the probe, and a server that has ignored it
-# is old, and expects `initialize` before any notification.
-_UNCANCELLABLE = ("initialize", "server/discover")
-_REMEMBERED_CANCELLATIONS = 1024
-# The result of these holds nothing, so null in its place is as good as an empty object.
-_WITHOUT_RESULT = ("ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
 # After so many, what is skipped is logged only when its count has doubled.
 _REPORTED_SKIPS = 100
-
-
-class _NullResult(BadReply):
-    """A reply's result is null."""
-
-
-class Transport(Protocol):
-    """The way to a server. It calls the session's `receive`, `fail` and `lost`."""
-
-    # Whether each request is an HTTP exchange, with headers into which some arguments are copied.
-    hasHeaders: bool
-
-    def request(self, message: JSON, headers: Mapping[str, str] | None) -> None:
-        """Send a request. Raises `ValueError` if it cannot be encoded."""
-
-    def post(self, message: JSON, caller: Hashable = None) -> Deferred[None]:
-        """Send what needs no reply. Fires once nothing sent later can overtake it."""
-
-    def abandon(self, id: int) -> bool:
-        """Stop waiting for a reply. True if the server needs no telling, or never had it."""
-
-    def suspects(self, error: Exception) -> list[int]:
-        """The requests that a reply with no id may be for. It is to end with `error`."""
-
-    def listen(self) -> Deferred[None]:
-        """Be able to hear what a server of the handshake era sends between requests."""
-
-    def close(self) -> Deferred[None]:
-        """Release everything. It may be called again."""
 
 
 class SubscriptionKeeper(Protocol):
@@ -123,20 +82,12 @@ class Session:
         self.closed.wait().addBoth(lambda _: self.callbacks.cancel())
         self.departed = settings.departed
         self._skipped = 0
-        self.pending: dict[int, Deferred[JSON]] = {}
+        self.requests = Requests(self, self.departed)
+        self.pending, self.fail = self.requests.open, self.requests.fail
         # The id that the next request will have.
         self.nextId = 1
-        self._reporters: dict[int, Reporter] = {}
-        self._listeners: dict[int, Listener] = {}
-        self._callers: dict[int, Hashable] = {}
-        self._transits: dict[int, Transit] = {}
         # That of the connection which all requests share, and of those that have no operation.
         self.transit = Transit(self.reactor.seconds)
-        self._suspects: Suspects[int] = Suspects(self.fail)
-        # Requests that we cancelled. If one is answered with a task, that is cancelled too.
-        self._abandoned: Turns[int] = Turns()
-        # Cancellations that the server may yet object to, until it replies to anything else.
-        self._freshCancellations = 0
         self._deadlines = Deadlines(self.reactor, settings.timeout)
         self._operations: dict[Operation, None] = {}
         # In the handshake era a question does not say which call it is for, so the time taken to
@@ -231,30 +182,24 @@ class Session:
             return fail(self.ended)
         id = self.nextId
         self.nextId += 1
-        reply: Deferred[JSON] = Deferred(lambda _: self._abandon(id, method))
-        self.pending[id] = reply
         if progress is not None:
-            self._reporters[id] = progress
             params = params | {"_meta": params.get("_meta", {}) | {"progressToken": id}}
-        if listener is not None:
-            self._listeners[id] = listener
-        if caller is not None:
-            self._callers[id] = caller
+        transit, requests = self.transit, self.requests
         if operation is not None and self.transport.hasHeaders:
-            self._transits[id] = operation.ownTransit()
-        if method in _WITHOUT_RESULT:
-            reply.addErrback(self._forgiveNull, method)
+            transit = operation.ownTransit()
+        reply: Deferred[JSON] = Deferred(requests.abandon)
+        requests.add(OpenRequest(id, method, reply, caller, progress, listener, transit))
         try:
             self.transport.request(request(id, method, self._withMeta(params)), headers)
         except ValueError as error:
-            self.fail(id, error)
+            requests.fail(id, error)
         return reply
 
     def callerOf(self, id: int | None) -> Hashable:
-        return None if id is None else self._callers.get(id)
+        return self.pending[id].caller if id in self.pending else None
 
     def transitOf(self, id: int | None) -> Transit:
-        return self.transit if id is None else self._transits.get(id, self.transit)
+        return self.pending[id].transit if id in self.pending else self.transit
 
     def tell(self, method: str, params: JSON) -> None:
         """Send a request whose reply does not matter, even while closing."""
@@ -272,10 +217,9 @@ class Session:
             return
         if self.settings.conceal is not None:
             message = self.settings.conceal(message)
-        if isPlainResult(message) and (reply := self._take(message["id"])) is not None:
-            self._freshCancellations = 0
-            reply.callback(message["result"])
-        elif type(message) is list:
+        if isPlainResult(message) and self.requests.succeed(message["id"], message["result"]):
+            return
+        if type(message) is list:
             for each in unbatched(message, self.revision.batches, self.departed):
                 self._receiveOne(each, size, during)
         else:
@@ -295,25 +239,6 @@ class Session:
         elif count.bit_count() == 1:
             _log.warn("Skipped {what} from the server ({count} so far)", what=what, count=count)
 
-    def fail(self, id: Any, error: BaseException | Failure) -> None:
-        if (reply := self._take(id)) is not None:
-            reply.errback(error)
-
-    def failUnnamed(self, error: Exception, during: int | None) -> None:
-        """A reply has come with no id. Fail its request, as soon as it is known which that is."""
-        if during is not None:
-            self.fail(during, error)
-        else:
-            self._suspects.add(self.transport.suspects(error), error)
-
-    def withdraw(self, id: int, error: Exception) -> None:
-        """Fail a request that the server may still be working on."""
-        self._suspects.drop(id)
-        caller = self.callerOf(id)
-        if (reply := self._take(id)) is not None:
-            self._cancelOnServer(id, caller)
-            reply.errback(error)
-
     def beginAgain(self) -> None:
         """The server has opened a new session, where an old answer might meet a new question."""
         self.questions.withdrawAll()
@@ -322,7 +247,7 @@ class Session:
 
     def awaited(self) -> list[int]:
         """The requests that expect a reply soon, which subscriptions do not."""
-        return [id for id in self.pending if id not in self._listeners]
+        return [id for id, each in self.pending.items() if each.listener is None]
 
     def whenEnded(self) -> Deferred[Disconnected]:
         """Fires with the cause at once, whereas `closed` waits until a child has exited."""
@@ -338,7 +263,7 @@ class Session:
         for operation in reversed(list(self._operations)):
             operation.stop(error)
         for id in reversed(list(self.pending)):
-            self.withdraw(id, error)
+            self.requests.withdraw(id, error)
         self.questions.withdrawAll()
         self.transport.close().addBoth(self.closed.fire)
 
@@ -352,32 +277,6 @@ class Session:
         if not self.revision.stateless:
             return params
         return params | {"_meta": self._meta | params["_meta"] if "_meta" in params else self._meta}
-
-    def _abandon(self, id: int, method: str) -> None:
-        self._suspects.drop(id)
-        caller = self.callerOf(id)
-        self._take(id)
-        self._abandoned.add(caller, id)
-        self._abandoned.trim(_REMEMBERED_CANCELLATIONS)
-        if method in _UNCANCELLABLE:
-            self.transport.abandon(id)
-        else:
-            self._cancelOnServer(id, caller)
-
-    def _take(self, id: Any) -> Deferred[JSON] | None:
-        if self._reporters or self._listeners or self._callers or self._transits:
-            for table in (self._reporters, self._listeners, self._callers, self._transits):
-                table.pop(id, None)
-        reply = self.pending.pop(id, None)
-        if self._suspects.ids:
-            self._suspects.clear(id)
-        return reply
-
-    def _cancelOnServer(self, id: int, caller: Hashable) -> None:
-        if not self.transport.abandon(id):
-            self._freshCancellations += 1
-            cancellation = notification(CANCELLED, {"requestId": id})
-            self.transport.post(cancellation, caller).addErrback(ignore)
 
     def _postAnswer(self, answer: JSON) -> Deferred[None]:
         return self.transport.post(answer) if self.ended is None else succeed(None)
@@ -394,7 +293,7 @@ class Session:
         except ProtocolError as error:
             return self._invalid(message, error, during)
         if kind is RESPONSE:
-            return self._replied(message, during)
+            return self.requests.replied(message, during)
         if kind is REQUEST:
             return self.questions.asked(message, size, during)
         return self._notified(message["method"], lenient(message, "params", dict), size, during)
@@ -402,7 +301,7 @@ class Session:
     def _invalid(self, message: Any, error: ProtocolError, during: int | None) -> None:
         self.skipped(f"a message that is not valid ({error.message})")
         if type(message) is not dict or "jsonrpc" not in message:
-            self.departed(Departure.NOISE, _shown(message))
+            self.departed(Departure.NOISE, shown(message))
             return
         self.departed(Departure.ENVELOPE, error.message)
         if (id := idOf(message)) is None:
@@ -411,55 +310,6 @@ class Session:
             self.questions.refuse(id, error, during)
         else:
             self.fail(id, BadReply("the server replied with no result or error"))
-
-    def _replied(self, message: JSON, during: int | None = None) -> None:
-        id, result = message.get("id"), message.get("result")
-        if type(id) is not int or not 0 < id < self.nextId:
-            return self._strayReply(message, during)
-        if message.get("jsonrpc") != "2.0":
-            self.departed(Departure.ENVELOPE, 'a reply lacks "jsonrpc": "2.0"')
-        if message.get("error") is not None:
-            self.fail(id, errorFrom(message["error"]))
-        elif type(result) is not dict:
-            kind = _NullResult if result is None else BadReply
-            self.fail(id, kind(f"the server's result is {quoted(result)}, not an object"))
-        elif (reply := self._take(id)) is not None:
-            reply.callback(result)
-        elif (taskId := taskCreatedBy(result)) and self._abandoned.discard(id):
-            # The server had made a task of the request before our cancellation reached it.
-            self.tell("tasks/cancel", {"taskId": taskId})
-        return None
-
-    def _strayReply(self, message: JSON, during: int | None) -> None:
-        """Take a reply that has no id, or one that we never used."""
-        kind = Departure.STRAY_REPLY if "jsonrpc" in message else Departure.NOISE
-        if idOf(message) is None and message.get("error") is not None:
-            error = errorFrom(message["error"])
-            if during is not None or self._refusesRequest(message, error):
-                return self.failUnnamed(error, during)
-        # An empty result is what some servers answer to a notification.
-        elif "jsonrpc" in message and message.get("result") and (during or idOf(message) is None):
-            self.failUnnamed(BadReply("the server's reply lacks its request's id"), during)
-        self.departed(kind, _shown(message))
-        return self.skipped(f"a reply to no request, {_shown(message)},")
-
-    def _refusesRequest(self, message: JSON, error: Exception) -> bool:
-        """Whether an error with no id is about a request, and not a notification or a log's."""
-        if not isinstance(error, ProtocolError):
-            return "jsonrpc" in message
-        # A server that knows the method has read the message, and would have echoed an id.
-        # So this is its answer to a notification, which we send only once it is described.
-        if error.code == METHOD_NOT_FOUND and self.isDescribed:
-            return False
-        if self._freshCancellations:
-            self._freshCancellations -= 1
-            return False
-        return bool(self.transport.suspects(error))
-
-    def _forgiveNull(self, failure: Failure, method: str) -> JSON:
-        failure.trap(_NullResult)
-        self.departed(Departure.NULL, f"the result of {method}")
-        return {}
 
     def _notified(self, method: str, params: JSON, size: int, during: int | None) -> None:
         if self.settings.relay is not None:
@@ -476,24 +326,20 @@ class Session:
         else:
             for watcher in list(self._watchers):
                 watcher(method, params)
-            if type(stream) is int and stream in self._listeners:
-                self._listeners[stream](method, params)
+            if type(stream) is int and (listener := self._listenerOf(stream)) is not None:
+                listener(method, params)
+
+    def _listenerOf(self, id: Any) -> Listener | None:
+        return self.pending[id].listener if id in self.pending else None
 
     def _progressed(self, params: JSON, size: int) -> None:
         token, done, total = (params.get(name) for name in ("progressToken", "progress", "total"))
-        if (token := ourId(token)) is not None and isinstance(done, int | float):
+        if (token := ourId(token)) in self.pending and isinstance(done, int | float):
             total = total if isinstance(total, int | float) else None
             report = Progress(done, total, lenient(params, "message", str) or None)
-            self.callbacks.inform(self._reporters.get(token), report, size)
+            self.callbacks.inform(self.pending[token].progress, report, size)
 
     def _cancelled(self, id: Any) -> None:
-        if isId(id) and not self.questions.cancel(id) and id in self._listeners:
+        if isId(id) and not self.questions.cancel(id) and self._listenerOf(id) is not None:
             self.transport.abandon(id)
-            self._replied(resultReply(id, {}))
-
-
-def _shown(message: Any) -> str:
-    try:
-        return quoted(encode(message)[:1000].decode(errors="replace"), 300)
-    except ValueError:
-        return quoted(message)
+            self.requests.replied(resultReply(id, {}))

@@ -199,7 +199,7 @@ class StreamTransport(MessageProtocol):
                 "the server wrote other text on the line of its reply, or broke that line; it "
                 "must write each message on a line of its own, and log to stderr"
             )
-            self.session.withdraw(id, BadReply(reason))
+            self.session.requests.withdraw(id, BadReply(reason))
         return self._doubt() if self._doubted else None
 
     def _abort(self) -> None:

@@ -34,19 +34,19 @@ class RelayedCall:
     To its request it counts as work only from when it is sent, and until it is refused.
     """
 
-    isOpen = True
-    isSent = False
     # Whether the upstream has shown that it is at work, and whether it has done so by a result for
     # one of the call's several requests.
     isUnderWay = hasResult = False
-    # The upstream's id for it, if it runs as a task of revision 2025-11-25.
-    taskId: str | None = None
     _answered: Once[None] | None = None
 
     def __init__(self, context: SuspendableCall, hasRoots: bool) -> None:
         self.context = context
         self.request = context.first
         self._hasRoots = hasRoots
+        self.isOpen = True
+        self.isSent = False
+        # The upstream's id for it, if it runs as a task of revision 2025-11-25.
+        self.taskId: str | None = None
         self._exchange = context.request.exchange
         self._exchange.retractWork()
         # Each open question, with the error that it is being withdrawn for, if it is.

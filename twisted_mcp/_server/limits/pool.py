@@ -12,7 +12,7 @@ from ..._async.timers import Ticker, Timer
 from .limiter import ClientKey
 
 _LOOK_SECONDS = 1.0
-# What holds no more than this is counted apart too, so that it need not wait behind what is large.
+# What holds more than this is counted apart too, so that what is small need not wait behind it.
 SMALL_BYTES = 2**15
 
 
@@ -41,14 +41,14 @@ class Pool:
     def __init__(self, limit: int, reactor: Any, patience: float, spared: int = 0) -> None:
         self.limit = limit
         self.now: Callable[[], float] = reactor.seconds
-        self.bytes = self.waiting = self._watchedBytes = self._inSmallThings = 0
+        self.bytes = self.waiting = self._watchedBytes = self._inLargeThings = 0
         self._little = limit // 256
         self._patience = patience
         self._spared = spared
         self._byClient: dict[ClientKey, int] = {}
         # What the clients that hold little have together, and what the others count for.
         self._ofSmall = self._ofLarge = 0
-        self._smallThingsBy: dict[ClientKey, int] = {}
+        self._largeThingsBy: dict[ClientKey, int] = {}
         # The size of the one thing by which a client has overdrawn.
         self._overdrafts: dict[ClientKey, int] = {}
         self._watched: dict[Watched, int] = {}
@@ -95,8 +95,8 @@ class Pool:
 
     def hasRoomForSmall(self, clientKey: ClientKey, size: int) -> bool:
         """For a thing that will stay small, whatever large ones its client has."""
-        own = self._smallThingsBy.get(clientKey, 0)
-        return own + size <= self._little and self._inSmallThings < self.limit // 4
+        own = self.heldBy(clientKey) - self._largeThingsBy.get(clientKey, 0)
+        return own + size <= self._little and self.bytes - self._inLargeThings < self.limit // 4
 
     def whenRoom(
         self, clientKey: ClientKey, size: int, isUnderWay: bool = False, besides: int = 0
@@ -115,10 +115,11 @@ class Pool:
 
     def record(self, clientKey: ClientKey, oldSize: int, size: int) -> None:
         """One thing of that client's has changed its size."""
-        if change := size * (size <= SMALL_BYTES) - oldSize * (oldSize <= SMALL_BYTES):
-            self._inSmallThings += change
-            if own := self._smallThingsBy.pop(clientKey, 0) + change:
-                self._smallThingsBy[clientKey] = own
+        if size > SMALL_BYTES or oldSize > SMALL_BYTES:
+            change = size * (size > SMALL_BYTES) - oldSize * (oldSize > SMALL_BYTES)
+            self._inLargeThings += change
+            if own := self._largeThingsBy.pop(clientKey, 0) + change:
+                self._largeThingsBy[clientKey] = own
         before, change = self._byClient.pop(clientKey, 0), size - oldSize
         if after := before + change:
             self._byClient[clientKey] = after

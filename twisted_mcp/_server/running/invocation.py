@@ -138,10 +138,29 @@ class Invocations:
             return refuse(entry, request.exchange, Cause.BAD_ARGUMENTS, reason)
         except BaseException:
             return self._results.ofFailure(Failure(), entry, request.exchange)
-        parts = self._runner, self._results, self._catalog, request, entry, target, keywords
-        if isPlain:
-            return EntryRun(*parts).start()
+        context = None if isPlain else self._callFor(request, entry, (target, arguments), replayed)
+        innermost = EntryRun(
+            self._runner, self._results, self._catalog, request, entry, target, keywords, context
+        )
+        if context is None:
+            return innermost.start()
+        call = Call(context)
+        if handler.callParameter is not None:
+            keywords[handler.callParameter] = call
+        run: Callable[[], Outcome] = innermost.proceed
+        for wrapper in reversed(entry.around):
+            run = partial(self._wrapped, wrapper, call, arguments, run, entry)
+        for own in reversed(wrappers):
+            run = partial(own, call, arguments, run)
+        return context.begin(run)
 
+    def _callFor(
+        self,
+        request: ClientRequest,
+        entry: Entry,
+        asked: tuple[str, JSON],
+        replayed: RequestState | None,
+    ) -> SuspendableCall:
         offered: JSON = {}
         if "inputResponses" in request.params or replayed is not None:
             # An answer that comes before its question could be sent again and again.
@@ -150,18 +169,7 @@ class Invocations:
                 offered = optional(request.params, "inputResponses", dict)
             offered = offered | ((replayed and replayed.answers) or {})
         round = replayed.round if replayed else 0
-        context = SuspendableCall(
-            request, entry, (target, arguments), offered, round, self._suspensions
-        )
-        call = Call(context)
-        if handler.callParameter is not None:
-            keywords[handler.callParameter] = call
-        run: Callable[[], Outcome] = EntryRun(*parts, context).proceed
-        for wrapper in entry.around[::-1]:
-            run = partial(self._wrapped, wrapper, call, arguments, run, entry)
-        for own in wrappers[::-1]:
-            run = partial(own, call, arguments, run)
-        return context.begin(run)
+        return SuspendableCall(request, entry, asked, offered, round, self._suspensions)
 
     def _wrapped(
         self, wrapper: Around, call: Call, arguments: JSON, run: Callable[[], Outcome], entry: Entry

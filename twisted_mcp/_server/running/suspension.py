@@ -61,14 +61,16 @@ class SuspendableCall(CallContext):
         self.first = request
         # Whether it has left its client's request behind, and goes on in the background.
         self.isDetached = request.isInBackground
-        self.isOver = self.hasAsked = False
+        # Whether it has asked a question, or to be detached.
+        self.hasAsked = False
+        self.isOver = False
         self._record = request.exchange.beginCall(entry)
         self._asked, self._offered, self._round = asked, offered, round
         self._suspensions = suspensions
         self._turn: Deferred[JSON] | None = None
         self._work: Deferred[JSON] | None = None
         # While above zero, the handler is being run or is about to be, and may ask more.
-        self._driving = 0
+        self._driving = 1
 
     @property
     def questions(self) -> Questions:
@@ -93,7 +95,7 @@ class SuspendableCall(CallContext):
     def begin(self, run: Callable[[], Outcome]) -> Outcome:
         """The outcome for the first request."""
         try:
-            outcome = self.drive(run)
+            outcome = run()
         except BaseException as error:
             self._end(error)
             raise
@@ -103,7 +105,9 @@ class SuspendableCall(CallContext):
         turn: Deferred[JSON] = Deferred(self.cancel)
         self._turn, self._work = turn, outcome
         outcome.addBoth(self._ended)
-        self._flush()
+        self._driving -= 1
+        if self.hasAsked:
+            self._flush()
         return turn
 
     def drive(self, run: Callable[[], T]) -> T:
@@ -194,6 +198,7 @@ class SuspendableCall(CallContext):
     def detach(self) -> Deferred[None]:
         if self._detacher is None or self.isDetached:
             return succeed(None)
+        self.hasAsked = True
         self._detaching = self._detaching or Answer(self._changed, lambda _: None)
         return self._detaching
 
@@ -228,7 +233,7 @@ class SuspendableCall(CallContext):
             self._flushing.set(0)
 
     def _flush(self) -> None:
-        if not (self.hasAsked or self._detaching) or self._driving or self.isOver:
+        if not self.hasAsked or self._driving or self.isOver:
             return
         if self._turn is None:
             if self._waiting is not None and not self.questions.areSent:
@@ -298,9 +303,9 @@ class SuspendableCall(CallContext):
 
     def _end(self, ending: Any) -> None:
         """Give `ending` to the request that waits, if one does, and then stop all that is left."""
-        self.isOver, waiting = True, self._waiting
-        if waiting is not None:
-            waiting.stop()
+        self.isOver = True
+        if self._waiting is not None:
+            self._waiting.stop()
         self._record.end(ending.value if isinstance(ending, Failure) else ending)
         turn, work, self._turn, self._work = self._turn, self._work, None, None
         if turn is not None:
@@ -311,14 +316,18 @@ class SuspendableCall(CallContext):
         if execution is not None:
             # A wrapper may have given a result without waiting for the handler.
             execution.abandon()
+        if self.hasAsked:
+            self._stopAsking()
+
+    def _stopAsking(self) -> None:
         if self._flushing is not None:
             self._flushing.cancel()
         if self._questions is not None:
             self._questions.close()
         if self._detaching is not None and self._detaching.isAwaited:
             self._detaching.cancel()
-        if waiting is not None:
-            waiting.close()
+        if self._waiting is not None:
+            self._waiting.close()
         # These refer back to us, and a cycle would keep the arguments until it is collected.
         self._flushing = self._waiting = self._detaching = self._outcome = None
 

@@ -2,6 +2,8 @@
 
 python3 run.py demo
 python3 run.py test [pytest's arguments; -n 0 runs the tests one at a time]
+
+On Windows, write py for python3.
 """
 
 import json
@@ -13,22 +15,30 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-BIN = ROOT / ".venv" / "bin"
+WINDOWS = sys.platform == "win32"
+BIN = ROOT / ".venv" / ("Scripts" if WINDOWS else "bin")
+SUFFIX = ".exe" if WINDOWS else ""
+PYTHON = BIN / f"python{SUFFIX}"
 # Each worker has to collect every test, so more would gain little.
 MAX_WORKERS = 8
+# The other tests need Linux.
+WINDOWS_TESTS = (
+    "tests/windows tests/testing tests/toolset/test_folders.py tests/toolset/test_resources.py "
+    "tests/server/test_asyncio.py tests/server/test_timeouts.py tests/server/test_writes.py"
+)
 QUERY = "SELECT planet, count(*) AS moons FROM moons GROUP BY planet ORDER BY moons DESC"
 
 
 def install(requirement):
-    if not (BIN / "pip").exists():
-        venv.create(BIN.parent, with_pip=True, symlinks=True)
+    if not (BIN / f"pip{SUFFIX}").exists():
+        venv.create(BIN.parent, with_pip=True, symlinks=not WINDOWS)
     # The installation is editable, so it goes out of date only when pyproject.toml changes.
     record = BIN.parent / f"installed{requirement}"
     project = (ROOT / "pyproject.toml").read_bytes()
     if record.exists() and record.read_bytes() == project:
         return
     print(f"Installing into {BIN.parent}", file=sys.stderr)
-    if subprocess.call([BIN / "python", "-m", "pip", "install", "-q", "-e", requirement]):
+    if subprocess.call([PYTHON, "-m", "pip", "install", "-q", "-e", requirement]):
         sys.exit("The installation failed; pip says why above.")
     record.write_bytes(project)
 
@@ -37,8 +47,11 @@ def demo():
     install(".")
     server = ["twistd", "mcp", "--toolset", "twisted_mcp.examples.sqlite"]
     command = ["twisted-mcp", "call", "query", json.dumps({"sql": QUERY}), "--", *server]
-    print("$", shlex.join(command), flush=True)
-    return subprocess.call(command, env=os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"})
+    print("$", (subprocess.list2cmdline if WINDOWS else shlex.join)(command), flush=True)
+    path = os.pathsep.join([str(BIN), os.environ["PATH"]])
+    # By its full name, since Windows looks for a program on our own PATH, not on the one given.
+    program = BIN / f"{command[0]}{SUFFIX}"
+    return subprocess.call([program, *command[1:]], env=os.environ | {"PATH": path})
 
 
 def cores():
@@ -49,7 +62,8 @@ def test(*arguments):
     install(".[test]")
     # One more than the cores, since many tests wait on a timer or a child. A later -n wins.
     spread = ["-n", str(min(cores() + 1, MAX_WORKERS)), "--dist", "worksteal"]
-    return subprocess.call([BIN / "python", "-m", "pytest", *spread, *arguments])
+    chosen = ["-o", f"testpaths={WINDOWS_TESTS}"] if WINDOWS else []
+    return subprocess.call([PYTHON, "-m", "pytest", *spread, *chosen, *arguments])
 
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ from twisted.python.failure import Failure
 
 from .._async.complaints import Complaints
 from .._async.internals import failureSoFar
-from .._platform.sockets import MOST_WATCHED
+from .._platform import WINDOWS
+from .._platform.sockets import SELECT_LIMIT, isSelectFull
 from .._server.locality import remoteHost
 from .._server.strangers import REMEDY
 from .endpoints import endpointFor, removeStaleSocket
@@ -35,25 +36,26 @@ def _logUnlessCancelled(failure: Failure) -> None:
 
 
 class _Guarded:
-    """A factory that has a new connection closed while the reactor is full, as on Windows.
+    """A factory that has a new connection closed while a reactor that uses `select` is full.
 
-    One socket too many would fail every `select`, and the server would spin and answer nobody.
+    With one socket too many, the server would spin on Windows, and elsewhere lose its upstreams.
     """
 
-    def __init__(self, factory: Any, reactor: Any, most: int) -> None:
-        self._factory, self._reactor, self._most = factory, reactor, most
+    def __init__(self, factory: Any, reactor: Any) -> None:
+        self._factory, self._reactor = factory, reactor
         self._complaints = Complaints(reactor.seconds)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._factory, name)
 
     def buildProtocol(self, address: Any) -> Any:
-        if len({*self._reactor.getReaders(), *self._reactor.getWriters()}) < self._most:
+        if not isSelectFull(self._watched):
             return self._factory.buildProtocol(address)
-        self._complaints.warn(
-            "Refused a connection: on Windows a process serves {most} at most", most=self._most
-        )
+        self._complaints.warn("Refused a connection: {limit}", limit=SELECT_LIMIT)
         return None
+
+    def _watched(self) -> int:
+        return len({*self._reactor.getReaders(), *self._reactor.getWriters()})
 
 
 class Listener(Service):
@@ -95,8 +97,9 @@ class Listener(Service):
             return
         removeStaleSocket(self._description)
         factory, reactor = self._factory, assemblerOf(self._server).reactor
-        if MOST_WATCHED is not None and hasattr(reactor, "getReaders"):
-            factory = _Guarded(factory, reactor, MOST_WATCHED)
+        # On Windows, asyncio's loop uses it too.
+        if hasattr(reactor, "getReaders" if WINDOWS else "doSelect"):
+            factory = _Guarded(factory, reactor)
         listening = self._endpoint.listen(factory).addCallback(self._bound)
         # Most endpoints fail at once, and then the program must not start.
         if (failure := failureSoFar(listening)) is not None:

@@ -141,14 +141,14 @@ def stopReactor(reactor: Any, delay: float = 0) -> None:
     reactor.callLater(delay, stop)
 
 
-def chooseReactor(server: Server) -> None:
+def chooseReactor(server: Server, forStdio: bool) -> None:
     """Install the asyncio reactor if a handler needs it, and none has been chosen yet."""
     catalog = assemblerOf(server).catalog
     isChosen = server.reactor is not None or "twisted.internet.reactor" in sys.modules
     if not isChosen and catalog.needsAsyncio():
         from .._async import selectorreactor
 
-        selectorreactor.install()
+        selectorreactor.install(forStdio)
 
 
 def logToStderr() -> None:
@@ -166,7 +166,7 @@ def runStdio(server: Server) -> None:
 
     If no reactor is installed yet and a handler has `asyncio=True`, it installs the asyncio one.
     """
-    chooseReactor(server)
+    chooseReactor(server, forStdio=True)
     reactor = assemblerOf(server).reactor
     if reactor.running:
         raise RuntimeError("runStdio runs the reactor, and it is running; use StdioService")

@@ -86,6 +86,15 @@ def bufferedIn(transport: Any) -> int:
     return int(len(transport.dataBuffer) - transport.offset + transport._tempDataLen)
 
 
+def sendPromptly(transport: Any) -> None:
+    """Have a TCP socket send each write at once. Any other transport is left as it is.
+
+    A UNIX socket has the method and refuses, and macOS refuses once the peer has reset.
+    """
+    with suppress(AttributeError, OSError):
+        transport.setTcpNoDelay(True)
+
+
 def keepLittleUnsent(transport: Any) -> None:
     """Keep a TCP socket, perhaps under TLS, from taking megabytes that it cannot yet send.
 
@@ -207,6 +216,17 @@ def takeStatusPipe(twistdOptions: Any) -> int | None:
     """
     pipe: int | None = twistdOptions.pop("statusPipe", None)
     return pipe
+
+
+def preferKqueue() -> None:
+    """Make kqueue the default reactor, in place of macOS's `select`, which is for few sockets.
+
+    Installing it would rule out asyncio, and waiting would let a toolset import the default.
+    It is not for stdio: it takes no /dev/null, and never reports the end of a file or a FIFO.
+    """
+    from twisted.internet import default, kqreactor
+
+    default.install = kqreactor.install
 
 
 def wakeAtSignals(reactor: Any) -> Callable[[], object]:

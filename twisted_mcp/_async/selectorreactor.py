@@ -4,13 +4,20 @@ Twisted's own `--reactor=asyncio` takes the default loop, and on Windows it then
 """
 
 import asyncio
+import selectors
 
 from twisted.internet import asyncioreactor
 
-from .._platform import WINDOWS
+from .._platform import MACOS, WINDOWS
 
 
-def install() -> None:
-    loop = asyncio.SelectorEventLoop() if WINDOWS else asyncio.new_event_loop()
+def install(forStdio: bool = False) -> None:
+    # The default on macOS is kqueue, which fails if stdin is /dev/null, a file or a FIFO.
+    needsSelect = WINDOWS or (MACOS and forStdio)
+    loop = (
+        asyncio.SelectorEventLoop(selectors.SelectSelector())
+        if needsSelect
+        else asyncio.new_event_loop()
+    )
     asyncio.set_event_loop(loop)
     asyncioreactor.install(loop)

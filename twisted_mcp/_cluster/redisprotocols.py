@@ -5,7 +5,7 @@ from typing import Any
 import txredisapi  # type: ignore[import-untyped]
 from twisted.python.failure import Failure
 
-from .._async.internals import enlargeTransfers
+from .._async.internals import enlargeTransfers, sendPromptly
 
 # All clients share this connection, so it must move more in a turn than any one of them does.
 _TRANSFER_BYTES = 2**22
@@ -25,7 +25,7 @@ class Commands(txredisapi.RedisProtocol):  # type: ignore[misc]
     _rest = b""
 
     def makeConnection(self, transport: Any) -> None:
-        transport.setTcpNoDelay(True)
+        sendPromptly(transport)
         enlargeTransfers(transport, _TRANSFER_BYTES)
         super().makeConnection(transport)
 

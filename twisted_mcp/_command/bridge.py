@@ -8,6 +8,7 @@ from twisted.python.failure import Failure
 
 from .._async.cancellation import atMost
 from .._async.closing import TimedClose
+from .._async.internals import sendPromptly
 from .._async.once import Once
 from .._async.threads import Threads
 from .._async.timers import Ticker
@@ -51,8 +52,7 @@ class Bridge(Protocol):
         self._closing = TimedClose(reactor, lambda: self.transport.abortConnection())
 
     def connectionMade(self) -> None:
-        if hasattr(self.transport, "setTcpNoDelay") and hasattr(self.transport.getPeer(), "port"):
-            self.transport.setTcpNoDelay(True)
+        sendPromptly(self.transport)
         self.transport.registerProducer(self._backlog, True)
 
     def dataReceived(self, data: bytes) -> None:

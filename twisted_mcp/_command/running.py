@@ -16,6 +16,7 @@ from .._async.internals import wakeAtSignals
 from .._async.once import Once
 from .._client.connecting import isURL
 from .._client.errors import BadReply, Disconnected, TimedOut, ToolFailed
+from .._platform.sockets import USUAL_DESCRIPTORS, allowDescriptors
 from .._platform.standard import meansNoReader, printUnicode
 from .._wire.errors import ProtocolError
 from .._wire.messages import errorObject, present
@@ -62,6 +63,7 @@ _FLAGS = {
 def run(arguments: Sequence[str]) -> NoReturn:
     given = parse(arguments)
     printUnicode()
+    allowDescriptors(USUAL_DESCRIPTORS)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -1,13 +1,12 @@
-"""Names that Windows reads as something other than a file in a folder."""
+"""Names that Windows or macOS reads as something other than what they spell."""
 
 import os
 import re
-import sys
 
-from . import WINDOWS
+from . import MACOS, WINDOWS
 
 # Whether this system's disks, as a rule, take `a` and `A` for one name.
-IGNORES_CASE = sys.platform in ("win32", "darwin")
+IGNORES_CASE = WINDOWS or MACOS
 
 # A backslash parts folders, a colon names a drive or a stream, and the rest are wildcards. A final
 # dot or space is dropped. A device is found in every folder, whatever suffix follows its name.
@@ -16,6 +15,8 @@ _SPECIAL = re.compile(
     r"|(?:^|/)(?:CON|PRN|AUX|NUL|CONIN\$|CONOUT\$|(?:COM|LPT)[0-9¹²³]) *(?:[./]|\Z)",
     re.IGNORECASE,
 )
+# A Mac's HFS+ disk skips these characters when it looks for a name.
+_HIDDEN = re.compile(r"[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]*\.")
 _ENCODED_DRIVE = re.compile(r"^(file:///[a-z])%3A(?=/|\Z)", re.IGNORECASE)
 _JUNCTION = 0xA0000003
 
@@ -23,6 +24,11 @@ _JUNCTION = 0xA0000003
 def isSpecial(path: str, onWindows: bool = WINDOWS) -> bool:
     """Whether a relative path, parted by slashes, could reach something that it does not spell."""
     return onWindows and _SPECIAL.search(path) is not None
+
+
+def isHidden(name: str) -> bool:
+    """Whether it could reach a file whose name starts with a dot."""
+    return _HIDDEN.match(name) is not None
 
 
 def namesDrive(text: str, onWindows: bool = WINDOWS) -> bool:

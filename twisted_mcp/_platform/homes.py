@@ -7,6 +7,8 @@ import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
+from . import MACOS, WINDOWS
+
 if sys.platform == "win32":
     _CACHES = _DATA = "LOCALAPPDATA", "AppData/Local"
     _CONFIG = "APPDATA", "AppData/Roaming"
@@ -38,10 +40,19 @@ def packagePlaces(given: Mapping[str, str]) -> dict[str, str]:
         downloads = {"npm_config_cache": caches / "npm-cache", "UV_CACHE_DIR": caches / "uv/cache"}
         userBase, pipSettings = config / "Python", config / "pip/pip.ini"
     else:
-        native = home / "Library/Caches" if sys.platform == "darwin" else caches
+        native = home / "Library/Caches" if MACOS else caches
         pythons = data / "uv/python"
         downloads = {"npm_config_cache": home / ".npm", "UV_CACHE_DIR": caches / "uv"}
         userBase, pipSettings = home / ".local", config / "pip/pip.conf"
+    # pipx has moved more than once, and keeps to an older place if that is there.
+    pipxHomes = [home / ".local/pipx", data / "pipx"]
+    if MACOS:
+        support = home / "Library/Application Support"
+        pipxHomes.insert(1, support / "pipx")
+        if os.path.isdir(support / "pip"):
+            pipSettings = support / "pip/pip.conf"
+    elif WINDOWS:
+        pipxHomes[1:] = [home / "pipx", data / "pipx/pipx"]
     # These are made by the first download, and the rest only matter if they are there.
     downloads |= {"UV_PYTHON_INSTALL_DIR": pythons, "PIP_CACHE_DIR": native / "pip"}
     installed = {
@@ -50,7 +61,7 @@ def packagePlaces(given: Mapping[str, str]) -> dict[str, str]:
         "UV_TOOL_DIR": pythons.with_name("tools"),
         "PIP_CONFIG_FILE": pipSettings,
         "PYTHONUSERBASE": userBase,
-        "PIPX_HOME": data / "pipx",
+        "PIPX_HOME": next(filter(os.path.exists, pipxHomes), pipxHomes[0]),
         "BUN_INSTALL_CACHE_DIR": home / ".bun/install/cache",
         "DENO_DIR": native / "deno",
         "PLAYWRIGHT_BROWSERS_PATH": native / "ms-playwright",

@@ -25,11 +25,21 @@ if sys.platform == "win32":
         pass
 
 else:
+    _ENDED = select.POLLHUP | select.POLLERR | getattr(select, "POLLRDHUP", 0)
 
     def hasHungUp(descriptor: int, isInput: bool, seconds: float = 0) -> bool:
         poller = select.poll()
-        poller.register(descriptor, getattr(select, "POLLRDHUP", 0) if isInput else 0)
-        return bool(poller.poll(seconds * 1000))
+        # macOS watches only the direction that is named, and takes POLLHUP to name the input.
+        poller.register(descriptor, _ENDED if isInput else select.POLLOUT)
+        events = dict(poller.poll(seconds * 1000)).get(descriptor, 0)
+        if events & select.POLLNVAL:
+            # It is closed, or is a device that macOS cannot poll, such as /dev/null.
+            try:
+                os.fstat(descriptor)
+            except OSError:
+                return True
+            time.sleep(seconds)
+        return bool(events & _ENDED)
 
     def interrupt(descriptor: int) -> None:
         pass

@@ -3,12 +3,22 @@
 import os
 import socket
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from . import MACOS
+
+# What Linux allows a process at first. macOS allows 256, which sixty upstreams would use up.
+USUAL_DESCRIPTORS = 1024
+
 if sys.platform == "win32":
-    # Python's `select` takes 512 there. The rest are left for the connections that we make.
-    MOST_WATCHED: int | None = 480
+    SELECT_LIMIT = "on Windows a process serves 480 at most"
+
+    def isSelectFull(watched: Callable[[], int]) -> bool:
+        """Whether what room `select` has left must be kept for the connections that we make."""
+        # Python's takes 512 sockets there.
+        return watched() >= 480
 
     def allowDescriptors(wanted: int) -> None:
         pass
@@ -24,13 +34,28 @@ if sys.platform == "win32":
 else:
     from resource import RLIMIT_NOFILE, getrlimit, setrlimit
 
-    MOST_WATCHED: int | None = None
+    SELECT_LIMIT = (
+        "the select reactor serves about 950 at most; "
+        f"for more, install the {'kqueue' if MACOS else 'poll'} reactor, as with --reactor"
+    )
+    # An older macOS refuses more than its OPEN_MAX, though it says that it has no hard limit.
+    _OPEN_MAX = 10240
+
+    def isSelectFull(watched: Callable[[], int]) -> bool:
+        # It takes descriptors below 1,024, and a new one gets the lowest number that is free.
+        try:
+            os.close(lowest := os.open(os.devnull, os.O_RDONLY))
+        except OSError:
+            return False
+        return lowest >= 960
 
     def allowDescriptors(wanted: int) -> None:
-        """The usual soft limit of 1,024 would be reached long before maxConnections."""
-        soft, hard = getrlimit(RLIMIT_NOFILE)
-        if 0 <= soft < wanted:
-            setrlimit(RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+        """Raise the soft limit on open files, as far as the system lets us."""
+        for each in (min(wanted, _OPEN_MAX), wanted):
+            soft, hard = getrlimit(RLIMIT_NOFILE)
+            if 0 <= soft < each:
+                with suppress(ValueError, OSError):
+                    setrlimit(RLIMIT_NOFILE, (each if hard < 0 else min(each, hard), hard))
 
     def requireKind(kind: str) -> None:
         pass

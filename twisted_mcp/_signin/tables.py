@@ -112,7 +112,7 @@ class SQLiteTables:
         connection = sqlite3.connect(self._path, timeout=_LOCK_SECONDS, isolation_level=None)
         try:
             connection.executescript(
-                "PRAGMA secure_delete = ON;"
+                "PRAGMA secure_delete = ON; PRAGMA fullfsync = ON;"
                 "CREATE TABLE IF NOT EXISTS records"
                 " (kind TEXT, key TEXT, expires REAL, data TEXT, PRIMARY KEY (kind, key));"
                 "CREATE INDEX IF NOT EXISTS recordsByExpiry ON records (expires)"

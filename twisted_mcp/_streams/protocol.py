@@ -13,6 +13,7 @@ from twisted.logger import Logger
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
+from .._async.internals import sendPromptly
 from .._async.once import Once
 from .._async.timers import Timer
 from .._handshake.factory import SessionFactory
@@ -127,8 +128,7 @@ class ServerProtocol(MessageProtocol):
         except ProtocolError as error:
             self.turnAway(error)
             return
-        if hasattr(self.transport, "setTcpNoDelay") and hasattr(self.address, "port"):
-            self.transport.setTcpNoDelay(True)
+        sendPromptly(self.transport)
         self._connections.add(self.connection, self)
 
     def dataReceived(self, data: bytes) -> None:

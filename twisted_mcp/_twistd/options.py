@@ -10,7 +10,8 @@ import attrs
 from twisted.python import usage
 
 from .._app.settings import Settings
-from .._platform import WINDOWS
+from .._async.internals import preferKqueue
+from .._platform import MACOS, WINDOWS
 from .._platform.forks import ForkGuard
 from .._streams.descriptors import claim
 
@@ -188,6 +189,8 @@ class Options(usage.Options):
                     parent["pidfile"] = ""
         elif WINDOWS and not parent.get("nodaemon", True):
             refuse("Windows cannot daemonise; run twistd -n mcp, which stays in the foreground")
+        elif MACOS:
+            preferKqueue()
         if parent:
             from .logs import takeOverLog
 

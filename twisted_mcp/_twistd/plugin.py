@@ -11,7 +11,7 @@ from .._app.listeners import Listener, ListenService
 from .._app.server import Server, assemblerOf
 from .._app.stdio import chooseReactor
 from .._async.internals import asyncioLoopOf
-from .._platform.sockets import allowDescriptors
+from .._platform.sockets import USUAL_DESCRIPTORS, allowDescriptors
 from .._streams.descriptors import claim
 from .._toolset.toolset import Toolset, registryOf
 from .._wire.codec import dumps
@@ -37,7 +37,7 @@ def makeService(options: Options) -> MultiService:
         if isAsked:
             _describe(server)
         if options.choosesReactor:
-            chooseReactor(server)
+            chooseReactor(server, options.overStdio)
         if mayRestart and assembler.catalog.needsAsyncio() and not asyncioLoopOf(assembler.reactor):
             raise SystemExit(NEEDS_ASYNCIO)
         for name, value in options.settings().items():
@@ -113,6 +113,7 @@ def _server(options: Options, folder: Path) -> Server:
 
 def _services(server: Server, options: Options, folder: Path) -> list[IService]:
     if options.overStdio:
+        allowDescriptors(USUAL_DESCRIPTORS)
         return [HostedService(server)]
     services: list[Listener] = [ListenService(server, each) for each in options["listen"]]
     if options["http"]:
@@ -124,7 +125,7 @@ def _services(server: Server, options: Options, folder: Path) -> list[IService]:
             _log.warn(
                 "Tokens guard only --http; whoever reaches --listen may use all that has no scopes"
             )
-    allowDescriptors(server.maxConnections * len(services) + 1024)
+    allowDescriptors(server.maxConnections * len(services) + USUAL_DESCRIPTORS)
     children = ChildrenOfListeners(assemblerOf(server).reactor, services)
     process = ListenerProcess(server, options.parent or {}, services if options.printsURLs else [])
     return [children, *services, process]

@@ -22,6 +22,7 @@ class ServeOptions(Options):
     synopsis = "twisted-mcp serve --toolset pkg.mod | --upstreams FILE [options]"
     command = "twisted-mcp serve"
     choosesReactor = printsURLs = True
+    _wantsAsyncio = False
 
     def opt_rundir(self, folder: str) -> None:
         """Run in this folder, which is where relative paths and local modules are then found."""
@@ -32,12 +33,16 @@ class ServeOptions(Options):
 
     def opt_reactor(self, name: str) -> None:
         """Give asyncio to run on that reactor, even if no handler has asyncio=True."""
-        from .._async import selectorreactor
-
         if name.strip().lower() not in ("asyncio", ASYNCIO_REACTOR):
             raise usage.UsageError(f"--reactor takes asyncio, not {name!r}; twist has the others")
-        if "twisted.internet.reactor" not in sys.modules:
-            selectorreactor.install()
+        self._wantsAsyncio = True
+
+    def postOptions(self) -> None:
+        super().postOptions()
+        if self._wantsAsyncio and "twisted.internet.reactor" not in sys.modules:
+            from .._async import selectorreactor
+
+            selectorreactor.install(self.overStdio)
 
 
 class ScriptOptions(ServeOptions):

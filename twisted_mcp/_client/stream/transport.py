@@ -9,7 +9,7 @@ from twisted.internet.protocol import connectionDone
 from twisted.python.failure import Failure
 
 from ..._async.closing import TimedClose
-from ..._async.internals import keepLittleUnsent
+from ..._async.internals import keepLittleUnsent, sendPromptly
 from ..._async.once import Once
 from ..._async.timers import Timer
 from ..._fetch.tls import explained
@@ -58,9 +58,8 @@ class StreamTransport(MessageProtocol):
         self._torn: Remains | None = None
 
     def connectionMade(self) -> None:
-        if hasattr(self.transport, "setTcpNoDelay") and hasattr(self.transport.getPeer(), "port"):
-            self.transport.setTcpNoDelay(True)
-            keepLittleUnsent(self.transport)
+        sendPromptly(self.transport)
+        keepLittleUnsent(self.transport)
         self.transport.registerProducer(self._outgoing, True)
 
     def request(self, message: JSON, headers: Mapping[str, str] | None) -> None:

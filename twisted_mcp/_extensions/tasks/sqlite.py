@@ -120,6 +120,8 @@ class SQLiteStore:
             self._transact(self._prepare)
             self._useWriteAheadLog()
             self._connection.execute("PRAGMA synchronous = FULL")
+            # On macOS a plain fsync leaves the data in the drive's cache.
+            self._connection.execute("PRAGMA fullfsync = ON")
             self._connection.execute("PRAGMA secure_delete = ON")
             self._reading = sqlite3.connect(
                 self._path, timeout=_LOCK_SECONDS, check_same_thread=False

@@ -6,7 +6,7 @@ from typing import Any
 
 from twisted.internet import tcp
 
-from ..._async.internals import keepLittleUnsent, writeAtOnce
+from ..._async.internals import keepLittleUnsent, sendPromptly, writeAtOnce
 from ..._server.limits.budget import Account
 from ..._server.limits.outbox import Outbox
 from .rounds import Rounds
@@ -35,8 +35,7 @@ class ConnectionOutput:
         self.isPlainSocket = isinstance(transport, tcp.Server)
         write = partial(writeAtOnce, transport) if self.isPlainSocket else transport.write
         self.outbox = Outbox(write, account, drop, onRead)
-        if hasattr(transport, "setTcpNoDelay") and hasattr(transport.getHost(), "port"):
-            transport.setTcpNoDelay(True)
+        sendPromptly(transport)
         keepLittleUnsent(transport)
         transport.registerProducer(self.outbox, True)
 

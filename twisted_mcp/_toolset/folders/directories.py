@@ -10,7 +10,7 @@ from pathlib import Path
 
 import attrs
 
-from ..._platform.filenames import isJunction, isSpecial
+from ..._platform.filenames import isHidden, isJunction, isSpecial
 from ..._schema.templates import escapesFolder
 
 MAX_REMEMBERED = 100_000
@@ -79,7 +79,7 @@ def _scan(place: str | Path, folder: str) -> Directory:
     with os.scandir(place) as entries:
         for entry in entries:
             path = folder + entry.name
-            if entry.name.startswith(".") or _UNSAFE.search(entry.name) or isSpecial(entry.name):
+            if isHidden(entry.name) or _UNSAFE.search(entry.name) or isSpecial(entry.name):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 if not escapesFolder(path + "/"):

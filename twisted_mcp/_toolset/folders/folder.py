@@ -12,7 +12,7 @@ from pathlib import Path
 from unicodedata import normalize
 from urllib.parse import quote, unquote
 
-from ..._platform.filenames import isSpecial
+from ..._platform.filenames import isHidden, isSpecial
 from ..._platform.flags import BINARY, NO_FOLLOW, NO_WAIT
 from ..._wire.content import Embedded, Link
 from ..._wire.errors import ToolError
@@ -125,7 +125,7 @@ class Folder:
         if not file.is_relative_to(self.root):
             return None
         parts = Path(path).parts + file.relative_to(self.root).parts
-        return None if any(part.startswith(".") for part in parts) else file
+        return None if any(map(isHidden, parts)) else file
 
 
 def _folded(text: str) -> str:

@@ -1,0 +1,1 @@
+"""What differs on macOS, against an imitation of it on Linux."""

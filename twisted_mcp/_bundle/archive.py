@@ -30,7 +30,8 @@ from twisted_mcp._command.main import main
 
 if __name__ == "__main__":
     folder = Path(__file__).with_name({folder!r})
-    main(["serve", "--rundir", str(folder), *{flags!r}, *sys.argv[1:]])
+    flags = {flags!r}
+    main(["serve", "--rundir", str(folder), *flags, *sys.argv[1:]])
 '''
 _PYPROJECT = """\
 [project]

@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
-from importlib.metadata import packages_distributions, version
+from importlib.metadata import distribution, packages_distributions
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -91,9 +91,10 @@ def _make(given: Namespace) -> str:
     project = _projectFor(server, module, package, sources)
 
     included = [Path(os.path.abspath(os.path.expanduser(each))) for each in given.include]
-    included = [each.parent.resolve(strict=True) / each.name for each in included]
+    included = [each.parent.resolve() / each.name for each in included]
     for each in included:
-        each.stat()
+        if not each.exists():
+            raise Refusal(f"there is no {each} to include; check its path")
         sources.add(each)
     declared = catalog.userSettings()
     secrets = {name: each.text() for name, each in declared.items() if each.isSecret}
@@ -124,7 +125,8 @@ def _make(given: Namespace) -> str:
 def _scriptsModule() -> str:
     document: Any = _projectIn(Path())
     scripts = document.get("project", {}).get("scripts", {}).values()
-    modules = {each.partition(":")[2].strip() for each in scripts if each.startswith(_SCRIPT)}
+    targets = ["".join(each.split()) for each in scripts]
+    modules = {each.removeprefix(_SCRIPT) for each in targets if each.startswith(_SCRIPT)}
     if len(modules) != 1:
         raise Refusal(
             "name what to pack, as in --toolset pkg.mod; or run this beside a pyproject.toml "
@@ -179,7 +181,9 @@ def _projectFor(
         for folder in (sources.root, sources.root.parent):
             _projectIn(folder)
         if name == "twisted_mcp":
-            name, release = module.__name__.rpartition(".")[2], server.version or NO_VERSION
+            file = Path(str(module.__file__))
+            name = file.parent.name if file.stem == "__init__" else file.stem
+            release = server.version or NO_VERSION
         name = re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-") or "server"
         project = Project(name=name, version=release, requirements=_inferred(sources))
     summary = (module.__doc__ or "").strip().partition("\n\n")[0]
@@ -192,7 +196,14 @@ def _inferred(sources: Sources) -> list[str]:
     used = [it for it in ("auth", "openapi", "skills") if f"twisted_mcp.{it}" in sources.imports]
     foreign = sources.foreignModules() - {"twisted", "twisted_mcp", *sys.stdlib_module_names}
     owners = packages_distributions() if foreign else {}
-    found = sorted({f"{it}>={version(it)}" for name in foreign for it in owners.get(name, ())})
+    installed = [distribution(each) for name in foreign for each in owners.get(name, ())]
+    for each in installed:
+        if each.read_text("direct_url.json"):
+            raise Refusal(
+                f"the code imports {each.name}, which did not come from an index; say where it "
+                "comes from, among the dependencies of a pyproject.toml"
+            )
+    found = sorted({f"{each.name}>={each.version}" for each in installed})
     _note(*(f"Depends on {each}, since the code imports it" for each in found))
     return [f"{LIBRARY_PACKAGE}[{','.join([*used, 'tls'])}]", *found]
 

@@ -26,9 +26,10 @@ def script(module: str) -> NoReturn:
     """An author's own console script: it serves `module`, or has a subcommand try that."""
     words = sys.argv[1:]
     if _subcommand(words) in ("config", "list", "call", "read", "prompt", "check"):
+        from .._platform.commands import PROGRAM_SUFFIX
+
         # On Windows, a script is not told the suffix of its own name.
-        suffix = ".exe" if sys.platform == "win32" else ""
-        program = os.path.abspath(sys.argv[0]).removesuffix(suffix) + suffix
+        program = os.path.abspath(sys.argv[0]).removesuffix(PROGRAM_SUFFIX) + PROGRAM_SUFFIX
         # Any flags for serving follow a --.
         split = words.index("--") if "--" in words else len(words)
         main([*words[:split], "--", program, *words[split + 1 :]])

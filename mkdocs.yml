@@ -45,6 +45,7 @@ nav:
           - guides/extensions.md
       - Serve it:
           - guides/streams.md
+          - guides/shipping.md
           - guides/embedding.md
           - guides/deployment.md
           - guides/scaling.md

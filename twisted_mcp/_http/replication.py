@@ -32,6 +32,7 @@ from .request import HTTPError, HTTPRequest, unavailable
 from .responses import EventResponse
 from .sessions import HOME, IDLE_SECONDS, Sessions, WebSession
 
+# How often the process that has a resumed stream is asked for its events.
 POLL_SECONDS = 0.25
 # What one answer to a poll carries, unless a single event is longer.
 PORTION_BYTES = 2**20

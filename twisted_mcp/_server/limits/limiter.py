@@ -16,6 +16,7 @@ def crowdedAt(limit: int) -> int:
 
 
 def isLittle(own: int, limit: int) -> bool:
+    """Whether a client may use that last eighth: it has at most two, or 0.4% of the limit."""
     return own <= max(limit // 256, 2)
 
 

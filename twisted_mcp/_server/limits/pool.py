@@ -42,6 +42,7 @@ class Pool:
         self.limit = limit
         self.now: Callable[[], float] = reactor.seconds
         self.bytes = self.waiting = self._watchedBytes = self._inLargeThings = 0
+        # A client that holds no more than this is small, and passes the large ones.
         self._little = limit // 256
         self._patience = patience
         self._spared = spared

@@ -312,11 +312,11 @@ class Questions(ScriptedCase):
     def test_open_questions_are_bounded_and_end_with_the_client(self):
         withdrawn = []
         client = self.connectedToOld(elicit=lambda question: Deferred(withdrawn.append))
-        for id in range(300):
+        for id in range(4100):
             self.server.send(id=id, **ASK)
-        self.assertEqual(len(self.server.read()), 300 - 256)
+        self.assertEqual(len(self.server.read()), 4100 - 4096)
         self.successResultOf(client.close())
-        self.assertEqual(len(withdrawn), 256)
+        self.assertEqual(len(withdrawn), 4096)
 
     def test_quick_questions_do_not_put_off_a_timeout(self):
         called = self.calling(self.connectedToOld(roots=[]), timeout=3)

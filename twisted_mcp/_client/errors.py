@@ -3,19 +3,24 @@
 `BadReply` is defined in `members`, because reading a `Reply` raises it and `ToolFailed` holds one.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from .._async import logstream
-from .._wire.codec import quoted
+from .._wire.codec import encode, quoted
 from .._wire.errors import BUSY, INTERNAL_ERROR, RATE_LIMITED, ProtocolError, ToolError
 from .members import BadReply as BadReply
+from .retryafter import retryAfterIn, waitInWords
 from .values import Reply
 
 # These are about who asked, and how. A 400, 409 or 422 can also be a tool's own failure.
 _REFUSALS = frozenset({401, 402, 403, 404, 405, 406, 407, 411, 413, 414, 415, 421, 426, 429, 431})
+_CODE = re.compile(r"(-?[0-9]{1,10})(\.0)?")
 _DOUBT = "; the call may have run"
+# An error page can be of any length, and a message goes into logs.
+_SHOWN_CHARACTERS = 4000
 _BEFORE_STDERR = "; its stderr ended with:\n"
 
 
@@ -23,7 +28,8 @@ class ToolFailed(ToolError):
     """The tool ran, and reported a failure. `reply` is all that it sent."""
 
     def __init__(self, reply: Reply) -> None:
-        super().__init__(reply.text or "the tool failed, and did not say why")
+        said = reply.text or (shown(reply.structured) if reply.structured else "")
+        super().__init__(said or "the tool failed, and did not say why")
         self.reply = reply
 
 
@@ -35,9 +41,12 @@ class Disconnected(ConnectionError):
     """The server could not be reached or has gone, or the client was closed.
 
     For a spawned server, `status` is its exit status (negative for a signal) and `stderr` the
-    last that it wrote there.
+    last that it wrote there. `retryAfter` is the seconds that a server has asked us to wait.
     """
 
+    retryAfter: float | None = None
+    # The server's own words, without its address.
+    _said = ""
     # Whether the request was turned away before it could have been acted on.
     _wasTurnedAway = False
 
@@ -64,11 +73,20 @@ class Unanswerable(Disconnected):
 
 
 class HTTPFailure(Disconnected):
-    """HTTP answered with `status` and no MCP reply. The names in `headers` are in lower case."""
+    """HTTP answered with `status` and no MCP reply. The names in `headers` are in lower case.
 
-    def __init__(self, message: str, status: int, headers: Mapping[str, str]) -> None:
+    `body` is its text, up to 1 MiB, without any of our credentials that it repeats.
+    """
+
+    # Whether the body is a server's word that it has not taken the request up.
+    _isBusy = False
+
+    def __init__(
+        self, message: str, status: int, headers: Mapping[str, str], body: str = ""
+    ) -> None:
         super().__init__(message, status)
-        self.headers = headers
+        self.headers, self.body = headers, body
+        self.retryAfter = retryAfterIn(headers)
 
 
 class LoginFailed(Disconnected):
@@ -89,6 +107,10 @@ class LoginRequired(LoginFailed):
 class IssuerAway(LoginFailed):
     """A host that a login needs cannot answer now. Nobody has refused, so a retry may work."""
 
+    def __init__(self, message: str, headers: Mapping[str, str] | None = None) -> None:
+        self.retryAfter = retryAfterIn(headers or {})
+        super().__init__(message + waitInWords(self.retryAfter))
+
 
 @contextmanager
 def notingRefusal() -> Iterator[None]:
@@ -96,13 +118,18 @@ def notingRefusal() -> Iterator[None]:
     try:
         yield
     except Disconnected as error:
-        isRefusal = isinstance(error, HTTPFailure) and error.status in _REFUSALS
+        isRefusal = isinstance(error, HTTPFailure) and (error.status in _REFUSALS or error._isBusy)
         error._wasTurnedAway = isRefusal or isinstance(error, LoginFailed)
         raise
 
 
 def wasTurnedAway(error: BaseException) -> bool:
     return isinstance(error, Disconnected) and error._wasTurnedAway
+
+
+def saidIn(error: BaseException | None) -> str:
+    """What the server itself said of a failure that is no `ProtocolError`, if anything."""
+    return error._said if isinstance(error, Disconnected | BadReply) else ""
 
 
 def isUndone(error: BaseException) -> bool:
@@ -115,7 +142,7 @@ def isUndone(error: BaseException) -> bool:
 def inDoubt(error: BaseException) -> BaseException:
     """The failure of a call that may have run, in a form that says so, and invites no retry."""
     if isinstance(error, ProtocolError) and isUndone(error):
-        reason = f"the server refused a further step with {quoted(error.message, 300)}"
+        reason = f"the server refused a further step with {shown(error.message)}"
         return ProtocolError(INTERNAL_ERROR, reason + _DOUBT)
     if not isinstance(error, Disconnected | TimedOut | BadReply) or _DOUBT in str(error):
         return error
@@ -133,13 +160,32 @@ def printable(text: str) -> str:
     return logstream.printable(text.replace("\r\n", "\n"))
 
 
+def shown(said: Any) -> str:
+    """A server's text or JSON, on one line, as part of a message of ours."""
+    if isinstance(said, str):
+        return quoted(said, _SHOWN_CHARACTERS)
+    try:
+        text = encode(said).decode()
+    except ValueError:
+        return quoted(said)
+    return printable(text[:_SHOWN_CHARACTERS]) + ("..." if text[_SHOWN_CHARACTERS:] else "")
+
+
 def errorFrom(error: Any) -> Exception:
     """The exception for the `error` member of a reply."""
-    if type(error) is dict and type(error.get("code")) is int:
+    if (code := codeOf(error)) is not None:
         said = error.get("message", "")
-        message = said if type(said) is str else quoted(said)
-        return ProtocolError(error["code"], message, error.get("data"))
-    return BadReply(f"the server sent an error that has no code: {quoted(error)}")
+        return ProtocolError(code, said if type(said) is str else shown(said), error.get("data"))
+    bad = BadReply(f"the server sent an error that has no code: {shown(error)}")
+    bad._said = str(bad)
+    return bad
+
+
+def codeOf(error: Any) -> int | None:
+    """Some servers write it as `"-32000"` or `-32000.0`."""
+    code = error.get("code") if type(error) is dict else None
+    found = _CODE.fullmatch(str(code)) if isinstance(code, str | float) else None
+    return int(found[1]) if found else code if type(code) is int else None
 
 
 def tooLong(limit: int) -> BadReply:

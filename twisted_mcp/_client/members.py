@@ -12,6 +12,9 @@ _KINDS: dict[type, str] = {str: "a string", dict: "an object", list: "an array"}
 class BadReply(Exception):
     """What the server sent breaks the protocol, a limit, its own schema or the wanted type."""
 
+    # The server's own words, if it meant this as an error.
+    _said = ""
+
 
 def member(source: JSON, name: str, kind: type[T]) -> T:
     """A member that the server had to send."""

@@ -101,7 +101,8 @@ class Settings:
     tasks: bool = True
     declaredExtensions: JSON = attrs.field(factory=dict, converter=dict)
     trace: Observer | None = None
-    maxMessageBytes: int = attrs.field(default=16 * 2**20, validator=gt(0))
+    # A host must take a skill's file of 16 MiB, which JSON's escapes can make six times as long.
+    maxMessageBytes: int = attrs.field(default=2**27, validator=gt(0))
     # Not an option. With `oauth`, it times the waits for a person, which count against no deadline.
     loggingIn: Stopwatch | None = None
     # Not options either. They are for a gateway. `conceal` takes a caller's credentials out of

@@ -131,7 +131,9 @@ def messagesFrom(result: JSON) -> list[Message]:
 
 
 def _bytes(source: JSON, name: str) -> bytes:
+    text = "".join(member(source, name, str).split())
     try:
-        return b64decode("".join(member(source, name, str).split()), validate=True)
+        # Some servers leave out the padding, or use the alphabet that is meant for URLs.
+        return b64decode(text + "=" * (-len(text) % 4), b"-_", validate=True)
     except ValueError:
         raise BadReply(f'the server sent a "{name}" that is not Base64') from None

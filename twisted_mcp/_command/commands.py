@@ -10,7 +10,7 @@ import attrs
 from twisted.internet.defer import Deferred
 
 from .._client.client import Client
-from .._client.errors import ToolFailed
+from .._client.errors import BadReply, ToolFailed
 from .._client.members import lenient
 from .._client.values import Log, contentsFrom
 from .._platform.standard import isTerminal
@@ -52,7 +52,7 @@ class Job:
             "roots": given.root or None,
             "log": self._logged,
             "logLevel": "debug" if given.verbose else "info",
-            **present(timeout=given.timeout),
+            **present(timeout=given.timeout, maxMessageBytes=given.max_message_bytes),
         }
         if self.target.usesLogin:
             from .._client.oauth.options import OAuth
@@ -91,21 +91,33 @@ class Job:
 async def listEverything(job: Job) -> int:
     job.expectNoMore()
     async with await job.connect(declaredExtensions=SHOWS_VIEWS) as client:
+        failures: list[Exception] = []
+
+        async def listed(capability: str, listing: Deferred[list[JSON]]) -> list[JSON]:
+            """One list that fails does not hide the others."""
+            try:
+                return await offered(client, capability, listing)
+            except (ProtocolError, BadReply) as error:
+                failures.append(error)
+                return []
+
         listing = {
             "server": client.info,
             "revision": client.revision,
             "instructions": client.instructions,
-            "tools": await offered(client, "tools", client.tools()),
-            "resources": await offered(client, "resources", client.resources()),
-            "resourceTemplates": await offered(client, "resources", client.templates()),
-            "prompts": await offered(client, "prompts", client.prompts()),
+            "tools": await listed("tools", client.tools()),
+            "resources": await listed("resources", client.resources()),
+            "resourceTemplates": await listed("resources", client.templates()),
+            "prompts": await listed("prompts", client.prompts()),
         }
         if _SKILLS in lenient(client.capabilities, "extensions", dict):
-            listing["skills"] = await client.skills()
-        if job.given.json:
+            listing["skills"] = await listed("extensions", client.skills())
+        if job.given.json and not failures:
             job.terminal.sayJSON(listing)
-        else:
-            job.terminal.say("\n".join(overview(listing)))
+        elif not job.given.json:
+            job.terminal.say("\n".join(overview(listing, isWhole=not failures)))
+        if failures:
+            raise failures[0]
     return 0
 
 

@@ -95,7 +95,7 @@ def _parserOf(name: str) -> ArgumentParser:
         )
         parser.add_argument("--token", help=f"a bearer token; or set ${TOKEN_VARIABLE}")
         _addRoute(parser)
-        _addRevision(parser)
+        _addProtocol(parser)
         about = "seconds to wait for replies after the end of input (default: 30)"
         parser.add_argument("--timeout", type=_seconds, default=30.0, help=about)
         return parser
@@ -111,7 +111,7 @@ def _parserOf(name: str) -> ArgumentParser:
         add(flag, action="append", default=[], metavar=value, help=f"{about}; repeatable")
     add("--token", help=f"a bearer token; ${TOKEN_VARIABLE} keeps it out of the process list")
     _addRoute(parser)
-    _addRevision(parser)
+    _addProtocol(parser)
     add("--timeout", type=_seconds, metavar="SECONDS", help="how long to wait for each answer")
     add("--json", action="store_true", help="print JSON")
     add("-v", "--verbose", action="store_true", help="show the server's stderr and debug logs")
@@ -136,9 +136,11 @@ def _addRoute(parser: ArgumentParser) -> None:
     parser.add_argument("--allow-unencrypted", action="store_true", help=about)
 
 
-def _addRevision(parser: ArgumentParser) -> None:
+def _addProtocol(parser: ArgumentParser) -> None:
     about = "speak this revision"
     parser.add_argument("--revision", type=_word, choices=REVISIONS, metavar="DATE", help=about)
+    about = "the longest message to take from the server (default: 128 MiB)"
+    parser.add_argument("--max-message-bytes", type=int, metavar="N", help=about)
 
 
 def _pinParser() -> ArgumentParser:

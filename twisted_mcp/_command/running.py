@@ -15,7 +15,8 @@ from twisted.python.failure import Failure
 from .._async.internals import wakeAtSignals
 from .._async.once import Once
 from .._client.connecting import isURL
-from .._client.errors import BadReply, Disconnected, TimedOut, ToolFailed
+from .._client.errors import BadReply, Disconnected, TimedOut, ToolFailed, saidIn, shown
+from .._client.retryafter import waitInWords
 from .._platform.sockets import USUAL_DESCRIPTORS, allowDescriptors
 from .._platform.standard import meansNoReader, printUnicode
 from .._wire.errors import ProtocolError
@@ -44,6 +45,7 @@ _LOGINS = {"login": logIn, "logout": logOut}
 # The client's errors name its keywords, which here are flags. Most are those of `login`.
 _FLAGS = {
     "with timeout=": "with --timeout",
+    "raise maxMessageBytes": "raise --max-message-bytes",
     "with issuer=http": "with login --issuer http",
     "with issuer=": "with login --issuer",
     "with clientId=": "with login --client-id",
@@ -83,6 +85,7 @@ def _bridgeURL(given: Namespace) -> int:
     url = given.endpoint.strip()
     try:
         options = present(token=tokenIn(given), revision=given.revision, **routeIn(given))
+        options |= present(maxMessageBytes=given.max_message_bytes)
         upstream = SoleUpstream(shownURL(url), url, True, **options)
         runStdio(Server(upstream, drainTimeout=given.timeout))
     except (UsageError, ValueError) as error:
@@ -191,8 +194,13 @@ def _explain(failure: Failure, terminal: Terminal, given: Namespace, job: Job | 
     if "in the server's log" in str(error) and job and job.serverLog:
         terminal.note(job.serverLog.rstrip())
     message = str(error)
-    for keyword, flag in _FLAGS.items():
-        message = message.replace(keyword, flag)
+    if isinstance(error, ProtocolError):
+        message += waitInWords(error.retryAfter)
+        message += "" if error.data is None else f"\nIts data: {shown(error.data)}"
+    elif not isinstance(error, ToolFailed) and not saidIn(error):
+        # The others are in the server's words, which may happen to be like ours.
+        for keyword, flag in _FLAGS.items():
+            message = message.replace(keyword, flag)
     terminal.note(f"twisted-mcp: {message}")
     if job and (hint := job.target.hintFor(error)):
         terminal.note(hint)

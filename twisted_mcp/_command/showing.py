@@ -14,7 +14,7 @@ _HINTS = {"readOnlyHint": "read-only", "destructiveHint": "destructive"}
 _DEEPEST_SHOWN = 2
 
 
-def overview(listing: JSON) -> Iterator[str]:
+def overview(listing: JSON, isWhole: bool = True) -> Iterator[str]:
     server = listing["server"]
     name = oneLine(f"{server.get('name', 'A server with no name')} {server.get('version', '')}")
     yield f"{name} (MCP {listing['revision']})"
@@ -35,7 +35,7 @@ def overview(listing: JSON) -> Iterator[str]:
         yield from ["", title] if items else ()
         for item in items:
             yield from item
-    if not any(sections.values()):
+    if isWhole and not any(sections.values()):
         yield "It has no tools, resources or prompts."
 
 

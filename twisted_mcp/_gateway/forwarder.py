@@ -10,6 +10,7 @@ from twisted.python.failure import Failure
 from .._async.complaints import Complaints
 from .._client.errors import BadReply, Disconnected, TimedOut, Unreached, Unsent, wasTurnedAway
 from .._client.members import lenient
+from .._client.retryafter import waitAskedBy
 from .._server.requests.endings import Cause
 from .._server.running.results import refuse
 from .._server.running.suspension import SuspendableCall
@@ -24,6 +25,7 @@ from .connections.translation import (
     checkQuestions,
     errorFor,
     paramsOf,
+    refusalToRetry,
     resultFor,
     statelessAnswers,
 )
@@ -142,5 +144,8 @@ class Forwarder:
         else:
             reason = "refused this, and did not run it"
         blamed = Cause.TIMEOUT if isinstance(error, TimedOut) else Cause.UNAVAILABLE
-        words = f"{self._label} {reason}: {self._upstream.explain(cause)}"
+        met = (error.error or error) if isinstance(error, Down) else error
+        words = f"{self._label} {reason}: {self._upstream.explain(cause, met)}"
+        if not call.isSent and (wait := waitAskedBy(error)) is not None:
+            return Failure(refusalToRetry(met, wait, words))
         return refuse(call.context.entry, call.request.exchange, blamed, words)

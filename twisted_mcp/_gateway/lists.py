@@ -13,6 +13,7 @@ from .._async.complaints import Complaints
 from .._async.timers import Timer, sleep
 from .._client.calls.listing import everything
 from .._client.errors import BadReply, Disconnected, TimedOut
+from .._client.retryafter import pauseAfter
 from .._client.waiting import ignore
 from .._server.limits.budget import weightOf
 from .._toolset.entry import Entry
@@ -175,17 +176,18 @@ class Lists:
             # Both now, and again once no change can be missed if that takes a round trip over HTTP.
             self.refresh(isAwaited=pause == FIRST_PAUSE)
             began = self._reactor.seconds()
+            cause = None
             try:
                 subscription = await subscribing
                 if connection.session.transport.hasHeaders:
                     self.refresh(isAwaited=False)
                 await subscription.whenClosed()
-            except _FAILURES:
+            except _FAILURES as error:
                 # Many give no notices.
-                pass
+                cause = error
             isSteady = self._reactor.seconds() - began > LONGEST_PAUSE
             pause = 2 * FIRST_PAUSE if isSteady else min(2 * pause, LONGEST_PAUSE)
-            await sleep(self._reactor, pause)
+            await sleep(self._reactor, pauseAfter(cause, pause))
 
     def _notified(self, method: str, params: JSON) -> None:
         for group, (_, notice) in _GROUPS.items():
@@ -239,7 +241,7 @@ class Lists:
         self._problems[kind] = problem
         self.error = error if kind == "tools" else self.error
         if not self._retry.isSet:
-            self._retry.set(self._pause)
+            self._retry.set(pauseAfter(error, self._pause))
             self._pause = min(2 * self._pause, LONGEST_PAUSE)
 
     def _succeeded(self, kind: str) -> None:

@@ -279,9 +279,11 @@ class RunningUpstream:
         owner = request.party if request.caller else None
         return (key := _digest(taskId)) in self._makers and self._makers[key] != owner
 
-    def explain(self, cause: str) -> str:
-        """A cause can quote a child's stderr, which may hold secrets."""
-        return cause if self.terms.isSole else "the gateway's log says why"
+    def explain(self, cause: str, error: Exception | None = None) -> str:
+        """A cause can quote a child's stderr, which may hold secrets. What it replied may pass."""
+        if self.terms.isSole:
+            return cause
+        return self.source.wordsIn(error) or "the gateway's log says why"
 
     def _admit(self, visitor: Visitor) -> Instance:
         """Raises `ProtocolError` unless it may have its own. Gives the one that lists."""

@@ -6,14 +6,15 @@ from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
 from .._async.timers import sleep
-from .._client.calls.rounds import pollSeconds
-from .._client.errors import BadReply, Disconnected, errorFrom
+from .._client.calls.rounds import cancellationOf, failureOf, pollSeconds
+from .._client.errors import BadReply, Disconnected
 from .._client.members import lenient, member
+from .._client.retryafter import pauseAfter
 from .._client.waiting import together
 from .._toolset.answers import NO_ANSWER
 from .._toolset.tools import Tool
 from .._wire.codec import JSON
-from .._wire.errors import INTERNAL_ERROR, MISSING_CAPABILITY, ProtocolError
+from .._wire.errors import MISSING_CAPABILITY, ProtocolError
 from .._wire.headers import headersFor
 from .._wire.messages import present
 from .connections.call import NoAnswer, RelayedCall
@@ -158,8 +159,8 @@ class Rounds:
         if task["status"] == "completed":
             return member(task, "result", dict)
         if task["status"] == "failed":
-            raise errorFrom(task.get("error"))
-        raise ProtocolError(INTERNAL_ERROR, "the task was cancelled upstream")
+            raise failureOf(task)
+        raise cancellationOf(task)
 
     async def _runOldTask(self, connection: UpstreamConnection) -> JSON:
         """The result of a tool that revision 2025-11-25 runs only as a task."""
@@ -181,13 +182,12 @@ class Rounds:
         for attempt in range(_POLL_RETRIES):
             try:
                 return await connection.request(self._call, method, about, extensions=WITH_TASKS)
-            except ProtocolError as error:
-                if error.code not in TRY_AGAIN:
+            except (ProtocolError, Disconnected) as error:
+                isFinal = isinstance(error, ProtocolError) and error.code not in TRY_AGAIN
+                if (isFinal and error.retryAfter is None) or connection.session.ended is not None:
                     raise
-            except Disconnected:
-                if connection.session.ended is not None:
-                    raise
-            await sleep(self._reactor, FIRST_PAUSE * 2**attempt)
+                pause = pauseAfter(error, FIRST_PAUSE * 2**attempt)
+            await sleep(self._reactor, pause)
         return await connection.request(self._call, method, about, extensions=WITH_TASKS)
 
 

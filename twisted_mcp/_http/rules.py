@@ -1,7 +1,7 @@
 """What the specification asks of a request's headers, and the status of each error."""
 
 from functools import lru_cache
-from math import ceil, inf
+from math import ceil
 from typing import Any
 
 from .._server.requests.methodtable import MethodTable
@@ -36,9 +36,8 @@ def retryHeaders(error: JSON) -> Headers:
     if error["code"] not in (errors.BUSY, errors.RATE_LIMITED):
         return {}
     # An application can raise these codes too, with any data.
-    wait = memberAt(error, "data", "retryAfter")
-    isTime = isinstance(wait, int | float) and 0 <= wait < inf
-    return {b"Retry-After": b"%d" % (ceil(wait) if isTime else 1)}
+    wait = ProtocolError(error["code"], "", error.get("data")).retryAfter
+    return {b"Retry-After": b"%d" % (1 if wait is None else ceil(wait))}
 
 
 @lru_cache(maxsize=64)

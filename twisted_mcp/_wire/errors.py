@@ -1,5 +1,6 @@
 """JSON-RPC error codes, and the exceptions whose text crosses the wire."""
 
+from math import inf
 from typing import Any
 
 PARSE_ERROR = -32700
@@ -23,13 +24,18 @@ _TRY_AGAIN = "; try again later"
 
 
 class ProtocolError(Exception):
-    """A JSON-RPC error. Raise one to answer a request with it; the client raises those it gets."""
+    """A JSON-RPC error. Raise one to answer a request with it; the client raises those it gets.
+
+    `retryAfter` is the seconds to wait, if `data` has that member or HTTP's `Retry-After` said.
+    """
 
     def __init__(self, code: int, message: str, data: Any = None) -> None:
         super().__init__(code, message, data)
         self.code = code
         self.message = message
         self.data = data
+        wait = data.get("retryAfter") if isinstance(data, dict) else None
+        self.retryAfter = wait if isinstance(wait, int | float) and 0 <= wait < inf else None
 
     def __str__(self) -> str:
         return f"{self.message} (error {self.code})"

@@ -14,6 +14,7 @@ from ..._wire.codec import JSON, quoted
 from ..._wire.errors import INTERNAL_ERROR, ProtocolError
 from ..errors import BadReply, Disconnected, IssuerAway, LoginFailed, errorFrom, inDoubt, isUndone
 from ..members import lenient, member
+from ..retryafter import pauseAfter
 from ..session.answers import MAX_QUESTIONS, answer
 from ..session.requests import Reporter
 from ..session.session import Session
@@ -75,7 +76,7 @@ class Conversation:
 
     async def _continue(self, result: JSON) -> JSON:
         pause = _FIRST_PAUSE
-        for _ in range(MAX_ROUNDS):
+        for roundsLeft in range(MAX_ROUNDS, -1, -1):
             kind = result.get("resultType")
             if kind in (None, "complete"):
                 return result
@@ -83,6 +84,8 @@ class Conversation:
                 return await self._follow(result)
             if kind != "input_required":
                 raise BadReply(f"{self.method} gave a result of the unknown type {quoted(kind)}")
+            if not roundsLeft:
+                break
             again = dict(self.params)
             if questions := lenient(result, "inputRequests", dict):
                 again["inputResponses"] = await self._answer(questions)
@@ -136,8 +139,8 @@ class Conversation:
         if task["status"] == "completed":
             return member(task, "result", dict)
         if task["status"] == "failed":
-            raise errorFrom(task.get("error"))
-        raise _cancelled(about)
+            raise failureOf(task)
+        raise cancellationOf(task, about)
 
     async def followOlderTask(self, task: JSON) -> JSON:
         """The result of a task of revision 2025-11-25, where a request of its own fetches that."""
@@ -152,7 +155,7 @@ class Conversation:
                 # If the task needs input, the server asks for it while this request is open.
                 return await self._persist("tasks/result", about)
         if task["status"] == "cancelled":
-            raise _cancelled(about)
+            raise cancellationOf(task, about)
         return await self._persist("tasks/result", about)
 
     async def _poll(self, task: JSON, about: JSON) -> JSON:
@@ -191,7 +194,8 @@ class Conversation:
             except (Disconnected, ProtocolError) as error:
                 if self.session.ended is not None or not mayRetry(error):
                     raise
-            await self.session.pause(_POLL, False)
+                pause = pauseAfter(error, _POLL)
+            await self.session.pause(pause, False)
         return await send()
 
 
@@ -202,14 +206,19 @@ def _afterWork(failure: Failure) -> Failure:
 
 def _isTemporary(error: Disconnected | ProtocolError) -> bool:
     if isinstance(error, ProtocolError):
-        return isUndone(error)
+        return isUndone(error) or error.retryAfter is not None
     if isinstance(error, LoginFailed):
         return isinstance(error, IssuerAway)
     return error.status is None or error.status == 429 or error.status >= 500
 
 
-def _cancelled(about: JSON) -> ProtocolError:
-    return ProtocolError(INTERNAL_ERROR, "the task was cancelled on the server", about)
+def failureOf(task: JSON) -> Exception:
+    return errorFrom(task.get("error") or task.get("statusMessage"))
+
+
+def cancellationOf(task: JSON, about: JSON | None = None) -> ProtocolError:
+    parts = "the task was cancelled on the server", lenient(task, "statusMessage", str)
+    return ProtocolError(INTERNAL_ERROR, ": ".join(filter(None, parts)), about)
 
 
 def pollSeconds(task: JSON, name: str = "pollIntervalMs") -> float:

@@ -12,7 +12,8 @@ from ..._fetch.routes import Route
 from ..._fetch.uploads import Body
 from ..._wire.codec import quoted
 from ..concealing import concealed, spellingsOf
-from ..errors import BadReply, Disconnected, HTTPFailure, Unreached, tooLong
+from ..errors import BadReply, Disconnected, HTTPFailure, Unreached, shown, tooLong
+from ..retryafter import retryAfterIn, waitInWords
 from ..waiting import consult
 
 Token = str | Callable[[], object]
@@ -101,19 +102,25 @@ class Fetcher(Origin):
         return concealed(text, frozenset().union(*spellings))
 
     def refusal(
-        self, response: Any, detail: str, conceal: Callable[[str], str] = str
+        self, response: Any, detail: Any, conceal: Callable[[str], str] = str, body: str = ""
     ) -> HTTPFailure:
-        """`conceal` takes out those credentials that we do not know for such."""
+        """`detail` is the text or JSON to show of the `body`.
+
+        `conceal` takes out those credentials that we do not know for such.
+        """
         status = response.code
-        parts = [f"{self.place} answered HTTP {status}"]
-        if detail:
-            parts[0] += f" with {quoted(detail, 300)}"
+        headers = {name: conceal(self.conceal(it)) for name, it in headersOf(response).items()}
+        said = f"answered HTTP {status}" + (f" with {shown(detail)}" if detail else "")
+        said += waitInWords(retryAfterIn(headers))
+        parts = [f"{self.place} {said}"]
         if location := conceal(self.conceal(header(response, "location"))):
             parts.append(f"it points to {quoted(location, 300)}; connect there if you trust it")
         elif status in _REMEDIES:
             parts.append(_REMEDIES[status])
-        headers = {name: conceal(self.conceal(it)) for name, it in headersOf(response).items()}
-        return HTTPFailure("; ".join(parts), status, headers)
+        failure = HTTPFailure("; ".join(parts), status, headers, body)
+        # These two are about our credentials, and may quote a part of them.
+        failure._said = "" if status in (401, 407) else f"it {said}"
+        return failure
 
     def _reworded(self, error: FetchFailed) -> Exception:
         if isinstance(error, BodyTooLong):

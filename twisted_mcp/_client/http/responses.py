@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any, Protocol
 
 from twisted.internet.defer import Deferred
@@ -10,15 +9,24 @@ from twisted.internet.task import deferLater
 
 from ..._async.once import Once
 from ..._async.timers import Timer
-from ..._fetch.origin import codingOf, header
+from ..._fetch.origin import codingOf, header, headersOf
 from ..._platform.spool import Gathered
 from ..._wire.codec import decode, quoted
-from ..._wire.errors import ProtocolError
+from ..._wire.errors import BUSY, RATE_LIMITED, ProtocolError
 from ..._wire.messages import RequestId
 from ..._wire.remains import Remains
 from ..departures import Departure
-from ..errors import BadReply, Disconnected, HTTPFailure, Unanswerable, errorFrom, inDoubt, tooLong
-from ..members import lenient
+from ..errors import (
+    BadReply,
+    Disconnected,
+    HTTPFailure,
+    Unanswerable,
+    codeOf,
+    errorFrom,
+    inDoubt,
+    tooLong,
+)
+from ..retryafter import pauseAfter, retryAfterIn
 from ..session import noise
 from ..session.envelopes import ourId
 from ..session.session import Session
@@ -88,7 +96,7 @@ class Responses:
         body = await self._body(response, id)
         if kind != JSON_TYPE:
             if not (body.lstrip().startswith(b"{") and b'"jsonrpc"' in body):
-                raise self._refusal(response, body[:_MAX_ERROR_BYTES], id)
+                raise self._refusal(response, body, id)
             note(Departure.CONTENT_TYPE, f"it is {quoted(kind)}" if kind else "it has none")
         return self._session.receive(self._decode(body), len(body), id)
 
@@ -97,30 +105,27 @@ class Responses:
 
         If it has the result of the request `id` all the same, the session is given that.
         """
-        body = bytearray()
-        with suppress(BadReply, Disconnected):
-            await self._fetcher.stream(response, partial(_gather, body, _MAX_ERROR_BYTES))
+        gathered = Gathered()
+        # The stateless revision sends replies under these statuses, of any length.
+        limit = max(self._limit if typeOf(response) == JSON_TYPE else 0, _MAX_ERROR_BYTES)
+        try:
+            with suppress(BadReply, Disconnected):
+                await self._gather(response, id if type(id) is int else None, gathered, limit)
+            body = bytes(gathered)
+        finally:
+            gathered.clear()
         remains = Remains(body)
         if type(id) is not int or ourId(remains.id) != id or "result" not in remains.envelope():
-            return self._refusal(response, bytes(body), id)
+            return self._refusal(response, body, id)
         # It has run, so nothing may take this for a refusal.
         with suppress(BadReply):
-            self._session.receive(self._decode(bytes(body)), len(body), id)
+            self._session.receive(self._decode(body), len(body), id)
         return BadReply(f"the server sent a result with HTTP {response.code}, and it is unreadable")
 
     async def _body(self, response: Any, id: int) -> bytes:
-        body, isBlank = Gathered(), True
-
-        def consume(data: bytes) -> Deferred[None] | None:
-            nonlocal isBlank
-            _gather(body, self._limit, data)
-            # Some servers send spaces while they work, to keep the connection open.
-            isBlank = isBlank and not data.strip()
-            return download.holds(0 if isBlank else len(body))
-
+        body = Gathered()
         try:
-            with self._download(id) as download:
-                await self._fetcher.stream(response, consume)
+            await self._gather(response, id, body, self._limit)
             return bytes(body)
         except Disconnected:
             noise.receiveIfWhole(self._session, body.take(), id)
@@ -128,24 +133,47 @@ class Responses:
         finally:
             body.clear()
 
+    async def _gather(self, response: Any, id: int | None, body: Gathered, limit: int) -> None:
+        isBlank = True
+
+        def consume(data: bytes) -> Deferred[None] | None:
+            nonlocal isBlank
+            body.extend(data)
+            if len(body) > limit:
+                raise tooLong(limit)
+            # Some servers send spaces while they work, to keep the connection open.
+            isBlank = isBlank and not data.strip()
+            return download.holds(0 if isBlank else len(body))
+
+        with self._download(id) as download:
+            await self._fetcher.stream(response, consume)
+
     def _download(self, id: int | None) -> Download:
         return Download(self._large, self._session.callerOf(id), self._session.transitOf(id))
 
     def _refusal(self, response: Any, body: bytes, id: RequestId | None) -> Exception:
         conceal = self._session.settings.conceal or (lambda said: said)
         body = conceal(self._fetcher.conceal(body.decode("latin-1"))).encode("latin-1")
-        detail, reply = " ".join(body[:1000].decode(errors="replace").split()), None
+        text, reply = body[:_MAX_ERROR_BYTES].decode(errors="replace"), None
         with suppress(BadReply):
             # Again, since JSON can spell a text in many ways.
             reply = conceal(self._decode(body)) if body else None
-        if type(reply) is dict and type(reply.get("error")) is dict:
-            detail = lenient(reply["error"], "message", str)
+        detail, code = reply or " ".join(text.split()), None
+        if type(reply) is dict and type(said := reply.get("error")) is dict:
+            code = codeOf(said)
             isNamed = id is not None and id in (reply.get("id"), ourId(reply.get("id")))
-            hasCode = type(reply["error"].get("code")) is int
-            mayBeOurs = id is not None and response.code == 400 and hasCode
+            mayBeOurs = id is not None and response.code == 400 and code is not None
             if (isNamed or mayBeOurs) and response.code != 401:
-                return errorFrom(reply["error"])
-        return self._fetcher.refusal(response, detail, conceal)
+                error = errorFrom(said)
+                if isinstance(error, ProtocolError) and error.retryAfter is None:
+                    error.retryAfter = retryAfterIn(headersOf(response))
+                return error
+            # Refusals of a session are compared, and their data may differ by a time or an id.
+            isBrief = response.code in FORGOTTEN or said.keys() <= {"code", "message"}
+            detail = said.get("message", said) if isBrief else said
+        failure = self._fetcher.refusal(response, detail, conceal, text)
+        failure._isBusy = code in (BUSY, RATE_LIMITED)
+        return failure
 
     async def listen(self, tried: Once[None], observer: StreamObserver) -> None:
         """Keep open the stream of what belongs to no request, if the server has one.
@@ -154,6 +182,7 @@ class Responses:
         """
         parser, failures, hasWorked = EventParser(self._limit), 0, False
         while True:
+            cause = None
             try:
                 sessionId = self._sessionId()
                 response = await self._get(parser)
@@ -164,7 +193,7 @@ class Responses:
                 await self._readEvents(response, parser, None, sessionId)
             except (Disconnected, BadReply) as error:
                 tried.fire(None)
-                failures += 1
+                failures, cause = failures + 1, error
                 status, isFinal = getattr(error, "status", None), _isFinal(error)
                 # Any other status than 404 may be about the event from which we resume.
                 isGone = status == 404 or (status in FORGOTTEN and not parser.lastId)
@@ -178,7 +207,7 @@ class Responses:
                 if isFinal or failures >= _RESUMPTIONS or isinstance(error, BadReply):
                     parser = EventParser(self._limit, b"", parser.retry)
             backoff = min(_RETRY * 2 ** min(failures - 1, 10), _SLOWEST_RETRY) if failures else 0
-            await deferLater(self._reactor, max(_delay(parser), backoff))
+            await deferLater(self._reactor, pauseAfter(cause, max(_delay(parser), backoff)))
             parser = EventParser(self._limit, parser.lastId, parser.retry)
 
     async def _follow(self, response: Any, id: int, sessionId: str) -> None:
@@ -199,13 +228,14 @@ class Responses:
 
     async def _resume(self, parser: EventParser) -> Any:
         """The server keeps the reply for us, so a failure that may pass is waited out."""
-        failures = 0
+        failures, pause = 0, 0.0
         while True:
-            await deferLater(self._reactor, max(_delay(parser), _RETRY * failures))
+            await deferLater(self._reactor, max(_delay(parser), pause))
             try:
                 return await self._get(parser)
             except Disconnected as error:
                 failures += 1
+                pause = pauseAfter(error, _RETRY * failures)
                 if _isFinal(error) or failures == _RESUMPTIONS:
                     raise inDoubt(error) from None
 
@@ -274,12 +304,6 @@ class Responses:
 
 def typeOf(response: Any) -> str:
     return header(response, "content-type").partition(";")[0].strip().lower()
-
-
-def _gather(body: bytearray | Gathered, limit: int, data: bytes) -> None:
-    body.extend(data)
-    if len(body) > limit:
-        raise tooLong(limit)
 
 
 def _isQuestion(event: bytes | Remains) -> bool:

@@ -67,7 +67,8 @@ async def _first(web: Web, urls: Sequence[str], members: set[str]) -> JSON | Non
         if answer.status == 200 and members & answer.document.keys():
             return answer.document
         if answer.isTransient:
-            trouble = f"{url.partition('?')[0]} answered HTTP {answer.status}"
+            cause = f"{url.partition('?')[0]} answered HTTP {answer.status}"
+            trouble = IssuerAway(f"the login failed: {cause}; try again later", answer.headers)
     if trouble is not None:
-        raise IssuerAway(f"the login failed: {trouble}; try again later")
+        raise trouble
     return None

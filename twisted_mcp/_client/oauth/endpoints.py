@@ -7,9 +7,9 @@ import attrs
 
 from ..._fetch.documents import Answer, Overhear
 from ..._fetch.issuers import FORM
-from ..._wire.codec import JSON, encode, quoted
+from ..._wire.codec import JSON, encode
 from ..concealing import concealed, spellingsOf
-from ..errors import IssuerAway, LoginFailed
+from ..errors import IssuerAway, LoginFailed, shown
 from ..members import lenient
 from ..waiting import consult
 from . import clients, grants
@@ -153,9 +153,9 @@ def _refusal(issuer: Issuer, what: str, answer: Answer, secrets: Iterable[str]) 
     reason = concealed(reason, [form for each in secrets for form in spellingsOf(each, 1)])
     message = f"{issuer.name} answered {what} with HTTP {answer.status}"
     if reason:
-        message += f" and {quoted(reason, 300)}"
+        message += f" and {shown(reason)}"
     if answer.isTransient:
-        return IssuerAway(message)
+        return IssuerAway(message, answer.headers)
     # Any other answer may be from a gateway in between, and proves nothing.
     isFinal = error and error not in _PASSING_ERRORS and answer.status not in (404, 405)
     return Refused(message, error) if isFinal else LoginFailed(message)

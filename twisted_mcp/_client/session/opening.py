@@ -28,6 +28,7 @@ from ..._wire.revisions import NEWEST_HANDSHAKE, REVISIONS, STATELESS, Revision
 from ..departures import Departure
 from ..errors import BadReply, Disconnected, HTTPFailure, LoginFailed, TimedOut, Unreached
 from ..members import lenient
+from ..retryafter import pauseAfter, waitAskedBy
 from ..settings import Settings
 from ..waiting import Operation, Transit, ignore
 from .answers import capabilitiesOf
@@ -100,7 +101,7 @@ async def _probe(session: Session) -> None:
     probe = Deferred.fromCoroutine(_discover(session))
     probe.addBoth(outcomes.append).addCallback(answered.fire)
     try:
-        patience = min(settings.probeTimeout, settings.timeout / 2)
+        patience = _patienceOf(settings)
         await (answered.wait() if patience == inf else _patiently(settings, patience, answered))
         if not outcomes:
             await _afterSilence(session, outcomes)
@@ -110,6 +111,10 @@ async def _probe(session: Session) -> None:
             await handshake(session, _fallback(outcomes[0]))
     finally:
         probe.cancel()
+
+
+def _patienceOf(settings: Settings) -> float:
+    return min(settings.probeTimeout, settings.timeout / 2)
 
 
 async def _patiently(settings: Settings, patience: float, answered: Once[None]) -> None:
@@ -145,14 +150,19 @@ async def _discover(session: Session) -> JSON:
     try:
         return await session.request("server/discover", {})
     except (ProtocolError, HTTPFailure) as error:
+        if (error.retryAfter or 0) > _patienceOf(session.settings) / 2:
+            # Whoever connects is better told than kept waiting.
+            raise
         if _isUnavailable(error) or (isinstance(error, HTTPFailure) and error.status in _CRASHED):
-            await deferLater(session.reactor, _RETRY_SECONDS)
+            await deferLater(session.reactor, pauseAfter(error, _RETRY_SECONDS))
         elif not _refusesItsOwn(error):
             raise
     return await session.request("server/discover", {})
 
 
 def _isUnavailable(error: BaseException | None) -> bool:
+    if waitAskedBy(error) is not None:
+        return True
     if isinstance(error, ProtocolError):
         return error.code in (BUSY, RATE_LIMITED)
     return isinstance(error, HTTPFailure) and error.status in _UNAVAILABLE

@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 # About what it takes to keep a question or an answer, besides its text.
 _OVERHEAD_BYTES = 2**12
+# As many calls as a server of ours lets wait for answers.
+_MAX_OPEN = 4096
 
 
 @attrs.define(eq=False)
@@ -53,8 +55,8 @@ class ServerQuestions:
         work: Deferred[JSON]
         if message["method"] == "ping":
             work = succeed({})
-        elif len(self._open) >= MAX_QUESTIONS:
-            work = fail(ProtocolError(BUSY, f"{MAX_QUESTIONS} questions are already open"))
+        elif len(self._open) >= _MAX_OPEN:
+            work = fail(ProtocolError(BUSY, f"{_MAX_OPEN} questions are already open"))
         elif self._settings.relay is not None:
             work = self._settings.relay.asked(message, during)
         else:

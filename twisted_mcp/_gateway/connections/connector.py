@@ -14,6 +14,7 @@ from ..._async.once import Once
 from ..._async.timers import Timer
 from ..._client.client import Client
 from ..._client.errors import Disconnected
+from ..._client.retryafter import pauseAfter, waitAskedBy
 from ..._wire.codec import JSON
 from ..._wire.multibroker import MULTIBROKER, SHUTDOWN
 from .connection import UpstreamConnection
@@ -32,7 +33,15 @@ _RECONSIDER_SECONDS = 30.0
 
 
 class Down(Exception):
-    """An upstream cannot be reached, so a call was not sent. Its text is the cause."""
+    """An upstream cannot be reached, so a call was not sent. Its text is the cause.
+
+    `error` is what the last attempt met, and `retryAfter` is what is left of a wait asked for then.
+    """
+
+    def __init__(self, problem: str | None, error: Exception | None = None, ago: int = 0) -> None:
+        super().__init__(problem)
+        wait = waitAskedBy(error)
+        self.error, self.retryAfter = error, None if wait is None else wait - ago
 
 
 @attrs.define(eq=False, slots=False)
@@ -59,6 +68,8 @@ class Connector:
         self.connection: UpstreamConnection | None = None
         # Why the last attempt failed, or the last connection was lost, until there is a new one.
         self.problem: str | None = None
+        self._error: Exception | None = None
+        self._failedAt = 0.0
         # Making a connection or giving one up, which nothing else may come between.
         self._changing: Deferred[None] | None = None
         self._next: Once[UpstreamConnection] = Once()
@@ -93,6 +104,8 @@ class Connector:
             return succeed(self.connection)
         if self._isStopped:
             return fail(Down("the gateway is shutting down"))
+        if 0 <= (ago := self._reactor.seconds() - self._failedAt) < pauseAfter(self._error, 0):
+            return fail(Down(self.problem, self._error, int(ago)))
         waiting = self._next.wait()
         if self._retry.isSet:
             self._retry.within(_HURRIED_SECONDS)
@@ -108,7 +121,7 @@ class Connector:
 
     def restart(self) -> None:
         """Begin afresh, once open calls have had a moment to end."""
-        self._pause, self.problem = FIRST_PAUSE, None
+        self._pause, self.problem, self._error = FIRST_PAUSE, None, None
         if self._changing is not None:
             self._changing.cancel()
         if self.connection is not None:
@@ -154,8 +167,8 @@ class Connector:
         except Exception as error:
             if not isinstance(error, CancelledError):
                 self._isWanted = False
-                self._failed(self._source.explain(error), "cannot be reached")
-                self._tell(Failure(Down(self.problem)))
+                self._failed(error, "cannot be reached")
+                self._tell(Failure(Down(self.problem, error)))
             return
         connection = UpstreamConnection(client, board, self._source.explain, self._reactor)
         if self.problem is not None:
@@ -179,17 +192,18 @@ class Connector:
             self._pause = FIRST_PAUSE
         if not connection.session.closedByUser:
             self._wasLost = True
-            self._failed(self._source.explain(error), "was lost")
+            self._failed(error, "was lost")
 
-    def _failed(self, problem: str, what: str) -> None:
+    def _failed(self, error: Exception, what: str) -> None:
+        problem = self._source.explain(error)
         # Further lines quote a child's stderr, which may differ each time by a time or a pid.
         if self.problem is None or problem.partition("\n")[0] != self.problem.partition("\n")[0]:
             _log.error(
                 "{name} {what}: {problem}", name=self._source.name, what=what, problem=problem
             )
-        self.problem = problem
+        self.problem, self._error, self._failedAt = problem, error, self._reactor.seconds()
         if (self._isKept or self._isWatched()) and not self._isStopped:
-            self._retry.set(self._pause)
+            self._retry.set(pauseAfter(error, self._pause))
             self._pause = min(2 * self._pause, LONGEST_PAUSE)
 
     def _idle(self) -> None:

@@ -12,7 +12,7 @@ from twisted.internet.defer import Deferred
 from ..._async.recent import Recent
 from ..._client.client import Client
 from ..._client.connecting import connect, isURL, spawn
-from ..._client.errors import LoginRequired, TimedOut
+from ..._client.errors import LoginRequired, TimedOut, saidIn
 from ..._client.settings import Relay
 from ..._client.stream.process import Command
 from ..._wire.multibroker import BROKER_VARIABLE
@@ -107,8 +107,7 @@ class Source:
         if self.opener is not None:
             return self.opener.open(attrs.evolve(self, opener=None), reactor, relay)
         options: dict[str, Any] = {"reactor": reactor, "relay": relay, "timeout": CONNECT_SECONDS}
-        # What a client may be sent is for the gateway's own limits to say.
-        options |= {"tasks": False, "maxMessageBytes": 2**26, **self.options}
+        options |= {"tasks": False, **self.options}
         if self.isCommand:
             options["env"] = {**options.get("env", {}), BROKER_VARIABLE: "stdio"}
             stderr = Stderr(self.name, self._repeated, options.get("conceal", str))
@@ -123,6 +122,10 @@ class Source:
 
             options["oauth"] = OAuth()
         return connect(address, **options)
+
+    def wordsIn(self, error: BaseException | None) -> str:
+        """What the upstream itself said of a failure, if anything. Any client may be told that."""
+        return saidIn(error) if self.isCommand else withoutKeys(saidIn(error), str(self.target))
 
     def explain(self, error: Exception) -> str:
         """Every failure of an upstream's is put into words here, for the log or for a client."""

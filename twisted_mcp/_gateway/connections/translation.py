@@ -4,7 +4,9 @@ from typing import Any
 
 import attrs
 
+from ..._client.errors import HTTPFailure
 from ..._client.members import lenient
+from ..._client.retryafter import waitInWords
 from ..._client.session.tasks import TASKS
 from ..._server.requests.request import ClientRequest
 from ..._toolset.caller import Peer
@@ -203,4 +205,16 @@ def errorFor(request: ClientRequest, error: ProtocolError, label: str) -> Protoc
         if error.data is not None:
             missing.data = error.data | missing.data if type(error.data) is dict else error.data
         return missing
-    return error
+    if error.retryAfter is None:
+        return error
+    # It may have come in a header, which does not pass.
+    if not isinstance(error.data, dict | None):
+        return ProtocolError(error.code, error.message + waitInWords(error.retryAfter), error.data)
+    data = {"retryAfter": error.retryAfter} | (error.data or {})
+    return ProtocolError(error.code, error.message, data)
+
+
+def refusalToRetry(error: Exception, wait: float, words: str) -> ProtocolError:
+    """For a call that has not run, and whose upstream has said when it may be tried again."""
+    isLimited = isinstance(error, HTTPFailure) and error.status == 429
+    return ProtocolError(RATE_LIMITED if isLimited else BUSY, words, {"retryAfter": wait})

@@ -10,6 +10,7 @@ from tests.command.running import run
 from tests.gateway.support import ERAS
 from twisted_mcp import Audio, Call, Embedded, Image, Link, ProtocolError, Server, Text, Toolset
 from twisted_mcp._client.retryafter import retryAfterIn
+from twisted_mcp._gateway.upstream import SoleUpstream
 from twisted_mcp.client import BadReply, HTTPFailure, Reply, ToolFailed, connect
 from twisted_mcp.gateway import Upstream
 from twisted_mcp.skills import skillsIn
@@ -17,6 +18,7 @@ from twisted_mcp.testing import connect as inMemory
 from twisted_mcp.web import HTTPService, MCPResource
 
 from ..support.programs import freePort
+from .scripted import DISCOVERED
 from .test_http import mock as mock
 from .test_http import respond
 
@@ -118,6 +120,21 @@ async def test_the_command_shows_an_errors_data_and_the_lists_that_did_not_fail(
     assert "  t()" in ran.stdout and '"prompts"' in ran.stderr and ran.returncode == 3
     ran = await run("list", "--max-message-bytes", "10", mock.url)
     assert "raise --max-message-bytes" in ran.stderr
+
+
+@pytest.mark.parametrize("revision", ERAS)
+@pytest.mark.parametrize(("version", "shown"), [("3.1 beta", "3.1 beta"), (2, "2")])
+@ensureDeferred
+async def test_a_bridge_is_known_as_its_server_is(mock, revision, version, shown):
+    from twisted.internet import reactor
+
+    info = {"name": "café", "title": "Le Café", "icons": [{"src": "data:,"}], "websiteUrl": "a:b"}
+    hello = {"serverInfo": info | {"version": version}, "instructions": WORDS}
+    mock.handlers["server/discover"] = refusing(200, {"id": 0, "result": DISCOVERED | hello})
+    bridge = Server(SoleUpstream("bridged", mock.url, True), reactor=reactor)
+    async with inMemory(bridge, revision=revision) as client:
+        await client.tools()
+        assert (client.info, client.instructions) == (info | {"version": shown}, WORDS)
 
 
 @pytest.mark.parametrize("status", [429, 500, 503])

@@ -16,6 +16,7 @@ from .._toolset.resources import Resource, ResourceTemplate
 from .._toolset.tools import Tool
 from .._wire.codec import JSON
 from .._wire.headers import mirrors, withoutMarks
+from .._wire.revisions import NO_VERSION
 
 KEYS = {"tools": "name", "prompts": "name", "resources": "uri", "resourceTemplates": "uriTemplate"}
 BY_NAME = {"tools/call": "tools", "prompts/get": "prompts"}
@@ -28,7 +29,7 @@ OLD_VIEW = "ui/resourceUri"
 
 # Some hosts drop a whole list for one member of the wrong type.
 _TYPES = {
-    **dict.fromkeys(("title", "description", "mimeType"), str),
+    **dict.fromkeys(("title", "description", "mimeType", "websiteUrl"), str),
     **dict.fromkeys(("annotations", "_meta", "outputSchema", "execution"), dict),
     **dict.fromkeys(("icons", "arguments"), list),
     "size": int,
@@ -113,9 +114,7 @@ class LooseTemplate(Template):
 
 def repaired(kind: str, given: JSON) -> JSON:
     """Raises `RecursionError` for a schema that is too deep to look through."""
-    definition: JSON = {
-        name: value for name, value in given.items() if type(value) is _TYPES.get(name, type(value))
-    }
+    definition = _wellTyped(given)
     if kind == "tools":
         schema = definition.get("inputSchema")
         definition["inputSchema"] = (schema if type(schema) is dict else {}) | {"type": "object"}
@@ -127,6 +126,17 @@ def repaired(kind: str, given: JSON) -> JSON:
     elif type(definition.get("name")) is not str:
         definition["name"] = definition[KEYS[kind]]
     return definition
+
+
+def repairedInfo(given: JSON, name: str) -> JSON:
+    """A `serverInfo`, with the two members that hosts demand. `name` is for one that has none."""
+    version = given.get("version")
+    version = str(version) if isinstance(version, str | int | float) else NO_VERSION
+    return _wellTyped(given) | {"name": lenient(given, "name", str) or name, "version": version}
+
+
+def _wellTyped(given: JSON) -> JSON:
+    return {name: it for name, it in given.items() if type(it) is _TYPES.get(name, type(it))}
 
 
 def viewOf(tool: JSON) -> str:

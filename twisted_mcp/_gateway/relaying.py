@@ -24,6 +24,7 @@ from .changes import Changes
 from .connections.connection import UpstreamConnection
 from .connections.source import Source
 from .connections.translation import ALL_CLIENTS, ANY_CLIENT, offeredFor, withoutRoots
+from .entries import repairedInfo
 from .filters import Filters
 from .homes import Homes
 from .instance import Instance
@@ -341,8 +342,8 @@ class RunningUpstream:
         if instance is self.listing:
             client = connection.client
             self.capabilities, self._revision = client.capabilities, connection.session.revision
-            name = client.info.get("name") if self.terms.isSole else None
-            self.toolset.describe(name if type(name) is str else self.name, client.instructions)
+            info = repairedInfo(client.info, self.name) if self.terms.isSole else None
+            self.toolset.describe(info["name"] if info else self.name, client.instructions, info)
         else:
             self._hasServedCaller = True
             if self.terms.hasCredentials:

@@ -89,6 +89,8 @@ class Registry:
     extensions: dict[Callable[[Any], Any], Any] = attrs.Factory(dict)
     # For one that is made from settings: texts of which some stay the same from deploy to deploy.
     marks: frozenset[str] = frozenset()
+    # For one that stands for the whole of another server: the `serverInfo` of that.
+    info: JSON | None = None
     # The file whose code made it, which tells whose package it is.
     home: str | None = None
     settings: dict[str, UserSetting] = attrs.Factory(dict)
@@ -120,8 +122,10 @@ class Registry:
             places = self._places(added, Mount.seen, [])
             return [each for registry, each in places if registry is above]
 
-    def describe(self, name: str | None, instructions: str | None) -> None:
-        self.name, self.instructions = name, instructions
+    def describe(
+        self, name: str | None, instructions: str | None, info: JSON | None = None
+    ) -> None:
+        self.name, self.instructions, self.info = name, instructions, info
 
     def addHook(self, hook: Handler, *, atStart: bool) -> None:
         (self.startup if atStart else self.shutdown).append(hook)

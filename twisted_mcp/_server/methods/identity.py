@@ -43,13 +43,17 @@ class Identity:
 
     def meta(self, asker: Asker | None) -> JSON:
         """The `_meta` of a stateless result for `asker`, or of one that anybody may be given."""
+        # A bridge is known by what its server said last, which a restart can change.
+        if self._namer is not None and (info := self._namer.info):
+            return {SERVER_INFO: {"name": info["name"], "version": info["version"]}}
         if asker is None or not self._hasGuardedName:
             return self._openMeta
         return self._metaOf([each for each in self._toolsets if permits(asker, each.scopes)])
 
     def introduction(self, asker: Asker) -> JSON:
         """The name and version, with the title and icons that would be a burden on every result."""
-        return {**self._settings.about, **self.meta(asker)[SERVER_INFO]}
+        relayed = None if self._namer is None else self._namer.info
+        return {**(relayed or {}), **self._settings.about, **self.meta(asker)[SERVER_INFO]}
 
     def instructions(self, asker: Asker) -> str | None:
         """The server's own, or else those of the toolsets that `asker` may use, outermost first."""
@@ -83,6 +87,13 @@ class Identity:
     @cached_property
     def _toolsets(self) -> list[Registry]:
         return list(self._catalog.mounts)
+
+    @cached_property
+    def _namer(self) -> Registry | None:
+        """The one toolset that gives the server its name, if that is how it gets one."""
+        named = [each for each in self._toolsets if each.name]
+        isChosen = self._settings.name or self._settings.version
+        return named[0] if len(named) == 1 and not isChosen else None
 
     @cached_property
     def _hasGuardedName(self) -> bool:

@@ -4,6 +4,7 @@ Run it with: twistd -ny service.tac
 """
 
 import os
+from typing import Any
 
 import attrs
 from twisted.application.internet import StreamServerEndpointService, TimerService
@@ -67,7 +68,8 @@ class Shop:
 application = Application("shop")
 shop = Shop(ConnectionPool("sqlite3", "shop.db", check_same_thread=False, cp_min=1, cp_max=1))
 root = Resource()
-root.putChild(b"", Data(b"The shop is open.", "text/plain"))
+home: Any = Data(b"The shop is open.", "text/plain")
+root.putChild(b"", home)
 site = Site(root, requestFactory=LimitedRequest)
 
 # MCP. Services stop last first, so the port below closes before open calls are drained.

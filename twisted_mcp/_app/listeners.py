@@ -7,12 +7,12 @@ from typing import Any
 from twisted.application.service import Service
 from twisted.internet.defer import CancelledError, Deferred, DeferredList, maybeDeferred, succeed
 from twisted.internet.error import CannotListenError
-from twisted.internet.interfaces import IStreamServerEndpoint
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from .._async.complaints import Complaints
 from .._async.internals import failureSoFar
+from .._async.providers import ServerEndpointLike
 from .._platform import WINDOWS
 from .._platform.sockets import SELECT_LIMIT, isSelectFull
 from .._server.locality import remoteHost
@@ -67,7 +67,7 @@ class Listener(Service):
     def __init__(
         self,
         server: Server,
-        endpoint: str | IStreamServerEndpoint,
+        endpoint: str | ServerEndpointLike,
         factory: Any,
         *,
         authenticates: bool,
@@ -169,7 +169,7 @@ class ListenService(Listener):
     def __init__(
         self,
         server: Server,
-        endpoint: str | IStreamServerEndpoint,
+        endpoint: str | ServerEndpointLike,
         *,
         allowUnauthenticated: bool = False,
     ) -> None:

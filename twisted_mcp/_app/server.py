@@ -19,6 +19,7 @@ from twisted.python.failure import Failure
 from .._server.catalog import Catalog
 from .._streams.connections import Connection, Observers
 from .._streams.protocol import ServerProtocol
+from .._toolset.interface import ToolsetLike
 from .._toolset.notices import Notifier, ServerNotice
 from .._toolset.toolset import Toolset, registryOf
 from .._wire.messages import present
@@ -42,7 +43,7 @@ class Server(Settings, Notifier, Service):
     One that no service owns starts with its first request, and closes with the reactor.
     """
 
-    _toolsets: Toolset | IToolset | Iterable[Toolset | IToolset]
+    _toolsets: Toolset | ToolsetLike | Iterable[Toolset | ToolsetLike]
     _observers: Observers = attrs.field(init=False, factory=Observers)
     _assembler: Assembler = attrs.field(init=False)
 

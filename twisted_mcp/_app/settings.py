@@ -8,9 +8,16 @@ import attrs
 from attrs.validators import and_, ge, gt, instance_of, is_callable, optional
 from twisted.internet.interfaces import IStreamServerEndpoint
 
+from .._async.providers import ServerEndpointLike
 from .._server.dispatch.middleware import Middleware
 from .._server.sealing import configuredSecrets
-from ..interfaces import IBus, IExtension, IMiddleware, ITaskStore
+from ..interfaces import (
+    BusLike,
+    ExtensionLike,
+    IExtension,
+    IMiddleware,
+    TaskStoreLike,
+)
 
 if TYPE_CHECKING:
     from .._signin.settings import SignIn
@@ -50,7 +57,7 @@ class Settings:
     about: Mapping[str, Any] = attrs.Factory(dict)
     reactor: Any = None
     middleware: Sequence[Middleware | IMiddleware] = attrs.field(default=())
-    extensions: Sequence[IExtension] = attrs.field(default=())
+    extensions: Sequence[ExtensionLike] = attrs.field(default=())
     ignoreExtras: bool = _switch("Ignore arguments that a tool does not declare.")
     exposeErrors: bool | Collection[type[BaseException]] = attrs.field(
         default=False,
@@ -74,14 +81,14 @@ class Settings:
     logRequests: bool | Literal["arguments"] = _switch("Log one event for each request.")
     auditLog: str | os.PathLike[str] | None = None
     auditArguments: bool = _switch("Write the arguments of requests to the audit log too.")
-    metrics: str | IStreamServerEndpoint | None = attrs.field(default=None)
+    metrics: str | ServerEndpointLike | None = attrs.field(default=None)
     trace: Callable[[Literal["in", "out"], bytes], object] | None = None
     secrets: Sequence[str] = attrs.field(factory=configuredSecrets, repr=False)
-    tasks: str | os.PathLike[str] | ITaskStore | None = None
+    tasks: str | os.PathLike[str] | TaskStoreLike | None = None
     state: str | os.PathLike[str] | None = None
     signIn: "SignIn | None" = attrs.field(default=None)
     redis: str | None = attrs.field(default=None, repr=False)
-    bus: IBus | None = None
+    bus: BusLike | None = None
     allowUnencrypted: bool = _switch(
         "Send credentials unencrypted to Redis, a proxy or upstreams elsewhere."
     )

@@ -9,6 +9,7 @@ from twisted.web.resource import IResource, Resource
 from twisted.web.server import NOT_DONE_YET
 from zope.interface import implementer
 
+from .._async.providers import Provider, Renders
 from .._http.authentication import METADATA_PATH, Bearer
 from .._toolset.caller import IVerifiesCheaply
 from ..interfaces import ITokenVerifier
@@ -46,14 +47,14 @@ def refuseLateSignIn(parts: Assembly) -> None:
         raise ValueError("give the server its signIn before you make an MCPResource of it")
 
 
-class SignInResource(Resource):
+class SignInResource(Resource, Provider):  # type: ignore[misc]
     """The root of a Site whose server has `signIn`. `HTTPService` has one already.
 
     It serves `/sign-in/` and `/.well-known/oauth-authorization-server`, and `root` all else.
     The resource's metadata is also at its standard path, which is outside the endpoint's.
     """
 
-    def __init__(self, server: Server, root: IResource | None = None) -> None:
+    def __init__(self, server: Server, root: IResource | Renders | None = None) -> None:
         super().__init__()
         self._assembler = assemblerOf(server)
         if server.signIn is None:
@@ -61,7 +62,7 @@ class SignInResource(Resource):
         self._endpoint = urlsplit(server.signIn.resource).path.rstrip("/")
         self._root = notFound(message="There is nothing at this path.") if root is None else root
 
-    def getChildWithDefault(self, path: bytes, request: Any) -> IResource:
+    def getChildWithDefault(self, path: bytes, request: Any) -> Any:
         whole = request.path.decode("latin-1")
         if _authorityOf(self._assembler).serves(whole):
             return self

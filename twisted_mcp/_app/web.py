@@ -6,10 +6,10 @@ from copy import copy
 from typing import Any, Self
 
 from twisted.internet.defer import Deferred
-from twisted.internet.interfaces import IStreamServerEndpoint
 from twisted.web.resource import IResource, Resource
 from twisted.web.server import NOT_DONE_YET
 
+from .._async.providers import Provider, Renders, ServerEndpointLike
 from .._http.admission import Admission
 from .._http.authentication import Authenticate, Authenticator, publicURLOf
 from .._http.endpoint import Endpoint
@@ -45,7 +45,7 @@ def _assembleHTTP(parts: Assembly) -> Admission:
     return Admission(endpoint, traffic, parts.lifecycle, parts.strangers, reactor, settings)
 
 
-class MCPResource(Resource):
+class MCPResource(Resource, Provider):  # type: ignore[misc]
     """Streamable HTTP for both eras, at any path of any Site.
 
     `authenticate` is a `Bearer`, or a function of the request that gives a `Caller` or `None`.
@@ -130,11 +130,11 @@ class HTTPService(Listener):
     def __init__(
         self,
         resource: MCPResource,
-        endpoint: str | IStreamServerEndpoint,
+        endpoint: str | ServerEndpointLike,
         *,
         allowUnauthenticated: bool = False,
         path: str | None = None,
-        routes: IResource | None = None,
+        routes: IResource | Renders | None = None,
     ) -> None:
         if routes is not None and not IResource.providedBy(routes):
             raise TypeError(

@@ -13,6 +13,7 @@ from twisted.internet.interfaces import IStreamClientEndpoint
 from twisted.internet.protocol import Factory
 
 from .._async.internals import trustingByDefault
+from .._async.providers import ClientEndpointLike
 from .._fetch.tls import requireTLS, usualTrust
 from .._platform.sockets import requireKind
 from .client import Client
@@ -54,7 +55,7 @@ def spawn(
 
 
 def connect(
-    address: str | IStreamClientEndpoint,
+    address: str | ClientEndpointLike,
     *,
     token: str | Callable[[], object] | None = None,
     oauth: "OAuth | None" = None,
@@ -109,7 +110,7 @@ def isURL(address: str) -> bool:
     return address.strip().lower().startswith(("http://", "https://"))
 
 
-async def reach(reactor: Any, address: str | IStreamClientEndpoint, protocol: Any) -> None:
+async def reach(reactor: Any, address: str | ClientEndpointLike, protocol: Any) -> None:
     """Connect `protocol` to an endpoint, or to the one that a string describes."""
     endpoint = _endpoint(reactor, address) if isinstance(address, str) else address
     factory = Factory.forProtocol(lambda: protocol)

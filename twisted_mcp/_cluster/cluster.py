@@ -21,7 +21,7 @@ from .._server.running.requeststate import RequestStates
 from .._toolset.notices import ServerNotice
 from .._wire.codec import JSON, Unencodable, decode, dumps, encode, parse
 from .._wire.errors import BUSY, INVALID_PARAMS, ProtocolError, busy
-from ..interfaces import IBus
+from ..interfaces import BusLike
 from .redis import Redis
 from .sharing import SharingSettings, checkSharing, claim
 from .turns import Turns
@@ -66,7 +66,7 @@ class Cluster(Bus, Part):
         # Redis keeps servers apart by their prefixes. On any other bus each event says whose it is.
         self._signature = {} if settings.bus is None else {"server": portrait.dump()}
         self._hasHeardOther = False
-        self._bus: IBus | None = None
+        self._bus: BusLike | None = None
         self._onReconnected: list[Callable[[], object]] = []
         self._handlers: dict[str, list[Callable[[JSON], JSON | None]]] = {}
         self._asking: dict[str, Deferred[JSON | None]] = {}
@@ -168,7 +168,7 @@ class Cluster(Bus, Part):
             raise ProtocolError(BUSY, reason) from None
         return True
 
-    async def _publishInTurn(self, bus: IBus, sender: Hashable, data: bytes) -> None:
+    async def _publishInTurn(self, bus: BusLike, sender: Hashable, data: bytes) -> None:
         if not self._waitingBytes.hasRoom(sender, len(data)):
             raise busy("too much waits to be sent to the other processes")
         self._waitingBytes.add(sender, len(data))

@@ -8,7 +8,7 @@ from .._fetch.cleartext import requireEncrypted
 from .._server.parts import CannotStart
 from .._server.portrait import Portrait
 from .._server.sealing import SECRET_VARIABLE
-from ..interfaces import IBus
+from ..interfaces import BusLike
 from .redis import Command
 from .redisaddress import DEFAULT_PREFIX, Address
 
@@ -25,7 +25,7 @@ class SharingSettings(Protocol):
     """A view of a `Server`."""
 
     redis: str | None
-    bus: IBus | None
+    bus: BusLike | None
     secrets: Sequence[str]
     allowUnencrypted: bool
 

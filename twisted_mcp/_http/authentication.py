@@ -16,7 +16,7 @@ from .._toolset.caller import Caller, IVerifiesCheaply, listed, presenter, scope
 from .._wire.codec import JSON, encode, quoted
 from .._wire.errors import FORBIDDEN, ProtocolError
 from .._wire.messages import present
-from ..interfaces import ITokenVerifier
+from ..interfaces import TokenVerifierLike
 from .forwarding import publicOrigin, strippedPrefix
 from .request import Headers, HTTPError, HTTPRequest
 from .scopes import ScopeRules
@@ -42,7 +42,7 @@ class Bearer:
     `scopeImplies` maps a scope to the narrower ones that come with it.
     """
 
-    verifier: ITokenVerifier
+    verifier: TokenVerifierLike
     resource: str | None = attrs.field(default=None, kw_only=True)
     issuers: tuple[str, ...] = attrs.field(default=(), converter=listed, kw_only=True)
     scopes: frozenset[str] = attrs.field(default=frozenset(), converter=scopeSet, kw_only=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .._toolset.interface import IToolset
+from .._toolset.interface import ToolsetLike
 from .._toolset.toolset import Toolset, registryOf
 from .gate import Gate
 
@@ -21,7 +21,7 @@ class Shaped(Toolset):
 
     def __init__(
         self,
-        toolset: Toolset | IToolset,
+        toolset: Toolset | ToolsetLike,
         *,
         overrides: Mapping[str, Mapping[str, Any]] | None = None,
         readOnly: bool = False,

@@ -21,12 +21,12 @@ from .._client.waiting import Operation
 from .._server.running.providing import Replacements
 from .._toolset.caller import Caller
 from .._toolset.handler import Dependency
+from .._toolset.interface import ToolsetLike
 from .._toolset.providers import dependencyOn
 from .._toolset.toolset import Toolset
 from .._wire.codec import JSON
 from .._wire.errors import INTERNAL_ERROR, ProtocolError
 from .._wire.revisions import STATELESS
-from ..interfaces import IToolset
 from .harness import Harness
 from .pipe import join
 
@@ -148,7 +148,7 @@ class MemoryClient(Client):
 
 
 def connect(
-    served: Server | Toolset | IToolset | Iterable[Toolset | IToolset],
+    served: Server | Toolset | ToolsetLike | Iterable[Toolset | ToolsetLike],
     *,
     clock: Any = None,
     revision: str = STATELESS.name,

@@ -1,6 +1,6 @@
 """What a toolset of a user's own class provides."""
 
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 from zope.interface import Interface
 
@@ -35,3 +35,14 @@ class IToolset(Interface):
 
     def stop() -> Any:
         """Release what `start` took."""
+
+
+class _Toolset(Protocol):
+    def start(self, notifier: Notifier, /) -> Any: ...
+    def definitions(self) -> Any: ...
+    def handle(self, method: str, name: str, arguments: dict[str, Any], call: Call, /) -> Any: ...
+    def stop(self) -> Any: ...
+
+
+# For annotations, since a type checker without mypy-zope does not see `@implementer`.
+ToolsetLike: TypeAlias = IToolset | _Toolset

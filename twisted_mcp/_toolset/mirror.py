@@ -20,7 +20,7 @@ from .._wire.messages import RESOURCE_UPDATED
 from .call import Call
 from .entry import Entry
 from .handler import Handler
-from .interface import IToolset
+from .interface import IToolset, ToolsetLike
 from .notices import Notifier, ServerNotice
 from .prompts import Prompt, PromptInvoker
 from .registry import KINDS, Registry
@@ -35,7 +35,7 @@ _CALL = "\0call"
 _registries: WeakValueDictionary[int, Registry] = WeakValueDictionary()
 
 
-def registryFor(provider: IToolset) -> Registry:
+def registryFor(provider: ToolsetLike) -> Registry:
     if not IToolset.providedBy(provider):
         hint = "; pass its toolset attribute" if hasattr(provider, "tools") else ""
         if isinstance(provider, str):
@@ -47,7 +47,7 @@ def registryFor(provider: IToolset) -> Registry:
 class Mirror(Notifier):
     """Keeps a registry equal to the provider's definitions."""
 
-    def __init__(self, provider: IToolset) -> None:
+    def __init__(self, provider: ToolsetLike) -> None:
         self._provider = provider
         self._loading = DeferredLock()
         self._reloads: list[Deferred[None]] = []

@@ -18,7 +18,7 @@ from .defaults import Defaults
 from .entry import CommonOptions, Entry, checkedName
 from .handler import Function, Handler
 from .hooks import declareHook
-from .interface import IToolset
+from .interface import ToolsetLike
 from .mirror import registryFor
 from .notices import Notifier, ServerNotice
 from .overrides import nameIn
@@ -185,7 +185,7 @@ class Toolset(Notifier):
 
     def mount(
         self,
-        toolset: Toolset | IToolset,
+        toolset: Toolset | ToolsetLike,
         prefix: str | None = None,
         *,
         scopes: Sequence[str] = (),
@@ -202,7 +202,7 @@ class Toolset(Notifier):
             checkedName(prefix, "mount", "prefix")
         self._changing().mount(registry, prefix, scopeSet(scopes), transform)
 
-    def unmount(self, toolset: Toolset | IToolset) -> None:
+    def unmount(self, toolset: Toolset | ToolsetLike) -> None:
         """Undo every `mount` of a toolset in this one. Raises `KeyError` if there is none.
 
         A server that no longer serves it lets its calls finish, and then runs its shut-down hooks.
@@ -317,7 +317,7 @@ class Toolset(Notifier):
                 bound._notify(notice)
 
 
-def registryOf(toolset: Toolset | IToolset) -> Registry:
+def registryOf(toolset: Toolset | ToolsetLike) -> Registry:
     return toolset._registry if isinstance(toolset, Toolset) else registryFor(toolset)
 
 

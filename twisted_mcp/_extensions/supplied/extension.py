@@ -18,13 +18,13 @@ from ..._toolset.caller import scopeSet
 from ..._toolset.notices import ServerNotice
 from ..._wire.codec import JSON, encode
 from ..._wire.messages import isReserved
-from ...interfaces import IExtension
+from ...interfaces import ExtensionLike, IExtension
 from .method import MethodEntry, argumentsOf, entryOf
 
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9.-]*/[A-Za-z0-9][A-Za-z0-9_.-]*")
 
 
-def supplied(host: ExtensionHost, providers: Sequence[IExtension]) -> list[Extension]:
+def supplied(host: ExtensionHost, providers: Sequence[ExtensionLike]) -> list[Extension]:
     """Raises for a provider that is incomplete, or that clashes with another."""
     extensions: dict[str, Supplied] = {}
     for provider in providers:
@@ -40,7 +40,7 @@ def supplied(host: ExtensionHost, providers: Sequence[IExtension]) -> list[Exten
 class Supplied(Extension):
     """One `IExtension`, for one life of a server. Its identifier is the topic of its notices."""
 
-    def __init__(self, host: ExtensionHost, provider: IExtension) -> None:
+    def __init__(self, host: ExtensionHost, provider: ExtensionLike) -> None:
         verifyObject(IExtension, provider)
         self._host = host
         self._provider = provider

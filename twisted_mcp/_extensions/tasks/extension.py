@@ -27,7 +27,7 @@ from ..._toolset.tools import Tool
 from ..._wire.codec import JSON
 from ..._wire.errors import INVALID_PARAMS, ProtocolError, missingCapability, shuttingDown
 from ..._wire.messages import optional, required
-from ...interfaces import ITaskStore
+from ...interfaces import TaskStoreLike
 from .memory import MAX_BYTES, MemoryStore
 from .quota import TaskQuota
 from .records import Stored, TaskRecords
@@ -46,7 +46,7 @@ _LOGGED_CHARACTERS = 8
 class TaskSettings(Protocol):
     """The settings of a `Server` that this reads."""
 
-    tasks: str | os.PathLike[str] | ITaskStore | None
+    tasks: str | os.PathLike[str] | TaskStoreLike | None
     maxTasks: int
     maxTaskBytes: int
     taskLifetime: float
@@ -278,7 +278,7 @@ class Tasks(Extension):
         return stored
 
 
-def _storeFor(settings: TaskSettings, reactor: Any, redis: Any) -> ITaskStore:
+def _storeFor(settings: TaskSettings, reactor: Any, redis: Any) -> TaskStoreLike:
     """The store that the settings name, or else the server's Redis if it has one, or memory."""
     if redis is not None:
         from .redis import RedisStore, checkFormat

@@ -11,7 +11,7 @@ from twisted.logger import Logger
 
 from ..._server.limits.limiter import ClientKey
 from ..._wire.errors import BUSY, INTERNAL_ERROR, ProtocolError, busy, shuttingDown
-from ...interfaces import ITaskStore
+from ...interfaces import TaskStoreLike
 from .quota import TaskQuota
 from .task import NewerFormat, Task, Unstorable
 
@@ -41,7 +41,7 @@ class Stored(msgspec.Struct, frozen=True):
 class TaskRecords:
     """Reads and changes `Task`s in a store. Its methods raise `ProtocolError` if that fails."""
 
-    def __init__(self, store: ITaskStore, quota: TaskQuota, maxBytes: int, reactor: Any) -> None:
+    def __init__(self, store: TaskStoreLike, quota: TaskQuota, maxBytes: int, reactor: Any) -> None:
         self._store = store
         self._quota = quota
         self._maxBytes = maxBytes

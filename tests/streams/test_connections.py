@@ -174,5 +174,5 @@ def test_a_subscriber_keeps_few_objects_for_the_collector_to_walk():
     before = ours()
     for _ in range(10):
         subscribed()
-    assert ours() - before <= 10 * 30
+    assert ours() - before <= 10 * 18
     server.close()

@@ -172,13 +172,13 @@ class Assembly:
     def socketProtocol(self, allowUnauthenticated: bool = False) -> ServerProtocol:
         party = Party()
         admit = partial(self._admitPeer, party, allowUnauthenticated)
-        return ServerProtocol(*self._streamParts(self.shares.of(party), party, admit))
+        return ServerProtocol(*self._streamParts(self.shares.alone(party), party, admit))
 
     def memoryProtocol(self, caller: Caller | None) -> ServerProtocol:
         """For a test's client, which with no `caller` stands in for the host."""
         party = Party(isHost=caller is None)
         self._hasHost |= party.isHost
-        parts = self._streamParts(self.shares.of(party), party, lambda transport: None)
+        parts = self._streamParts(self.shares.alone(party), party, lambda transport: None)
         return ServerProtocol(*parts, caller)
 
     def pipeProtocol(
@@ -202,7 +202,7 @@ class Assembly:
             if not party.isHost:
                 self._admitStranger(accepted.remote if accepted else None, False)
 
-        share = self.shares.whole() if isStdio else self.shares.of(party)
+        share = self.shares.alone(party, isOneOfMany=not isStdio)
         protocol = PipeProtocol(input, output, release, *self._streamParts(share, party, admit))
         if isStdio:
             self.adoptHost(protocol)

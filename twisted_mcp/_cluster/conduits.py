@@ -18,7 +18,7 @@ from .._async.cancellation import atMost
 from .._async.once import Once
 from .._async.timers import Timer, sleep
 from .._server.limits.budget import Holding
-from .._server.limits.outbox import PIECE_BYTES, Outbox
+from .._server.limits.outbox import PIECE_BYTES, Outbox, Outlet
 from .._server.limits.shares import Share
 from .._wire.codec import JSON, decode, encode
 from .._wire.errors import ProtocolError, busy
@@ -47,7 +47,7 @@ class Receiver(Protocol):
         """The other end has closed it, or cannot be reached."""
 
 
-class Conduit:
+class Conduit(Outlet):
     """One end. What it has yet to send, and a message that has come in part, are `share`'s.
 
     What comes is never made to wait for room, or two full processes would wait for each other. It
@@ -63,7 +63,7 @@ class Conduit:
         self._share = share
         self._receiver = receiver
         # A wait for the other process is no fault of the client's.
-        self._outbox = Outbox(self._take, share, self._fail, mayBeTaken=False)
+        self._outbox = Outbox(self, share, mayBeTaken=False)
         self._piece = b""
         # It keeps back a character that is cut in two.
         self._asText = getincrementaldecoder("utf-8")().decode
@@ -75,6 +75,14 @@ class Conduit:
         self._idle = Timer(conduits.reactor, self._flush)
         self._idle.set(CHECK_SECONDS)
         self.closed: Once[None] = Once()
+
+    def handOn(self, piece: bytes) -> None:
+        self._piece = piece
+        self._outbox.pauseProducing()
+
+    def drop(self) -> None:
+        self.abort()
+        self._receiver.lost()
 
     @property
     def isBehind(self) -> bool:
@@ -123,14 +131,6 @@ class Conduit:
     def _keep(self, partial: bytearray) -> None:
         self._partial = partial
         self._holding.resize(len(partial))
-
-    def _take(self, piece: bytes) -> None:
-        self._piece = piece
-        self._outbox.pauseProducing()
-
-    def _fail(self) -> None:
-        self.abort()
-        self._receiver.lost()
 
     def _flush(self) -> None:
         if not (self._isSending or self.closed.happened):

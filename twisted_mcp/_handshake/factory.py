@@ -8,7 +8,6 @@ import msgspec
 from .._server.catalog import Catalog
 from .._server.dispatch.dispatcher import Dispatcher
 from .._server.dispatch.session import ServerSession
-from .._server.limits.budget import Holding
 from .._server.limits.shares import Share
 from .._server.methods.identity import Identity
 from .._server.notices.subscriptions import Subscriptions
@@ -18,9 +17,7 @@ from .._server.requests.openrequests import OpenRequests
 from .._server.requests.request import CheckHeaders
 from .._server.settings import CoreSettings
 from .._toolset.caller import Peer
-from .questions import PendingQuestions
 from .session import HandshakeSession, Replicate
-from .watch import Watch
 
 
 class SessionFactory(msgspec.Struct, frozen=True, eq=False):
@@ -49,23 +46,16 @@ class SessionFactory(msgspec.Struct, frozen=True, eq=False):
         replicate: Replicate | None = None,
     ) -> HandshakeSession:
         """`evict` is called to close it, if it is idle and the room that it takes is needed."""
-
-        def takeBack() -> None:
-            if len(requests) > 0:
-                holding.awaitClient(takeBack)
-            else:
-                evict()
-
-        requests, holding = self._requestsFor(share), Holding(share, takeBack)
         return HandshakeSession(
-            requests,
+            self._requestsFor(share),
             self._dispatcher,
             origin,
             self._identity,
             self._catalog,
-            PendingQuestions(self._reactor, self._settings, home),
-            Watch(self._subscriptions, self._reactor, share, origin, holding),
-            holding,
+            self._subscriptions,
+            self._reactor,
+            self._settings,
+            evict,
             home,
             peer,
             replicate,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import attrs
@@ -14,11 +14,13 @@ from .._server.dispatch.dispatcher import Dispatcher
 from .._server.dispatch.session import ServerSession, checkedLevel, checkVersion, notStateless
 from .._server.limits.budget import Holding, weightOf
 from .._server.methods.identity import Identity
+from .._server.notices.subscriptions import Subscriptions
 from .._server.party import Party
 from .._server.requests.exchange import Channel, Exchange, Outcome, eventually
 from .._server.requests.methodtable import Era
 from .._server.requests.openrequests import OpenRequests
 from .._server.requests.request import ClientRequest
+from .._server.settings import CoreSettings
 from .._toolset.caller import Caller, Peer
 from .._toolset.tools import toolError
 from .._wire.codec import JSON
@@ -41,8 +43,10 @@ class HandshakeSession(ServerSession):
     """Serves both eras: each request's `_meta` says which it belongs to.
 
     `home` takes the messages that belong to no request. `peer` is what `initialize` said, if that
-    is known from elsewhere, and `holding` is charged for it while the session has a home.
+    is known from elsewhere, and is charged for while the session has a home.
     """
+
+    _origin: Party
 
     def __init__(
         self,
@@ -51,9 +55,10 @@ class HandshakeSession(ServerSession):
         origin: Party,
         identity: Identity,
         catalog: Catalog,
-        questions: PendingQuestions,
-        watch: Watch,
-        holding: Holding,
+        subscriptions: Subscriptions,
+        reactor: Any,
+        settings: CoreSettings,
+        evict: Callable[[], object],
         home: Channel | None,
         peer: Peer | None,
         replicate: Replicate | None,
@@ -61,15 +66,30 @@ class HandshakeSession(ServerSession):
         super().__init__(requests, dispatcher, origin)
         self._identity = identity
         self._catalog = catalog
-        self.questions = questions
-        self.watch = watch
-        self._holding = holding
+        self._subscriptions = subscriptions
+        self._reactor = reactor
+        self._settings = settings
+        self._evict = evict
         self._saidBytes = 0
         self._home = home
         self.peer = peer
         self._replicate = replicate
         # Middleware may name a caller for a request, but sees no notification.
         self._initializer: Caller | None = None
+
+    # A stateless client has no use for these three.
+    @cached_property
+    def questions(self) -> PendingQuestions:
+        return PendingQuestions(self._reactor, self._settings, self._home)
+
+    @cached_property
+    def watch(self) -> Watch:
+        share = self.requests.share
+        return Watch(self._subscriptions, self._reactor, share, self._origin, self._holding)
+
+    @cached_property
+    def _holding(self) -> Holding:
+        return Holding(self.requests.share, None if self._home is None else self._takeBack)
 
     def close(self) -> None:
         self._home = None
@@ -114,6 +134,12 @@ class HandshakeSession(ServerSession):
         if isinstance(outcome, dict) and "inputRequests" not in outcome:
             return lowerResult(outcome, peer.revision, method)
         return Deferred.fromCoroutine(self._converse(request, outcome))
+
+    def _takeBack(self) -> None:
+        if len(self.requests) > 0:
+            self._holding.awaitClient(self._takeBack)
+        else:
+            self._evict()
 
     def _dispatch(self, request: ClientRequest) -> Outcome:
         own = OWN_METHODS.get(request.method)

@@ -48,7 +48,7 @@ class Watch:
         """
         peer = peer or Peer(NEWEST_HANDSHAKE, {})
         if self._subscriber is None:
-            throttle = Throttle(self._reactor, channel.send, channel.congested)
+            throttle = Throttle(self._reactor, channel)
             subscriber = Subscriber(caller, self._origin, peer, throttle, self._share)
             self._subscriptions.join(subscriber)
             self._subscriber = subscriber

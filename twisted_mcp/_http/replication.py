@@ -86,9 +86,10 @@ class SessionReplication(Part):
         foreign = [_bare(each) for each in messages if _isForeign(web, each)]
         if not foreign:
             return None
-        holding = Holding(web.session.requests.share)
-        if not holding.tryResize(weightOf(foreign)):
+        holding, size = Holding(web.session.requests.share), weightOf(foreign)
+        if not holding.account.hasRoom(size):
             raise unavailable(noRoom("a message to another process"))
+        holding.resize(size)
         passing = Deferred.fromCoroutine(self._pass(web, foreign, holding))
         if any(kindOf(each) in (REQUEST, None) for each in messages):
             # The response to this POST is for its requests, so nobody would wait for ours.

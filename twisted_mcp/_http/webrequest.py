@@ -10,7 +10,7 @@ from twisted.python.failure import Failure
 
 from .._async.internals import keepLittleUnsent, peerHasLeft, sendUnencoded
 from .._lines.protocol import Observer
-from .._server.limits.outbox import PIECE_BYTES, Outbox
+from .._server.limits.outbox import PIECE_BYTES, Outbox, Outlet
 from .._server.limits.shares import Share
 from .._server.locality import remoteHost, remotePeer
 from .._server.requests.recording import Watcher
@@ -21,7 +21,7 @@ from .authentication import Authenticator
 from .request import MAX_SKIPPED_BYTES, Headers, HTTPError, traceEvents
 
 
-class WebRequest:
+class WebRequest(Outlet):
     """An `HTTPRequest` on a twisted.web request. Once the peer has gone, its methods do nothing."""
 
     ownsSite = False
@@ -60,7 +60,7 @@ class WebRequest:
 
     @property
     def outbox(self) -> Outbox:
-        self._outbox = self._outbox or Outbox(self.webRequest.write, self.share, self._drop)
+        self._outbox = self._outbox or Outbox(self, self.share)
         return self._outbox
 
     def header(self, name: str) -> str | None:
@@ -154,7 +154,7 @@ class WebRequest:
 
     def abort(self) -> None:
         if not self.over:
-            self._drop()
+            self.drop()
 
     def onDisconnect(self, callback: Callable[[], object]) -> None:
         if self.over:
@@ -179,7 +179,10 @@ class WebRequest:
             self.webRequest.unregisterProducer()
         self.webRequest.finish()
 
-    def _drop(self) -> None:
+    def handOn(self, piece: bytes) -> None:
+        self.webRequest.write(piece)
+
+    def drop(self) -> None:
         self._ended = True
         if self._outbox is not None:
             self._outbox.forget()

@@ -6,7 +6,7 @@ from typing import Any
 from twisted.internet.defer import CancelledError, Deferred
 
 from .._async.timers import Timer
-from .._server.limits.aside import LOOK_SECONDS
+from .._server.limits.aside import whenInTheWay
 from .._server.limits.budget import noRoom
 from .._server.limits.shares import Share
 from .._server.requests.turns import goesOnWithWork
@@ -42,12 +42,11 @@ class HeldLine:
     ) -> None:
         self._share = share
         self._aside = aside
-        self._now = reactor.seconds
+        self._reactor = reactor
         self._patience = patience
         self._take = take
         self._refuse = refuse
         self._deadline = Timer(reactor, self._isLate)
-        self._look = Timer(reactor, self._makeWay)
 
     @property
     def isWaiting(self) -> bool:
@@ -57,9 +56,11 @@ class HeldLine:
         self._turn, self._line, self._id = turn, line, idOf(message)
         turn.addCallbacks(self._hasRoom, lambda failure: failure.trap(CancelledError))
         if type(message) is list or wantsReply(message):
-            self._deadline.set(0 if self._now() < self._impatientUntil else self._patience)
+            self._deadline.set(
+                0 if self._reactor.seconds() < self._impatientUntil else self._patience
+            )
         if not goesOnWithWork(message):
-            self._look.set(0)
+            whenInTheWay(self._share, turn, self._reactor, self._makeWay, isOnStream=True)
 
     def giveUp(self, error: ProtocolError | None = None) -> None:
         """Let go of the line, and answer it with `error` if it is a request."""
@@ -73,26 +74,22 @@ class HeldLine:
     def _release(self) -> bytes:
         line, self._line, self._turn = self._line, b"", None
         self._deadline.cancel()
-        self._look.cancel()
         return line
 
     def _hasRoom(self, _: None) -> None:
         self._take(self._release())
 
     def _makeWay(self) -> None:
-        if not self._share.isInTheWay(isOnStream=True):
-            self._look.set(LOOK_SECONDS)
-            return
         isKept = self._aside.add(self._line, self._id)
         self.giveUp(None if isKept else noRoom("this request until questions are answered"))
         self._take(b"")
 
     def _isLate(self) -> None:
         self._deadline.set(self._patience)
-        if self._now() < self._aside.movedAt + self._patience:
+        if self._reactor.seconds() < self._aside.movedAt + self._patience:
             return
         pool, clientKey = self._share.budget.open, self._share.clientKey
         if not (pool.holdsLittle(clientKey) or pool.hasRoom(clientKey, len(self._line))):
-            self._impatientUntil = self._now() + _FOLLOWING_SECONDS
+            self._impatientUntil = self._reactor.seconds() + _FOLLOWING_SECONDS
             self.giveUp(noRoom("this request beside the others that this client has open"))
             self._take(b"")

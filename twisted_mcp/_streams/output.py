@@ -1,8 +1,7 @@
 """The writing half of a server's stream, and its close."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from .._async.internals import keepLittleUnsent
 from .._async.timers import Timer
@@ -15,32 +14,30 @@ _WRITE_BYTES = 2**16
 _QUIET_SECONDS = 0.5
 
 
-class Output:
-    """Gathers lines until `flush`, and gives them to `write`, which leads to `transport`.
+class Stream(Protocol):
+    """What an `Output` is the writing half of."""
 
-    `abort` is for a client that has stopped reading.
-    """
+    transport: Any
+
+    def write(self, data: bytes) -> None: ...
+
+    def abort(self) -> None: ...
+
+
+class Output:
+    """Gathers lines until `flush`, and writes them to `stream` as its client reads."""
 
     _isClosing = False
     # While closing: the further time that each step of the reader earns.
     _extension = 0.0
 
-    def __init__(
-        self,
-        transport: Any,
-        write: Callable[[bytes], object],
-        account: Account,
-        reactor: Any,
-        abort: Callable[[], object],
-    ) -> None:
-        self._transport = transport
-        self._abort = abort
-        self._outbox = Outbox(write, account, self.drop, self._wasRead)
-        transport.registerProducer(self._outbox, True)
-        keepLittleUnsent(transport)
+    def __init__(self, stream: Stream, account: Account, reactor: Any) -> None:
+        self._stream = stream
+        self._outbox = Outbox(self, account)
+        stream.transport.registerProducer(self._outbox, True)
+        keepLittleUnsent(stream.transport)
         self._reactor = reactor
-        self._lines: list[bytes] = []
-        self._bytes = 0
+        self._lines = bytearray()
 
     # These two are needed only at the close.
     @cached_property
@@ -60,15 +57,20 @@ class Output:
         return self._outbox.size > 0 and self._outbox.stillSeconds < STILL_SECONDS
 
     def add(self, line: bytes) -> None:
-        self._lines += (line, b"\n")
-        self._bytes += len(line) + 1
-        if self._bytes >= _WRITE_BYTES:
-            self.flush()
+        if len(self._lines) + len(line) < _WRITE_BYTES:
+            self._lines += line
+            self._lines += b"\n"
+        else:
+            lines, self._lines = self._lines, bytearray()
+            self._outbox.write(b"".join((lines, line, b"\n")))
 
     def flush(self) -> None:
         if self._lines:
-            data, self._lines, self._bytes = b"".join(self._lines), [], 0
-            self._outbox.write(data)
+            lines, self._lines = self._lines, bytearray()
+            self._outbox.write(bytes(lines))
+
+    def handOn(self, piece: bytes) -> None:
+        self._stream.write(piece)
 
     def close(self, seconds: float, waitsForReader: bool) -> None:
         """Send the rest and close, within `seconds` in all, or of each step of the reader."""
@@ -88,7 +90,7 @@ class Output:
 
     def drop(self) -> None:
         self.closed()
-        self._abort()
+        self._stream.abort()
 
     def closed(self) -> None:
         self._isClosing = True
@@ -96,7 +98,7 @@ class Output:
         self._deadline.cancel()
         self._quiet.cancel()
 
-    def _wasRead(self) -> None:
+    def wasRead(self) -> None:
         if self._extension and self._deadline.isSet:
             self._deadline.set(self._extension)
 
@@ -107,5 +109,5 @@ class Output:
         if self._quiet.isSet:
             return
         # A transport does not close while it has a producer.
-        self._transport.unregisterProducer()
-        self._transport.loseConnection()
+        self._stream.transport.unregisterProducer()
+        self._stream.transport.loseConnection()

@@ -43,7 +43,7 @@ class PipeProtocol(ServerProtocol):
             self.dataReceived(data)
         while self._nextTurn.isSet:
             self._nextTurn.cancel()
-            self._resume()
+            self.resume()
 
     def dataReceived(self, data: bytes) -> None:
         super().dataReceived(self._wire.topUp(data))
@@ -78,5 +78,5 @@ class PipeProtocol(ServerProtocol):
         if not self._endOfTurn.isSet:
             self._endOfTurn.set(0)
 
-    def _write(self, data: bytes) -> None:
+    def write(self, data: bytes) -> None:
         self._wire.write(data)

@@ -63,7 +63,7 @@ class ServerProtocol(MessageProtocol):
     _output: Output
     # False once its input has ended, so that no answer can come.
     canHear = True
-    _hasSpoken = False
+    _peerLeft = False
     # The line that is being served.
     _line = b""
     # Made on need, like the timers: a full collection walks all that each idle connection keeps.
@@ -84,7 +84,8 @@ class ServerProtocol(MessageProtocol):
         super().__init__(settings.maxLineBytes, settings.trace)
         self.share = share
         self._party = party
-        self._admit = admit
+        # `None` once the peer has spoken.
+        self._admit: Callable[[Any], None] | None = admit
         self.closed: Once[None] = Once()
         self.connection = Connection(self)
         self._session = sessions.ofBothEras(share, party, self._drop, self)
@@ -92,11 +93,8 @@ class ServerProtocol(MessageProtocol):
         self._reactor = reactor
         self._settings = settings
         self.caller = caller
-        self._seconds = reactor.seconds
         self.heardAt: float = reactor.seconds()
-        self._intake = Intake(share, self._resume, self._lineHasStalled)
-        self._turnEnds = 0.0
-        self._peerLeft = False
+        self._intake = Intake(self, share)
 
     @cached_property
     def _lineDeadline(self) -> Timer:
@@ -104,7 +102,7 @@ class ServerProtocol(MessageProtocol):
 
     @cached_property
     def _nextTurn(self) -> Timer:
-        return Timer(self._reactor, self._resume)
+        return Timer(self._reactor, self.resume)
 
     @property
     def draining(self) -> bool:
@@ -121,7 +119,7 @@ class ServerProtocol(MessageProtocol):
         )
 
     def connectionMade(self) -> None:
-        self._output = Output(self.transport, self._write, self.share, self._reactor, self.abort)
+        self._output = Output(self, self.share, self._reactor)
         try:
             self._meetPeer()
             self._connections.makeRoom()
@@ -132,14 +130,14 @@ class ServerProtocol(MessageProtocol):
         self._connections.add(self.connection, self)
 
     def dataReceived(self, data: bytes) -> None:
-        if not self._hasSpoken:
-            self._hasSpoken = True
+        if self._admit is not None:
             try:
                 # Again, since under `haproxy:` the real peer is known only with the first bytes.
                 self._meetPeer()
             except ProtocolError as error:
                 self.turnAway(error)
                 return
+            self._admit = None
         if self._intake.isInUse and not self.paused and b"\n" in data:
             # From here on it is charged as a request.
             self._releaseLine()
@@ -153,7 +151,11 @@ class ServerProtocol(MessageProtocol):
         self._line = line
         super().lineReceived(line)
         self._line = b""
-        if self._lines and self._seconds() > self._turnEnds and not self.paused:
+        if (
+            self._lines
+            and self._reactor.seconds() > self.heardAt + TURN_SECONDS
+            and not self.paused
+        ):
             self.pauseProducing()
             self._nextTurn.set(0)
 
@@ -200,10 +202,10 @@ class ServerProtocol(MessageProtocol):
 
     def drain(self, seconds: float) -> None:
         """Answer what is open, flush, and close."""
-        deadline = self._seconds() + seconds
+        deadline = self._reactor.seconds() + seconds
 
         def forAnswers(_: None) -> Deferred[None]:
-            left = min(deadline - self._seconds(), seconds) if self.canHear else 0
+            left = min(deadline - self._reactor.seconds(), seconds) if self.canHear else 0
             return self.share.suspended.whenAnswered(self._isThis, self._reactor, left)
 
         drained = self._session.requests.drain(seconds).addCallback(forAnswers)
@@ -215,8 +217,19 @@ class ServerProtocol(MessageProtocol):
         self._ignoreInput()
         self.drain(0)
 
+    def write(self, data: bytes) -> None:
+        self.transport.write(data)
+
     def abort(self) -> None:
         self.transport.abortConnection()
+
+    def resume(self) -> None:
+        isHeld = self._held is not None and self._held.isWaiting
+        if self.connected and self.paused and not (isHeld or self._intake.isWaiting):
+            self.resumeProducing()
+
+    def hasStalled(self) -> None:
+        self._refuseLine(noRoom("a line that has stopped coming"))
 
     def readConnectionLost(self) -> None:
         """Cancel what is open. Replies that are ready still go, as `nc -N` expects."""
@@ -245,19 +258,16 @@ class ServerProtocol(MessageProtocol):
     def _meetPeer(self) -> None:
         self.address = self.transport.getPeer()
         self.peerAddress = getattr(self.address, "host", None)
-        self._admit(self.transport)
+        if self._admit is not None:
+            self._admit(self.transport)
 
     def _deliver(self) -> None:
-        self.heardAt = self._seconds()
-        self._turnEnds = self.heardAt + TURN_SECONDS
+        self.heardAt = self._reactor.seconds()
         super()._deliver()
         self._output.flush()
 
     def _flushSoon(self) -> None:
         self._output.flush()
-
-    def _write(self, data: bytes) -> None:
-        self.transport.write(data)
 
     def _drop(self) -> None:
         self._output.drop()
@@ -289,12 +299,7 @@ class ServerProtocol(MessageProtocol):
             self._line = line
             self.messageReceived(decode(line))
             self._line = b""
-        self._resume()
-
-    def _resume(self) -> None:
-        isHeld = self._held is not None and self._held.isWaiting
-        if self.connected and self.paused and not (isHeld or self._intake.isWaiting):
-            self.resumeProducing()
+        self.resume()
 
     def _reserveForLine(self) -> None:
         if (size := len(self._unfinished)) <= SHORT_BYTES:
@@ -309,9 +314,6 @@ class ServerProtocol(MessageProtocol):
         if self._intake.isInUse:
             self._intake.hold(0)
             self._lineDeadline.cancel()
-
-    def _lineHasStalled(self) -> None:
-        self._refuseLine(noRoom("a line that has stopped coming"))
 
     def _tooLong(self) -> ProtocolError:
         if self.MAX_LENGTH >= 2**16:

@@ -248,13 +248,18 @@ class SlowPeers(HTTPCase):
         self.wait(3)
         self.assertTrue(connection.socket.aborted)
 
-    def test_an_answer_that_is_never_read_is_given_up(self):
-        client = self.serve()
+    def test_an_answer_that_is_never_read_is_given_up_whatever_keep_alive_is(self):
+        for keepAlive in (2, 620):
+            self.neverRead(self.serve(keepAlive=keepAlive))
+
+    def neverRead(self, client):
         connection = client.connect()
         connection.socket.stalled = True
         fill = {"name": "fill", "arguments": {"size": 10**5}}
         connection.write(client.formatRequest("tools/call", fill))
-        self.wait(90)
+        self.wait(70)
+        self.assertFalse(connection.socket.aborted)
+        self.wait(20)
         self.assertTrue(connection.socket.aborted)
 
 

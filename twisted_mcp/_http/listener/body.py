@@ -15,20 +15,20 @@ class Body:
     Of a message that is over the limit it keeps the `remains`, until those have its id.
     """
 
-    # Class defaults, since a body that came whole with its head never changes them.
+    # Class defaults, since a body that came whole with its head never reads them.
     isWanted = False
-    remains: Remains | None = None
     _setting = LINE_SETTING
     _skipped = 0
     _maySkip = True
-    _arrival: Deferred[None] | None = None
-    _aside: Aside | None = None
 
     def __init__(self, limit: int, start: bytes, isWhole: bool) -> None:
         """`start` has at most `SHORT_BYTES`."""
         self.limit = limit
         self.data: bytes | bytearray = start if isWhole else bytearray(start)
         self.isWhole = isWhole
+        self.remains: Remains | None = None
+        self.aside: Aside | None = None
+        self._arrival: Deferred[None] | None = None
 
     @property
     def hasStarted(self) -> bool:
@@ -46,18 +46,14 @@ class Body:
     def isGrowing(self) -> bool:
         return self.isWanted and not self.isWhole and self.remains is None
 
-    @property
-    def isAside(self) -> bool:
-        return self._aside is not None
-
     def setAside(self, aside: Aside) -> bool:
         """Keep only its start in memory. False if there is no room on the disk."""
         if aside.add(bytes(self.data)):
-            self._aside, self.data = aside, self.data[:END_BYTES]
-        return self.isAside
+            self.aside, self.data = aside, self.data[:END_BYTES]
+        return self.aside is not None
 
     def read(self) -> bytes:
-        return bytes(self.data) if self._aside is None else self._aside.first()
+        return bytes(self.data) if self.aside is None else self.aside.first()
 
     def skip(self) -> None:
         self.remains, self._skipped, self.data = Remains(self.data), len(self.data), b""
@@ -107,8 +103,9 @@ class Body:
         return (self.remains or Remains(self.data if self.isWhole else self.data[:SHORT_BYTES])).id
 
     def release(self) -> None:
-        aside, self._aside, self.data = self._aside, None, b""
-        if aside is not None:
-            aside.dropFirst()
+        self.data = b""
+        if self.aside is not None:
+            self.aside.dropFirst()
+            self.aside = None
         if self._arrival is not None:
             self._arrival.cancel()

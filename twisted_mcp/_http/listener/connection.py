@@ -10,14 +10,13 @@ from twisted.internet.interfaces import IHalfCloseableProtocol
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
+from ..._async.internals import writeAtOnce
 from ..._async.timers import Timer
-from ..._server.limits.aside import LOOK_SECONDS, Aside
 from ..._server.limits.budget import Account, noRoom
 from ..._server.limits.intake import SHORT_BYTES, Intake
-from ..._server.limits.shares import Share
 from ..._server.locality import remotePeer
 from ..._wire.errors import ProtocolError, busy
-from ..request import MAX_SKIPPED_BYTES, HTTPError, tooLarge, unavailable
+from ..request import HTTPError, unavailable
 from ..settings import HTTPSettings
 from .body import Body
 from .deadline import BYTES_A_SECOND, READER_SECONDS, Deadline
@@ -31,8 +30,6 @@ from .rounds import Rounds
 HEALTH_PATH = "/health"
 # For a peer that was refused while it was sending to read why. Closing at once would reset it.
 LINGER_SECONDS = 5.0
-# A refusal waits this long for the start of the body, which has the request's id.
-_ID_SECONDS = 0.2
 # Pipelined requests give way to other connections after this long.
 _TURN_SECONDS = 0.01
 # Reading goes on during a request, in order to see the peer leave, until so much is waiting.
@@ -63,36 +60,30 @@ class HTTPConnection(protocol.Protocol):
     transport: Any
     output: ConnectionOutput
     _body: Body
-    # Of a request whose body is whole, while it waits for room.
-    _waiter: tuple[Share, Deferred[None]]
 
     def __init__(
         self, owner: Owner, stranger: Account, rounds: Rounds, reactor: Any, settings: HTTPSettings
     ) -> None:
         self._owner = owner
-        self._stranger = stranger
-        self._intake = Intake(stranger, self._hasRoom, self._hasStalled)
+        self.stranger = stranger
+        self._intake = Intake(self, stranger)
         self._rounds = rounds
         self._now = reactor.seconds
         self._settings = settings
         self._reader = RequestReader()
-        self._later = Timer(reactor, self._resume)
-        self._look = Timer(reactor, self._makeWay)
+        self._later = Timer(reactor, self.advance)
         self.deadline = Deadline(self._now, settings.keepAlive)
         self.client = ""
         self.remotePeer: str | None = None
         self._request: ListenerRequest | None = None
-        self._heldRefusal: HTTPError | None = None
         self._resumeRoute: Callable[[], object] | None = None
+        self._isIdle = True
         self._awaitsServing = self._isAdvancing = self._isPaused = self._isClosing = False
 
     def connectionMade(self) -> None:
-        self.output = ConnectionOutput(
-            self.transport, self._stranger, self._rounds, self.abort, self._wasRead
-        )
+        self.output = ConnectionOutput(self, self.transport, self.stranger, self._rounds)
         self.outbox = self.output.outbox
         self._owner.opened(self)
-        self._isIdle = True
         if not self._owner.places.enter(self):
             self.displace()
 
@@ -115,7 +106,7 @@ class HTTPConnection(protocol.Protocol):
 
     def connectionLost(self, reason: Failure = protocol.connectionDone) -> None:
         self.outbox.forget()
-        self._stopServing(inf, lambda: None)
+        self._stopServing(inf)
         self._owner.places.leave(self)
         self._owner.closed(self)
 
@@ -126,31 +117,22 @@ class HTTPConnection(protocol.Protocol):
             return
         try:
             head = reader.head()
-            # A stray line break is not the start of a request.
-            if self._isIdle and (head is not None or reader.isInHead):
-                self._isIdle = False
-                self.deadline.allow(settings.requestTimeout)
             if head is None:
+                # A stray line break is not the start of a request.
+                if self._isIdle and reader.isInHead:
+                    self._isIdle = False
+                    self.deadline.allow(settings.requestTimeout)
                 return
             request = self._begin(head, reader.body(SHORT_BYTES), reader.remaining == 0)
         except HTTPError as error:
             self._fail(error)
             return
-        self.deadline.pause()
+        self.deadline.pause(settings.requestTimeout if self._isIdle else None)
+        self._isIdle = False
         if self.deadline.isSurplus:
             request.closeAfterResponse()
-        if (size := head.length or len(self._body.data)) <= settings.maxLineBytes:
-            self._awaitsServing = True
-            return
-        request.closeAfterResponse()
-        if size > MAX_SKIPPED_BYTES or head.expectsContinue or head.method != "POST":
-            self.refuse(tooLarge(settings.maxLineBytes))
-            return
-        # It is let in, since its id may come last, and a question may be waiting for it.
-        self._body.skip()
-        self._awaitsServing = True
-        if not self._body.hasStarted:
-            self.refuse(tooLarge(settings.maxLineBytes))
+        fits = (head.length or len(self._body.data)) <= settings.maxLineBytes
+        self._awaitsServing = fits or request.skipBody()
 
     def advance(self) -> None:
         """Do what can be done with what has arrived."""
@@ -167,26 +149,25 @@ class HTTPConnection(protocol.Protocol):
             self._fail(error)
         finally:
             self._isAdvancing = False
-        unread = len(self._reader.unread)
-        if self._intake.isInUse or unread + self._reader.headBytes > SHORT_BYTES // 4:
-            self._charge()
-        isBehind = unread > 0 and self.outbox.isFull and self._isIdle
-        mustPause = unread > _MAX_UNREAD or isBehind or self._intake.isWaiting
-        if mustPause != self._isPaused and not self._isClosing:
-            self._isPaused = mustPause
-            (self.transport.pauseProducing if mustPause else self.transport.resumeProducing)()
+        unread, intake = len(self._reader.unread), self._intake
+        if intake.isInUse or unread + self._reader.headBytes > SHORT_BYTES // 4:
+            self.charge()
+        if unread or intake.isInUse or self._isPaused:
+            isBehind = unread > 0 and self.outbox.isFull and self._isIdle
+            mustPause = unread > _MAX_UNREAD or isBehind or intake.isWaiting
+            if mustPause != self._isPaused and not self._isClosing:
+                self._isPaused = mustPause
+                (self.transport.pauseProducing if mustPause else self.transport.resumeProducing)()
 
     def chargeTo(self, account: Account) -> None:
         """For the rest of this request. Raises `HTTPError` if there is no place for it."""
-        if not self._owner.places.work(self, account.clientKey, account is self._stranger):
+        if not self._owner.places.work(self, account.clientKey, account is self.stranger):
             self.displace()
             raise self._oneTooMany()
-        self.deadline.place(self._settings.requestTimeout)
+        if self.deadline.isSurplus:
+            self.deadline.place(self._settings.requestTimeout)
         self._intake.chargeTo(account)
         self.outbox.chargeTo(account)
-
-    def chargeToStranger(self) -> None:
-        self.chargeTo(self._stranger)
 
     def onlyListens(self, end: Callable[[], object]) -> None:
         self._owner.places.listen(self, end)
@@ -206,40 +187,18 @@ class HTTPConnection(protocol.Protocol):
             self.deadline.awaitReader(READER_SECONDS)
         return not self.outbox.isFull
 
-    def makeWay(self, share: Share, turn: Deferred[None]) -> None:
-        self._waiter = share, turn
-        self._look.set(0)
-
-    def releaseBody(self) -> None:
-        """From here on it is charged as a request."""
-        self._look.cancel()
-        self._body.release()
-        self._charge()
-
     def receiveBody(self) -> Deferred[None]:
         """Take the rest of the body. If that fails, the request is refused and lost."""
         arrival = self._body.want()
         self.deadline.resume()
-        if self._expectsContinue:
-            self.output.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         self.advance()
         return arrival
 
-    def refuse(self, refusal: HTTPError) -> None:
-        body = self._body
-        if body.hasStarted or self._expectsContinue:
-            assert self._request is not None
-            refusal.send(self._request, body.id())
-        else:
-            self._heldRefusal = refusal
-            self._later.set(_ID_SECONDS)
-
     def responded(self, keepAlive: bool, size: int) -> None:
         self._request = None
-        self._look.cancel()
         self._body.release()
         if self._intake.isInUse:
-            self._charge()
+            self.charge()
         self._isIdle = keepAlive
         self._rest()
         if keepAlive:
@@ -265,8 +224,10 @@ class HTTPConnection(protocol.Protocol):
 
     def close(self, patience: float) -> None:
         """Flush and close, and abort if the peer holds that up for `patience` seconds."""
-        self._sendHeldRefusal()
-        self._stopServing(patience, self._lose)
+        if self._request is not None:
+            self._request.sendRefusal()
+        self._stopServing(patience)
+        self.output.end(isHalfClose=False)
 
     def hangUp(self, least: float, most: float) -> None:
         """Close within a time that depends on how much there is to send."""
@@ -282,6 +243,57 @@ class HTTPConnection(protocol.Protocol):
         self._intake.hold(0)
         self.transport.abortConnection()
 
+    drop = abort
+
+    def charge(self) -> None:
+        """A small request counts as nothing, so that large ones cannot shut it out."""
+        if self._isClosing:
+            return
+        reader, intake, wasWaiting = self._reader, self._intake, self._intake.isWaiting
+        if self._request is None and reader.isInHead:
+            intake.chargeTo(self.stranger)
+            intake.expect(reader.headBytes, None, MAX_HEAD_BYTES)
+        elif self._request is not None and self._body.isGrowing:
+            size, rest = len(self._body.data), reader.remaining
+            intake.expect(size, rest and size + rest, self._body.limit)
+        else:
+            # The start of a body is one read at most, and others must not shut out a caller by it.
+            held = len(reader.unread) if self._request is None or self._body.isWhole else 0
+            if self._request is not None:
+                # A head is kept as lines and as values too.
+                held += 2 * reader.headBytes + len(self._body.data)
+            intake.hold(held if held > _UNCHARGED_BYTES else 0)
+        if intake.isWaiting and not wasWaiting:
+            self.deadline.pause()
+
+    def resume(self) -> None:
+        self.deadline.resume()
+        self.advance()
+
+    def hasStalled(self) -> None:
+        if self.outbox.isFull:
+            self.abort()
+        else:
+            self._fail(unavailable(noRoom("a request that has stopped coming")))
+
+    def handOn(self, piece: bytes) -> None:
+        if self.output.isPlainSocket:
+            writeAtOnce(self.transport, piece)
+        else:
+            self.transport.write(piece)
+
+    def wasRead(self) -> None:
+        self.deadline.wasRead()
+        if self.outbox.isFull:
+            return
+        if self._request is None:
+            self._rest()
+        resume, self._resumeRoute = self._resumeRoute, None
+        if resume is not None and not self._isClosing:
+            self.deadline.allow(inf)
+            resume()
+        self.advance()
+
     def _step(self) -> bool:
         """Whether there may be another request to begin."""
         if self._request is None:
@@ -293,11 +305,8 @@ class HTTPConnection(protocol.Protocol):
             return False
         if self._request is not None and not self._body.isWhole:
             self._readBody()
-            if self._body.hasStarted:
-                if self._body.remains and self._heldRefusal and self._heldRefusal.status == 413:
-                    # That was in case it never came. Now the endpoint will refuse it.
-                    self._heldRefusal = None
-                self._sendHeldRefusal()
+            if self._request is not None:
+                self._request.bodyHasGrown()
             if self._body.isReady:
                 self._body.announce()
         return self._request is None and bool(self._reader.unread)
@@ -307,10 +316,9 @@ class HTTPConnection(protocol.Protocol):
         return unavailable(busy(f"{limit} connections are open (maxConnections)"))
 
     def _begin(self, head: Head, start: bytes, isWhole: bool) -> ListenerRequest:
-        self._expectsContinue = head.expectsContinue
         self._body = Body(self._settings.maxLineBytes, start, isWhole)
         if not isWhole or self._intake.isInUse:
-            self._intake.chargeTo(self._stranger)
+            self._intake.chargeTo(self.stranger)
             self._intake.hold(0)
         # Not when the connection is made: under `haproxy:` it is known only with the first bytes.
         if not self.client:
@@ -329,80 +337,17 @@ class HTTPConnection(protocol.Protocol):
         else:
             self.deadline.received(len(piece))
         try:
-            self._charge()
+            self.charge()
         except ProtocolError as error:
             raise unavailable(error) from None
-
-    def _charge(self) -> None:
-        """A small request counts as nothing, so that large ones cannot shut it out."""
-        if self._isClosing:
-            return
-        reader, intake, wasWaiting = self._reader, self._intake, self._intake.isWaiting
-        if self._request is None and reader.isInHead:
-            intake.chargeTo(self._stranger)
-            intake.expect(reader.headBytes, None, MAX_HEAD_BYTES)
-        elif self._request is not None and self._body.isGrowing:
-            size, rest = len(self._body.data), reader.remaining
-            intake.expect(size, rest and size + rest, self._body.limit)
-        else:
-            # The start of a body is one read at most, and others must not shut out a caller by it.
-            held = len(reader.unread) if self._request is None or self._body.isWhole else 0
-            if self._request is not None:
-                # A head is kept as lines and as values too.
-                held += 2 * reader.headBytes + len(self._body.data)
-            intake.hold(held if held > _UNCHARGED_BYTES else 0)
-        if intake.isWaiting and not wasWaiting:
-            self.deadline.pause()
-
-    def _makeWay(self) -> None:
-        share, turn = self._waiter
-        if not share.isInTheWay(isOnStream=False):
-            self._look.set(LOOK_SECONDS)
-        elif self._body.setAside(Aside(share)):
-            self._charge()
-        else:
-            self.refuse(unavailable(noRoom("this request until questions are answered")))
-            turn.cancel()
-
-    def _hasRoom(self) -> None:
-        self.deadline.resume()
-        self.advance()
-
-    def _hasStalled(self) -> None:
-        if self.outbox.isFull:
-            self.abort()
-        else:
-            self._fail(unavailable(noRoom("a request that has stopped coming")))
-
-    def _wasRead(self) -> None:
-        self.deadline.wasRead()
-        if self.outbox.isFull:
-            return
-        if self._request is None:
-            self._rest()
-        resume, self._resumeRoute = self._resumeRoute, None
-        if resume is not None and not self._isClosing:
-            self.deadline.allow(inf)
-            resume()
-        self.advance()
 
     def _rest(self) -> None:
         """It has no request, and is idle once the last answer has been read."""
         if not self.outbox.size:
             self._owner.places.rest(self)
-        if self._isIdle and not self._isClosing:
+        if self._isIdle and not (self._isClosing or self.deadline.isSurplus):
             isBehind = self.outbox.size or self._reader.unread
             self.deadline.awaitReader(READER_SECONDS if isBehind else self._settings.keepAlive)
-
-    def _resume(self) -> None:
-        self._sendHeldRefusal()
-        self.advance()
-
-    def _sendHeldRefusal(self) -> None:
-        refusal, self._heldRefusal = self._heldRefusal, None
-        if refusal is not None and self._request is not None:
-            self._later.cancel()
-            refusal.send(self._request, self._body.id())
 
     def _fail(self, error: HTTPError) -> None:
         """The request cannot be read to its end, so neither can any that follows it."""
@@ -413,26 +358,18 @@ class HTTPConnection(protocol.Protocol):
 
     def _linger(self, seconds: float) -> None:
         """Drop all that the peer still sends, until it has read our answer and closed."""
-        self._stopServing(seconds, self._loseWriting)
+        self._stopServing(seconds)
+        self.output.end(isHalfClose=True)
         self.transport.resumeProducing()
 
-    def _stopServing(self, patience: float, onSent: Callable[[], object]) -> None:
+    def _stopServing(self, patience: float) -> None:
         self._isClosing = True
         self._later.cancel()
-        self._look.cancel()
         self._reader = RequestReader()
-        self.output.end(onSent)
+        self.output.flush()
         self.deadline.awaitReader(max(patience, READER_SECONDS if self.outbox.size else 0))
         request, self._request = self._request, None
         if request is not None:
             request.lose()
             self._body.release()
         self._intake.hold(0)
-
-    def _lose(self) -> None:
-        if not self.transport.disconnecting:
-            self.transport.loseConnection()
-
-    def _loseWriting(self) -> None:
-        if self.output.isPlainSocket:
-            self.transport.loseWriteConnection()

@@ -14,22 +14,22 @@ _SURPLUS_SECONDS = 1.0
 class Deadline:
     """The time `at` which a connection expires. It stands still while the wait is our doing."""
 
-    # Whether the connection has no place, and so gets no more time to send.
-    isSurplus = False
-    # Whether this deadline is the last, however well the peer reads.
-    _isFinal = False
-    _left = 0.0
-
     def __init__(self, now: Callable[[], float], seconds: float) -> None:
         self._now = now
         self.at = now() + seconds
+        self._left = 0.0
+        # Whether the connection has no place, and so gets no more time to send.
+        self.isSurplus = False
+        # Whether this deadline is the last, however well the peer reads.
+        self._isFinal = False
 
     def allow(self, seconds: float) -> None:
         if not self.isSurplus:
             self.at = self._now() + seconds
 
-    def pause(self) -> None:
-        self._left = self.at - self._now()
+    def pause(self, left: float | None = None) -> None:
+        """At `resume` it has the seconds that are `left`, by default those that it has now."""
+        self._left = self.at - self._now() if left is None else left
         if not self.isSurplus:
             self.at = inf
 
@@ -54,5 +54,4 @@ class Deadline:
         self.at = min(self.at, self._now() + _SURPLUS_SECONDS)
 
     def place(self, secondsToSend: float) -> None:
-        if self.isSurplus:
-            self.isSurplus, self.at, self._left = False, inf, secondsToSend
+        self.isSurplus, self.at, self._left = False, inf, secondsToSend

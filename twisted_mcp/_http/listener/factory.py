@@ -59,7 +59,7 @@ class ListenerFactory(ServerFactory):
         )
         self.authenticator = authenticator
         self.watcher = watcher
-        self._reactor = reactor
+        self.reactor = reactor
         self._settings = settings
         self._stranger = stranger
         self._rounds = Rounds(reactor)
@@ -72,7 +72,7 @@ class ListenerFactory(ServerFactory):
         self._emptied: Once[None] = Once()
 
     def buildProtocol(self, address: Any) -> HTTPConnection:
-        return HTTPConnection(self, self._stranger(), self._rounds, self._reactor, self._settings)
+        return HTTPConnection(self, self._stranger(), self._rounds, self.reactor, self._settings)
 
     def opened(self, connection: HTTPConnection) -> None:
         if not self._connections:
@@ -110,7 +110,7 @@ class ListenerFactory(ServerFactory):
         return self._hasRoutes and path.startswith("/") and not isOurs
 
     def _sweep(self) -> None:
-        now = self._reactor.seconds()
+        now = self.reactor.seconds()
         self.date = b"Date: %b\r\n" % datetimeToString(now)
         for connection in [each for each in self._connections if each.deadline.at < now]:
             connection.expire()

@@ -29,19 +29,15 @@ class Places:
 
     def enter(self, occupant: Occupant) -> bool:
         """For a new connection: whether a place is free."""
-        isFree = len(self._idle) + len(self._listening) + len(self._working) < self._limit
-        if isFree:
+        if isFree := self._isAnyFree():
             self._idle[occupant] = None
         return isFree
 
     def work(self, occupant: Occupant, clientKey: ClientKey, isStranger: bool) -> bool:
         """Whether it may serve a request for that client. A stranger's ends nobody's stream."""
         hadPlace = self.leave(occupant)
-        if not self._allowance.hasRoom(clientKey):
+        if not (self._allowance.hasRoom(clientKey) and (hadPlace or self._makeRoom(isStranger))):
             return False
-        if not (hadPlace or self.enter(occupant) or self._displaceOne(isStranger)):
-            return False
-        self._idle.pop(occupant, None)
         self._working[occupant] = clientKey
         self._allowance.add(clientKey)
         return True
@@ -64,7 +60,12 @@ class Places:
             return self._listening.pop(occupant, None) is not None
         return True
 
-    def _displaceOne(self, isStranger: bool) -> bool:
+    def _isAnyFree(self) -> bool:
+        return len(self._idle) + len(self._listening) + len(self._working) < self._limit
+
+    def _makeRoom(self, isStranger: bool) -> bool:
+        if self._isAnyFree():
+            return True
         spare = self._idle or (() if isStranger else self._listening)
         if (occupant := next(iter(spare), None)) is None:
             return False

@@ -8,7 +8,10 @@ from typing import Any, Protocol
 from twisted.internet.defer import CancelledError, Deferred, fail
 from twisted.internet.interfaces import ISSLTransport
 
+from ..._async.timers import Timer
 from ..._lines.protocol import Observer
+from ..._server.limits.aside import Aside, whenInTheWay
+from ..._server.limits.budget import Account, noRoom
 from ..._server.limits.intake import SHORT_BYTES
 from ..._server.limits.outbox import Outbox
 from ..._server.limits.shares import Share
@@ -17,13 +20,15 @@ from ..._toolset.caller import Caller
 from ..._wire.codec import JSON
 from ..._wire.remains import Remains
 from ..authentication import Authenticator
-from ..request import Headers, HTTPError, traceEvents
+from ..request import MAX_SKIPPED_BYTES, Headers, HTTPError, tooLarge, traceEvents, unavailable
 from .body import Body
 from .head import Head
 from .output import ConnectionOutput
 from .routes import MAX_BODY_BYTES, MAX_HEAD_BYTES, Replay
 from .webview import WebView
 
+# A refusal waits this long for the start of the body, which has the request's id.
+_ID_SECONDS = 0.2
 _STATUS_LINES = {
     int(status): f"HTTP/1.1 {status.value} {status.phrase}\r\n".encode() for status in HTTPStatus
 }
@@ -33,26 +38,21 @@ class Carrier(Protocol):
     """The connection of a request."""
 
     transport: Any
+    stranger: Account
     outbox: Outbox
     output: ConnectionOutput
     client: str
     remotePeer: str | None
 
-    def chargeTo(self, share: Share) -> None: ...
-
-    def chargeToStranger(self) -> None: ...
+    def chargeTo(self, account: Account) -> None: ...
 
     def onlyListens(self, end: Callable[[], object]) -> None: ...
 
     def relay(self, data: bytes, onCaughtUp: Callable[[], object]) -> bool: ...
 
-    def makeWay(self, share: Share, turn: Deferred[None]) -> None: ...
-
-    def releaseBody(self) -> None: ...
+    def charge(self) -> None: ...
 
     def receiveBody(self) -> Deferred[None]: ...
-
-    def refuse(self, refusal: HTTPError) -> None: ...
 
     def responded(self, keepAlive: bool, size: int) -> None:
         """`size` is how many bytes of the response the peer may have yet to read."""
@@ -63,6 +63,7 @@ class Carrier(Protocol):
 class ListenerState(Protocol):
     """What the requests of one listener have in common."""
 
+    reactor: Any
     authenticator: Authenticator
     watcher: Callable[[], Watcher | None]
     paths: frozenset[str]
@@ -77,7 +78,7 @@ class ListenerRequest:
 
     ownsSite = True
     share: Share
-    caller: Caller | None = None
+    _refusalDue: Timer | None = None
 
     def __init__(
         self, head: Head, body: Body, carrier: Carrier, front: ListenerState, trace: Observer | None
@@ -93,27 +94,25 @@ class ListenerRequest:
         self.isHTTP10 = head.isHTTP10
         self.below = head.path not in front.paths
         self.header: Callable[[str], str | None] = head.values.get
+        self.outbox = carrier.outbox
         self.client = carrier.client
         self.remotePeer = carrier.remotePeer
+        self.caller: Caller | None = None
         self.began = monotonic()
         self.over = False
-        self._isStreaming = False
-        self._isLost = False
+        self._isStreaming = self._isLost = False
         self._headers: dict[bytes, bytes] | None = None
-        self._watchers: list[Callable[[], object]] | None = None
+        self._watchers: tuple[Callable[[], object], ...] = ()
         self._view: WebView | None = None
+        self._heldRefusal: HTTPError | None = None
 
     @property
     def watcher(self) -> Watcher | None:
         return self._front.watcher()
 
     @property
-    def outbox(self) -> Outbox:
-        return self._carrier.outbox
-
-    @property
     def hasBody(self) -> bool:
-        return self._body.isReady
+        return self._body.isWhole or self._body.isReady
 
     @property
     def webRequest(self) -> Any:
@@ -128,19 +127,31 @@ class ListenerRequest:
             self._carrier.chargeTo(share)
 
     def receiveBody(self) -> Deferred[None]:
-        return fail(CancelledError()) if self.over else self._carrier.receiveBody()
+        if self.over:
+            return fail(CancelledError())
+        if self._head.expectsContinue:
+            self._carrier.output.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        return self._carrier.receiveBody()
 
     def body(self, limit: int) -> bytes | Remains:
         """The listener has applied that limit already."""
         return Remains() if self.over else self._body.remains or self._body.read()
 
     def makeWay(self, turn: Deferred[None]) -> None:
+        def setAside() -> None:
+            if self._body.setAside(Aside(self.share)):
+                self._carrier.charge()
+            else:
+                self.refuse(unavailable(noRoom("this request until questions are answered")))
+                turn.cancel()
+
         if len(self._body.data) > SHORT_BYTES:
-            self._carrier.makeWay(self.share, turn)
+            whenInTheWay(self.share, turn, self._front.reactor, setAside, isOnStream=False)
 
     def releaseBody(self) -> None:
-        if len(self._body.data) > SHORT_BYTES or self._body.isAside:
-            self._carrier.releaseBody()
+        if len(self._body.data) > SHORT_BYTES or self._body.aside:
+            self._body.release()
+            self._carrier.charge()
 
     def onlyListens(self, end: Callable[[], object]) -> None:
         if not self.over:
@@ -162,8 +173,14 @@ class ListenerRequest:
         self._headers = {**(self._headers or {}), **headers}
 
     def refuse(self, refusal: HTTPError) -> None:
-        if not self.over:
-            self._carrier.refuse(refusal)
+        if self.over:
+            return
+        self._heldRefusal = refusal
+        if self._body.hasStarted or self._head.expectsContinue:
+            self.sendRefusal()
+        else:
+            self._refusalDue = self._refusalDue or Timer(self._front.reactor, self.sendRefusal)
+            self._refusalDue.set(_ID_SECONDS)
 
     def respond(self, status: int, body: bytes = b"") -> None:
         if body and self._trace is not None and not (self.over or self._isStreaming):
@@ -213,13 +230,11 @@ class ListenerRequest:
     def onDisconnect(self, callback: Callable[[], object]) -> None:
         if self._isLost:
             callback()
-        elif self._watchers is None:
-            self._watchers = [callback]
         else:
-            self._watchers.append(callback)
+            self._watchers += (callback,)
 
     def expectRoute(self) -> None:
-        self._carrier.chargeToStranger()
+        self._carrier.chargeTo(self._carrier.stranger)
         if sum(map(len, self._head.lines), len(self._head.target)) > MAX_HEAD_BYTES:
             raise HTTPError(431, f"this path takes {MAX_HEAD_BYTES} bytes of URL and headers")
         self._body.restrict(MAX_BODY_BYTES, "for paths other than MCP's", self._head.length)
@@ -245,17 +260,48 @@ class ListenerRequest:
         replay.start(self._head, bytes(self._body.data))
         return served
 
+    def skipBody(self) -> bool:
+        """For one that is too large. Gives whether it is still to be served."""
+        head, body = self._head, self._body
+        self._keepAlive = False
+        isSent = head.method == "POST" and not head.expectsContinue
+        # It is let in, since its id may come last, and a question may be waiting for it.
+        if maySkip := isSent and (head.length or 0) <= MAX_SKIPPED_BYTES:
+            body.skip()
+        if not (maySkip and body.hasStarted):
+            self.refuse(tooLarge(body.limit))
+        return maySkip
+
+    def bodyHasGrown(self) -> None:
+        if self._heldRefusal is not None and self._body.hasStarted:
+            if self._body.remains and self._heldRefusal.status == 413:
+                # That was in case it never came. Now the endpoint will refuse it.
+                self._takeRefusal()
+            self.sendRefusal()
+
+    def sendRefusal(self) -> None:
+        """That which waits for the request's id, if there is one."""
+        if (refusal := self._takeRefusal()) is not None:
+            refusal.send(self, self._body.id())
+
     def closeAfterResponse(self) -> None:
         self._keepAlive = False
 
     def lose(self) -> None:
         """The peer has gone, or its connection has refused it, so stop working for it."""
         self.over = self._isLost = True
-        watchers, self._watchers = self._watchers, None
+        self._takeRefusal()
+        watchers, self._watchers = self._watchers, ()
         if self._view is not None:
             self._view.lose()
-        for callback in watchers or ():
+        for callback in watchers:
             callback()
+
+    def _takeRefusal(self) -> HTTPError | None:
+        refusal, self._heldRefusal = self._heldRefusal, None
+        if self._refusalDue is not None:
+            self._refusalDue.cancel()
+        return refusal
 
     def _responseHead(self, status: int, framing: bytes) -> bytes:
         if not (self._keepAlive and self._body.isWhole):
@@ -272,7 +318,9 @@ class ListenerRequest:
 
     def _end(self, size: int) -> None:
         # They refer back to us, and a cycle would keep the request until it is collected.
-        self.over, self._watchers = True, None
+        self.over, self._watchers = True, ()
+        if self._heldRefusal is not None:
+            self._takeRefusal()
         if self._view is not None:
             self._view.finish()
         self._carrier.responded(self._keepAlive, size)

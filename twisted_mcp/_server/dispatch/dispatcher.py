@@ -1,7 +1,5 @@
 """The way of a request to its method."""
 
-from functools import partial
-
 from zope.interface import Interface
 
 from ..._wire.codec import JSON
@@ -44,7 +42,7 @@ class Dispatcher:
 
     def serve(self, request: ClientRequest) -> Outcome:
         """The outcome of a stateless request, whose answer says what it is and who sent it."""
-        request.exchange.stampWith(partial(self._stamped, request))
+        request.exchange.stampWith(self._stamped, request)
         return self._throughAllLayers(request)
 
     def dispatch(self, request: ClientRequest, handle: Handle | None = None) -> Outcome:

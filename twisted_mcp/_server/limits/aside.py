@@ -1,16 +1,43 @@
 """Requests that wait on the disk, so that answers to questions can get past them."""
 
 from collections import deque
+from collections.abc import Callable
+from typing import Any
 
+from twisted.internet.defer import Deferred
+
+from ..._async.timers import Timer
 from ..._platform.spool import Spool
 from .budget import Account
+from .shares import Share
 
 # How often a request that waits looks whether it is in the way.
-LOOK_SECONDS = 0.25
+_LOOK_SECONDS = 0.25
 # Each counts as at least this, which bounds their number.
 _LEAST_BYTES = 2**16
 # A file gives nothing back until all of it has been read, so a long queue takes several.
 _FILE_BYTES = 2**20
+
+
+def whenInTheWay(
+    share: Share, turn: Deferred[None], reactor: Any, makeWay: Callable[[], None], isOnStream: bool
+) -> None:
+    """Call `makeWay` if a new request, until its `turn`, holds up answers that would make room."""
+
+    def look() -> None:
+        isHeldUp = share.budget.arriving.waiting > 0 or (isOnStream and share.hasAsked)
+        if isHeldUp and share.suspended and share.budget.open.isClogged:
+            makeWay()
+        else:
+            timer.set(_LOOK_SECONDS)
+
+    def stop(outcome: Any) -> Any:
+        timer.cancel()
+        return outcome
+
+    timer = Timer(reactor, look)
+    timer.set(0)
+    turn.addBoth(stop)
 
 
 class Aside:

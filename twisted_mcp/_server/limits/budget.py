@@ -44,8 +44,6 @@ class Budget:
         self.open = Pool(half, reactor, STILL_SECONDS, spared=half // 4)
         self.unread = Pool(half, reactor, STILL_SECONDS)
         self.aside = Allowance(max(4 * limit, _LEAST_ASIDE_BYTES))
-        # When each of a client's uploads began, in that order.
-        self._uploads: dict[ClientKey, dict[object, float]] = {}
         # The kinds of request whose answers have taken room in `unread`.
         self.bulky: Recent[Hashable, None] = Recent(_MAX_BULKY)
 
@@ -56,18 +54,6 @@ class Budget:
     @property
     def waiting(self) -> int:
         return self.arriving.waiting + self.open.waiting + self.unread.waiting
-
-    def uploadBegan(self, clientKey: ClientKey, upload: object, when: float) -> None:
-        self._uploads.setdefault(clientKey, {}).setdefault(upload, when)
-
-    def uploadEnded(self, clientKey: ClientKey, upload: object) -> None:
-        if (uploads := self._uploads.get(clientKey)) is not None:
-            uploads.pop(upload, None)
-            if not uploads:
-                del self._uploads[clientKey]
-
-    def uploadingSince(self, clientKey: ClientKey) -> float:
-        return next(iter(self._uploads.get(clientKey, {}).values()), inf)
 
     def stop(self) -> None:
         for pool in (self.arriving, self.open, self.unread):
@@ -83,11 +69,23 @@ class Account:
         self.budget = budget
         self.clientKey = clientKey
         self.isOneOfMany = clientKey is not None
+        # When each of its uploads began, in that order.
+        self._uploads: dict[object, float] = {}
 
     @property
     def hasAsked(self) -> bool:
         """Whether any of its calls waits for an answer."""
         return False
+
+    def uploadBegan(self, upload: object, when: float) -> None:
+        self._uploads.setdefault(upload, when)
+
+    def uploadEnded(self, upload: object) -> None:
+        self._uploads.pop(upload, None)
+
+    def mayBeAnswering(self, askedAt: float) -> bool:
+        """Whether an upload that began in time may be the answer to a question."""
+        return self.hasAsked and next(iter(self._uploads.values()), inf) <= askedAt + STILL_SECONDS
 
     def hasRoom(self, size: int) -> bool:
         """Whether it may keep `size` bytes more, for what cannot wait its turn."""
@@ -131,11 +129,10 @@ class Holding:
 
     @property
     def mayBeTaken(self) -> bool:
-        """Not from the host, nor while what began to arrive in time may be the answer to it."""
-        account, budget = self.account, self.account.budget
-        if self.pool is budget.open and account.isOneOfMany and account.hasAsked:
-            return budget.uploadingSince(account.clientKey) > self.movedAt + STILL_SECONDS
-        return account.isOneOfMany
+        """Not from the host, nor while the answer to it may be arriving."""
+        account = self.account
+        isAnswered = self.pool is account.budget.open and account.mayBeAnswering(self.movedAt)
+        return account.isOneOfMany and not isAnswered
 
     def resize(self, size: int) -> None:
         """Record what it holds, whether or not there is room."""
@@ -146,13 +143,6 @@ class Holding:
             self.pool.record(self.account.clientKey, oldSize, size)
             if self.takeBack is not None:
                 self._watch()
-
-    def tryResize(self, size: int) -> bool:
-        """The same, but False and no change if it would grow and there is no room."""
-        if size > self.size and not self.pool.hasRoom(self.account.clientKey, size - self.size):
-            return False
-        self.resize(size)
-        return True
 
     def moved(self) -> None:
         """Its client has made progress."""

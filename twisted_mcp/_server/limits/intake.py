@@ -1,7 +1,7 @@
 """Room for a long message while it arrives."""
 
-from collections.abc import Callable
 from math import inf
+from typing import Protocol
 
 from twisted.internet.defer import CancelledError, Deferred
 
@@ -16,12 +16,18 @@ _MIN_WAITERS, _MIN_OWN_WAITERS = 256, 4
 _PAUSE_SECONDS = 1.0
 
 
-class Intake:
-    """Reserves room ahead of a connection's input. Read nothing more while it `isWaiting`.
+class Inlet(Protocol):
+    """The connection that an intake is for."""
 
-    `onRoom` is called when that wait ends, and `onStalled` if the peer has stopped sending and
-    its room is needed.
-    """
+    def resume(self) -> None:
+        """The wait for room has ended."""
+
+    def hasStalled(self) -> None:
+        """The peer has stopped sending, and its room is needed."""
+
+
+class Intake(Holding):
+    """Reserves room ahead of a connection's input. Read nothing more while it `isWaiting`."""
 
     _turn: Deferred[None] | None = None
     # How much had come when it last counted as having moved. A trickle does not count.
@@ -29,12 +35,9 @@ class Intake:
     # Of its latest run of uploads, each of which followed the last at once.
     _beganAt = _endedAt = -inf
 
-    def __init__(
-        self, account: Account, onRoom: Callable[[], object], onStalled: Callable[[], object]
-    ) -> None:
-        self._holding = Holding(account, pool=account.budget.arriving)
-        self._onRoom = onRoom
-        self._onStalled = onStalled
+    def __init__(self, inlet: Inlet, account: Account) -> None:
+        super().__init__(account, pool=account.budget.arriving)
+        self._inlet = inlet
         self.isInUse = False
 
     @property
@@ -43,25 +46,24 @@ class Intake:
 
     def chargeTo(self, account: Account) -> None:
         """What was reserved is given up, and must be asked for again."""
-        if account is not self._holding.account:
+        if account is not self.account:
             self.hold(0)
-            self._holding = Holding(account, pool=account.budget.arriving)
+            self.account, self.pool = account, account.budget.arriving
 
     def expect(self, size: int, length: int | None, most: int) -> None:
         """`size` bytes have come of a message that has `length`, if that is known, or `most`.
 
         Raises `ProtocolError` if it would have to wait, and too many of its client's do.
         """
-        holding = self._holding
         if self._turn is not None:
             return
         if (length or size) <= SHORT_BYTES:
             self.hold(0)
-        elif holding.takeBack is None or (length or min(size + 1, most)) > holding.size:
+        elif self.takeBack is None or (length or min(size + 1, most)) > self.size:
             self._reserve(size, length or min(2 * size, most), length or most)
         elif size >= self._movedAtSize + SHORT_BYTES:
             self._movedAtSize = size
-            holding.moved()
+            self.moved()
 
     def hold(self, size: int) -> None:
         """Nothing more is expected of the peer, and `size` bytes are still kept."""
@@ -70,29 +72,28 @@ class Intake:
             turn, self._turn = self._turn, None
             if turn is not None:
                 turn.cancel()
-            holding, account = self._holding, self._holding.account
-            if holding.takeBack is not None:
-                self._endedAt = holding.pool.now()
-            account.budget.uploadEnded(account.clientKey, self)
-            holding.awaitClient(None)
-            holding.resize(size)
+            if self.takeBack is not None:
+                self._endedAt = self.pool.now()
+            self.account.uploadEnded(self)
+            self.awaitClient(None)
+            self.resize(size)
 
     def _reserve(self, size: int, wanted: int, most: int) -> None:
         def take() -> None:
             # If each of many lines grew by steps, none might ever get its last.
-            isShort = isUnderWay and not pool.hasRoom(clientKey, wanted, besides=holding.size)
-            holding.resize(most if isShort else wanted)
-            holding.awaitClient(self._onStalled)
+            isShort = isUnderWay and not pool.hasRoom(clientKey, wanted, besides=self.size)
+            self.resize(most if isShort else wanted)
+            self.awaitClient(self._inlet.hasStalled)
             self._movedAtSize = size
 
         def hasRoom(_: None) -> None:
             self._turn = None
             take()
-            self._onRoom()
+            self._inlet.resume()
 
-        holding, self.isInUse = self._holding, True
-        pool, clientKey = holding.pool, holding.account.clientKey
-        isUnderWay = holding.takeBack is not None
+        self.isInUse = True
+        pool, clientKey = self.pool, self.account.clientKey
+        isUnderWay = self.takeBack is not None
         if (
             not isUnderWay
             and pool.waiting >= max(_MIN_WAITERS, pool.limit // _BYTES_FOR_A_WAITER)
@@ -101,10 +102,10 @@ class Intake:
             raise noRoom("another of this client's uploads to wait")
         if not isUnderWay and pool.now() > self._endedAt + _PAUSE_SECONDS:
             self._beganAt = pool.now()
-        holding.account.budget.uploadBegan(clientKey, self, self._beganAt)
-        self._turn = pool.whenRoom(clientKey, wanted, isUnderWay, holding.size)
+        self.account.uploadBegan(self, self._beganAt)
+        self._turn = pool.whenRoom(clientKey, wanted, isUnderWay, self.size)
         if self._turn is None:
             take()
         else:
-            holding.awaitClient(None)
+            self.awaitClient(None)
             self._turn.addCallbacks(hasRoom, lambda failure: failure.trap(CancelledError))

@@ -37,7 +37,7 @@ class Limiter:
         # While fewer than this are running, anyone may begin at once.
         self.freeBelow = crowdedAt(maxRunning)
         self._runningBy: dict[ClientKey, int] = {}
-        self._queues: OrderedDict[ClientKey, OrderedDict[Start, None]] = OrderedDict()
+        self._queues: dict[ClientKey, OrderedDict[Start, None]] = {}
         self._queued = 0
         self._isStarting = False
 
@@ -108,7 +108,7 @@ class Limiter:
             while self.running < self._maxRunning:
                 # Few are passed over, since few clients can each have more than a little.
                 for clientKey in filter(self._mayRun, self._queues):
-                    self._queues.move_to_end(clientKey)
+                    self._queues[clientKey] = self._queues.pop(clientKey)
                     self._dequeue(clientKey, start := next(iter(self._queues[clientKey])))
                     self.occupy(clientKey)
                     start()
@@ -125,14 +125,17 @@ class Allowance:
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.total = 0
+        self._mostOfOne = limit - limit // 4
         self._byClient: dict[ClientKey, int] = {}
 
     def of(self, clientKey: ClientKey) -> int:
         return self._byClient.get(clientKey, 0)
 
     def hasRoom(self, clientKey: ClientKey, amount: int = 1) -> bool:
+        if self.total + amount <= self._mostOfOne:
+            return True
         own = self._byClient.get(clientKey, 0) + amount
-        if clientKey is not None and own > self.limit - self.limit // 4:
+        if clientKey is not None and own > self._mostOfOne:
             return False
         return fits(self.limit, self.total + amount, clientKey, own)
 

@@ -95,7 +95,10 @@ class Pool:
         return self.bytes + size <= self.limit // 4 or self._fitsAmongSmall(own + size)
 
     def hasRoomForSmall(self, clientKey: ClientKey, size: int) -> bool:
-        """For a thing that will stay small, whatever large ones its client has."""
+        """For a thing that is known to stay small, whatever large ones its client has.
+
+        Any other may grow once it is in, so gets the reserve only while its client holds little.
+        """
         own = self.heldBy(clientKey) - self._largeThingsBy.get(clientKey, 0)
         return own + size <= self._little and self.bytes - self._inLargeThings < self.limit // 4
 

@@ -1,6 +1,7 @@
 """Each client's share of a server's limits."""
 
 from collections.abc import Hashable
+from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -15,16 +16,22 @@ from .suspended import SuspendedCalls
 Place = tuple[Limiter, ClientKey]
 
 
-class OpenCount:
-    """How many requests are open, of all clients."""
+class Commons:
+    """What all the clients of a server share."""
 
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self.freeBelow = crowdedAt(limit)
-        self.total = 0
+    def __init__(self, settings: CoreSettings, reactor: Any) -> None:
+        self.settings = settings
+        running, queued = settings.maxConcurrent, settings.maxQueued
+        self.budget = Budget(settings.maxPendingBytes, reactor)
+        self.suspended = SuspendedCalls()
+        self.slots = Limiter(running, queued)
+        self.threads = _threadLimiter(settings)
+        self.maxOpen = running + queued + settings.maxSubscriptions
+        self.freeBelow = crowdedAt(self.maxOpen)
+        self.open = 0
 
-    def add(self, change: int) -> None:
-        self.total += change
+    def countOpen(self, change: int) -> None:
+        self.open += change
 
 
 class Share(Account):
@@ -33,57 +40,53 @@ class Share(Account):
     `client` is who it is, as far as the transport can tell: a caller, an address or a connection.
     """
 
-    def __init__(
-        self,
-        client: Hashable,
-        isOneOfMany: bool,
-        budget: Budget,
-        allOpen: OpenCount,
-        suspended: SuspendedCalls,
-        maxOpen: int,
-        limiters: tuple[Limiter, Limiter, Limiter, Limiter],
-    ) -> None:
-        """`limiters` are its own slots and the server's, then its own threads and the server's."""
-        super().__init__(budget, client if isOneOfMany else None)
+    def __init__(self, client: Hashable, isOneOfMany: bool, commons: Commons) -> None:
+        super().__init__(commons.budget, client if isOneOfMany else None)
         self.client = client
-        self._allOpen = allOpen
+        self._commons = commons
         # Those of all clients.
-        self.suspended = suspended
-        self._maxOpen = maxOpen
+        self.suspended = commons.suspended
         self._open = 0
-        self._own, slots, self._ownThreads, threads = limiters
-        # What a handler takes a slot in, in order.
-        self.places: tuple[Place, ...] = (self._own, None), (slots, self.clientKey)
+        self._maxRunning = self._maxOpen = commons.maxOpen
+        self._maxQueued = commons.settings.maxQueued
+        if isOneOfMany:
+            self._maxRunning, self._maxQueued = commons.settings.maxPerClient, self._maxQueued // 2
+            self._maxOpen = self._maxRunning + self._maxQueued + 1
+
+    @cached_property
+    def places(self) -> tuple[Place, ...]:
+        """What a handler takes a slot in, in order. A client that only listens has no need."""
+        own = Limiter(self._maxRunning, self._maxQueued)
+        return (own, None), (self._commons.slots, self.clientKey)
+
+    @cached_property
+    def placesWithThread(self) -> tuple[Place, ...]:
         # Few of its calls wait for the server's threads, where a stall could not hold them back.
-        self.placesWithThread = (*self.places, (self._ownThreads, None), (threads, self.clientKey))
+        own = _threadLimiter(self._commons.settings)
+        return *self.places, (own, None), (self._commons.threads, self.clientKey)
 
     @property
     def hasAsked(self) -> bool:
         return self.suspended.has(self.clientKey)
 
-    def isInTheWay(self, isOnStream: bool) -> bool:
-        """Whether a new request of its that waits may hold up the answers that would make room."""
-        if not (self.suspended and self.budget.open.isClogged):
-            return False
-        return self.budget.arriving.waiting > 0 or (isOnStream and self.hasAsked)
-
     def checkOpen(self) -> None:
         """Raises `ProtocolError` if it may have no other request open."""
-        everyone = self._allOpen
+        everyone = self._commons
         if self._open >= self._maxOpen or (
-            everyone.total >= everyone.freeBelow
-            and not fits(everyone.limit, everyone.total + 1, self.clientKey, self._open)
+            everyone.open >= everyone.freeBelow
+            and not fits(everyone.maxOpen, everyone.open + 1, self.clientKey, self._open)
         ):
             raise busy(f"{self._open} of this client's requests are open (maxQueued)")
 
     def countOpen(self, change: int) -> None:
         self._open += change
-        self._allOpen.add(change)
+        self._commons.countOpen(change)
 
     def _setBehind(self, isBehind: bool) -> None:
         """None of its queued calls starts while there is no room for their answers."""
         super()._setBehind(isBehind)
-        for limiter in (self._ownThreads, self._own):
+        (own, _), _, (ownThreads, _), _ = self.placesWithThread
+        for limiter in (ownThreads, own):
             if self._isBehind:
                 limiter.pause()
             else:
@@ -99,40 +102,21 @@ class Shares:
     """Divides a server's limits among its clients. A share lasts while something holds it."""
 
     def __init__(self, settings: CoreSettings, reactor: Any) -> None:
-        self._settings = settings
-        running, queued = settings.maxConcurrent, settings.maxQueued
-        self.budget = Budget(settings.maxPendingBytes, reactor)
+        self._commons = commons = Commons(settings, reactor)
+        self.budget, self.suspended = commons.budget, commons.suspended
         # Apart, so that peers who have not said who they are can take nothing from callers.
         self.strangers = Budget(settings.maxPendingBytes // 4, reactor)
-        self.suspended = SuspendedCalls()
-        self._open = OpenCount(running + queued + settings.maxSubscriptions)
-        self._slots = Limiter(running, queued)
-        # Whoever waits for a thread has a slot, so that bounds this queue.
-        self._threads = Limiter(settings.maxThreads, 2 * running)
         self._byClient: WeakValueDictionary[Hashable, Share] = WeakValueDictionary()
 
-    def whole(self) -> Share:
-        """For a client that may take everything, as the host on stdio may."""
-        most = self._open.limit
-        limiters = self._limiters(most, self._settings.maxQueued)
-        return Share(object(), False, self.budget, self._open, self.suspended, most, limiters)
+    def alone(self, client: Hashable, isOneOfMany: bool = True) -> Share:
+        """For a client that has just one way in. The host on stdio may take everything."""
+        return Share(client, isOneOfMany, self._commons)
 
     def of(self, client: Hashable) -> Share:
         """For one client among several."""
         share = self._byClient.get(client)
         if share is None:
-            running, queued = self._settings.maxPerClient, self._settings.maxQueued // 2
-            limiters = self._limiters(running, queued)
-            share = Share(
-                client,
-                True,
-                self.budget,
-                self._open,
-                self.suspended,
-                running + queued + 1,
-                limiters,
-            )
-            self._byClient[client] = share
+            share = self._byClient[client] = Share(client, True, self._commons)
         return share
 
     def stranger(self) -> Account:
@@ -145,11 +129,12 @@ class Shares:
 
     def openRequests(self) -> int:
         """How many requests are open, of all clients."""
-        return self._open.total
+        return self._commons.open
 
     def runningHandlers(self) -> int:
-        return self._slots.running
+        return self._commons.slots.running
 
-    def _limiters(self, running: int, queued: int) -> tuple[Limiter, Limiter, Limiter, Limiter]:
-        ownThreads = Limiter(self._settings.maxThreads, 2 * self._settings.maxConcurrent)
-        return Limiter(running, queued), self._slots, ownThreads, self._threads
+
+def _threadLimiter(settings: CoreSettings) -> Limiter:
+    # Whoever waits for a thread has a slot, so that bounds this queue.
+    return Limiter(settings.maxThreads, 2 * settings.maxConcurrent)

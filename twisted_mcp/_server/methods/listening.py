@@ -20,6 +20,19 @@ from ..requests.methodtable import Era, Method
 from ..requests.request import ClientRequest
 
 
+class _Ended(Deferred[JSON]):
+    """The result of a subscription, which comes when it is concluded or cancelled."""
+
+    def __init__(self, subscriptions: Subscriptions, subscriber: Subscriber) -> None:
+        super().__init__(_Ended.conclude)  # type: ignore[arg-type]
+        self._subscriptions, self._subscriber = subscriptions, subscriber
+
+    def conclude(self) -> None:
+        if not self.called:
+            self._subscriptions.leave(self._subscriber)
+            self.callback({"_meta": self._subscriber.meta})
+
+
 class Listening:
     """Keeps a request open as a subscription. Its answer comes only when the server ends it."""
 
@@ -34,7 +47,7 @@ class Listening:
         exchange, subscriptions = request.exchange, self._subscriptions
         granted, topics = self._grant(request)
         meta = {SUBSCRIPTION_ID: exchange.id}
-        throttle = exchange.updates(self._reactor).throttle
+        throttle = exchange.updates(self._reactor)
         subscriber = Subscriber(
             request.caller, request.origin, request.peer, throttle, request.share, meta
         )
@@ -47,14 +60,8 @@ class Listening:
             raise
         params = {"_meta": meta, "notifications": granted}
         exchange.channel.send(notification("notifications/subscriptions/acknowledged", params))
-
-        def conclude() -> None:
-            if not ended.called:
-                subscriptions.leave(subscriber)
-                ended.callback({"_meta": meta})
-
-        ended: Deferred[JSON] = Deferred(lambda _: conclude())
-        exchange.onConclude(conclude)
+        ended = _Ended(subscriptions, subscriber)
+        exchange.onConclude(ended.conclude)
         return ended
 
     def _grant(self, request: ClientRequest) -> tuple[JSON, list[Topic]]:

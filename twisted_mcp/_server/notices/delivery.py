@@ -16,7 +16,7 @@ class Notices:
 
     def __init__(self, reactor: Any, subscriptions: Subscriptions) -> None:
         self._subscriptions = subscriptions
-        self._throttle: Throttle[ServerNotice] = Throttle(reactor, self._announce, lambda: False)
+        self._throttle: Throttle[ServerNotice] = Throttle(reactor, self)
         self._deliver: Deliver = subscriptions.deliver
         self._observers: list[Deliver] = []
 
@@ -47,7 +47,11 @@ class Notices:
     def close(self) -> None:
         self._throttle.close(flush=False)
 
-    def _announce(self, notice: ServerNotice) -> None:
+    def congested(self) -> bool:
+        return False
+
+    def send(self, notice: ServerNotice) -> None:
+        """For the throttle, once the notice is due."""
         self._deliver(notice)
         for observer in self._observers:
             observer(notice)

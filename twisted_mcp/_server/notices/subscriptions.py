@@ -55,7 +55,7 @@ class Subscriptions:
         self._subscribers = Allowance(limit)
         self._uris = Allowance(limit * _URIS_PER_SUBSCRIPTION)
         self._byTopic: dict[Topic, dict[Subscriber, None]] = {}
-        self._topics: dict[Subscriber, set[Topic]] = {}
+        self._topics: dict[Subscriber, dict[Topic, None]] = {}
         self._observers: list[Callable[[Subscriber, str, bool], object]] = []
         self._makeRoom: Callable[[Allowance, ClientKey], bool] = lambda allowance, asker: False
         # The topics of extensions, which a client asks for by their names.
@@ -77,7 +77,7 @@ class Subscriptions:
 
     def join(self, subscriber: Subscriber) -> None:
         self._take(self._subscribers, subscriber, "subscriptions are open")
-        self._topics[subscriber] = set()
+        self._topics[subscriber] = {}
 
     def leave(self, subscriber: Subscriber) -> None:
         for topic in list(self._topics[subscriber]):
@@ -94,7 +94,7 @@ class Subscriptions:
             if len(uri) > MAX_URI_LENGTH or len(self._topics[subscriber]) >= mostTopics:
                 raise tooManyURIs()
             self._take(self._uris, subscriber, "resources are watched")
-        self._topics[subscriber].add(topic)
+        self._topics[subscriber][topic] = None
         self._byTopic.setdefault(topic, {})[subscriber] = None
         if uri is not None:
             try:
@@ -105,13 +105,12 @@ class Subscriptions:
 
     def unsubscribe(self, subscriber: Subscriber, topic: Topic) -> None:
         if topic in self._topics[subscriber]:
-            self._topics[subscriber].remove(topic)
-            if topic[1] is not None:
-                self._uris.add(subscriber.share.clientKey, -1)
+            del self._topics[subscriber][topic]
             del self._byTopic[topic][subscriber]
             if not self._byTopic[topic]:
                 del self._byTopic[topic]
             if topic[1] is not None:
+                self._uris.add(subscriber.share.clientKey, -1)
                 self._tell(subscriber, topic[1], False)
 
     def topics(self, subscriber: Subscriber | None = None) -> list[Topic]:

@@ -1,18 +1,18 @@
 """Notifications on their way out: safe from threads, coalesced in a flood, and bounded."""
 
 import threading
-from collections.abc import Callable, Hashable
-from typing import Any, Generic, TypeVar
+from collections.abc import Hashable
+from typing import Any, Generic, Protocol, TypeVar
 
 from twisted.logger import Logger
 
 from ..._async.threads import onReactorThread
 from ..._async.timers import Timer
-from ..limits.budget import Holding
+from ..limits.budget import Account, Holding
 
 _log = Logger("twisted_mcp")
 
-T = TypeVar("T")
+T = TypeVar("T", contravariant=True)
 
 # This many items a second go out one by one. Past that, the latest of each key goes each INTERVAL.
 BURST = 32
@@ -24,32 +24,33 @@ MAX_HELD_BYTES = 8 * 2**20
 _ALWAYS_KEPT_BYTES = 2**12
 
 
-class Throttle(Generic[T]):
-    """Passes items to `deliver` on the reactor's thread, but not while it is `congested`.
+class Sink(Protocol[T]):
+    """Where a throttle's items go, such as a `Channel`."""
 
-    `holding` is charged for the items that wait. They get only room that nothing else wants.
+    def send(self, item: T, /) -> None: ...
+
+    def congested(self) -> bool: ...
+
+
+class Throttle(Generic[T]):
+    """Passes items to `sink` on the reactor's thread, but not while it is congested.
+
+    `account` is charged for the items that wait. They get only room that nothing else wants.
     """
 
-    def __init__(
-        self,
-        reactor: Any,
-        deliver: Callable[[T], object],
-        congested: Callable[[], bool],
-        holding: Holding | None = None,
-    ) -> None:
+    dropped = _bytes = _credit = 0
+    _refill = 0.0
+    _waking = _closed = False
+    # Only while items wait.
+    _timer: Timer | None = None
+    _holding: Holding | None = None
+
+    def __init__(self, reactor: Any, sink: Sink[T], account: Account | None = None) -> None:
         self._reactor = reactor
-        self._deliver = deliver
-        self._congested = congested
-        self._lock = threading.Lock()
-        self._holding = holding
+        self._sink = sink
+        self._account = account
+        self._lock = threading.RLock()
         self._held: dict[Hashable, tuple[T, int]] = {}
-        self._bytes = 0
-        self._credit = 0
-        self._refill = 0.0
-        self._waking = False
-        self._timer = Timer(reactor, self._expire)
-        self._closed = False
-        self.dropped = 0
 
     def post(self, item: T, key: Hashable = None, size: int = 0) -> None:
         """Send `item`. One with a key may be replaced by the next; one without may be dropped."""
@@ -75,33 +76,32 @@ class Throttle(Generic[T]):
     def close(self, flush: bool) -> None:
         with self._lock:
             self._closed = True
-        self._timer.cancel()
+        if self._timer is not None:
+            self._timer.cancel()
         held = self._takeAll()
         if flush:
             self._send(held)
 
     def _hasRoom(self, size: int) -> bool:
-        if not self._held and not self._congested():
+        if not self._held and not self._sink.congested():
             return True
         if len(self._held) >= MAX_HELD or self._bytes + size > MAX_HELD_BYTES:
             return False
-        holding = self._holding
-        return holding is None or holding.pool.hasRoomToSpare(holding.account.clientKey, size)
+        account = self._account
+        return account is None or account.budget.unread.hasRoomToSpare(account.clientKey, size)
 
     def _takeAll(self) -> list[T]:
         with self._lock:
             held, self._held, self._bytes = self._held, {}, 0
-        self._charge()
+        holding, self._holding = self._holding, None
+        if holding is not None:
+            holding.resize(0)
         return [item for item, _ in held.values()]
-
-    def _charge(self) -> None:
-        if self._holding is not None:
-            self._holding.resize(self._bytes)
 
     def _send(self, held: list[T]) -> None:
         for item in held:
             try:
-                self._deliver(item)
+                self._sink.send(item)
             except Exception:
                 # It must not take the other items with it, nor the answer that follows them.
                 _log.failure("A notification could not be sent")
@@ -120,12 +120,16 @@ class Throttle(Generic[T]):
         self._schedule(prompt)
 
     def _schedule(self, prompt: bool) -> None:
-        if prompt and not self._congested():
+        if prompt and not self._sink.congested():
             self._send(self._takeAll())
         elif self._held:
-            self._charge()
-            if not self._timer.isSet:
+            if (account := self._account) is not None:
+                self._holding = self._holding or Holding(account, pool=account.budget.unread)
+                self._holding.resize(self._bytes)
+            if self._timer is None:
+                self._timer = Timer(self._reactor, self._expire)
                 self._timer.set(INTERVAL)
 
     def _expire(self) -> None:
+        self._timer = None
         self._schedule(True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.python.failure import Failure
@@ -19,6 +19,8 @@ from ..limits.shares import Share
 from ..notices.updates import Updates
 from .endings import CallRecord, Cause
 from .turns import kindOf
+
+T = TypeVar("T")
 
 # A result that is there at once needs no Deferred, and most are.
 Outcome = JSON | Deferred[JSON]
@@ -87,7 +89,7 @@ class Exchange:
     _begun = 0
     _holding: Holding
     _work: Deferred[JSON] | None = None
-    _stamp: Callable[[JSON], JSON] | None = None
+    _stamp: tuple[Callable[[Any, JSON], JSON], Any] | None = None
     _updates: Updates | None = None
     _observers: tuple[Callable[[JSON | None], object], ...] = ()
     _concluding = False
@@ -139,15 +141,17 @@ class Exchange:
     def isSubscription(self) -> bool:
         return self._conclude is not None
 
-    def stampWith(self, stamp: Callable[[JSON], JSON]) -> None:
+    def stampWith(self, stamp: Callable[[T, JSON], JSON], request: T) -> None:
         """Have its result go through `stamp`, which is quicker than one more callback."""
-        self._stamp = stamp
+        self._stamp = stamp, request
 
     def answer(self, result: JSON) -> None:
         if self.settled:
             return
         try:
-            result = result if self._stamp is None else self._stamp(result)
+            if self._stamp is not None:
+                stamp, request = self._stamp
+                result = stamp(request, result)
         except Exception:
             self.fail(Failure())
         else:
@@ -170,7 +174,7 @@ class Exchange:
         self.size = weightOf(self.params, self.size)
         self._holding.resize(self.size)
         self._holding.pool.overdraw(self._owner.share.clientKey, self.size)
-        work.addCallbacks(self.answer, self.fail)
+        work.addBoth(self._workEnded)
 
     def grow(self, size: int) -> None:
         """Charge an open request for more that it keeps."""
@@ -181,8 +185,15 @@ class Exchange:
     def updates(self, reactor: Any) -> Updates:
         """The way to send progress and logs. Ask for it on the reactor's thread."""
         if self._updates is None:
-            self._updates = Updates(reactor, self._send, self.channel.congested, self._owner.share)
+            self._updates = Updates(reactor, self, self._owner.share)
         return self._updates
+
+    def send(self, message: JSON) -> None:
+        if not self.settled:
+            self.channel.send(message)
+
+    def congested(self) -> bool:
+        return self.channel.congested()
 
     def rewritten(self, params: JSON, caller: Caller | None) -> None:
         """Record what middleware has made of the request."""
@@ -235,6 +246,12 @@ class Exchange:
         if withdraw is not None:
             withdraw()
 
+    def _workEnded(self, outcome: JSON | Failure) -> None:
+        if isinstance(outcome, Failure):
+            self.fail(outcome)
+        else:
+            self.answer(outcome)
+
     def _explain(self, failure: Failure) -> ProtocolError:
         if not failure.check(ProtocolError):
             self.blame(Cause.CRASH)
@@ -251,10 +268,6 @@ class Exchange:
     def _errorReply(self, error: ProtocolError) -> JSON:
         isUntrue = self.hasBegunWork and error.code in (BUSY, RATE_LIMITED)
         return errorReply(self.id, mayHaveRun(error) if isUntrue else error)
-
-    def _send(self, message: JSON) -> None:
-        if not self.settled:
-            self.channel.send(message)
 
     def _settle(self, reply: JSON | None, unfinished: Deferred[JSON] | None = None) -> None:
         if self._updates is not None:

@@ -9,4 +9,8 @@ Nothing is stored for a stranger, so no stranger can fill the `store`. A registr
 the `state` that goes to the provider are each sealed, and carried by whoever they are for.
 
 The provider's tokens must never leave this package, except for the provider.
+
+A person has one record, which is changed by compare-and-swap and read at each request, so `sign-
+out` needs no word to a running server. The operator's patterns are applied at that read. The
+secrets encrypt only the store's own key, so changing them rewrites one record.
 """

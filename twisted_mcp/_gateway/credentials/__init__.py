@@ -14,4 +14,8 @@ a browser that is signed in, and never through a host.
 
 Each change on the page gives the credentials a new version. A request looks that up before it uses
 an instance, so no process goes on with what has been replaced.
+
+It meets the gateway in four places: before a list, a read or a call; in a list of tools, to which
+it adds the one that gives the link; as a `Source.opener`; and around the handler, to ask again
+after a refusal and send once more.
 """

@@ -15,4 +15,8 @@ The gateway's client is given a transport that answers `tools/list` from the doc
     answers     makes a result of a response
 
 Only `toolset` and `transport` do any I/O. Outside this folder, only `config` knows of it.
+
+A toolset with an invoker of its own would have needed filters, reloading, pins and callers'
+credentials a second time. The price is that arguments are checked after any approval. We walk the
+document's plain JSON, since parsers that model it refuse real documents for harmless slips.
 """

@@ -228,6 +228,7 @@ async def test_a_servers_text_cannot_command_the_terminal(words, runner):
         ("list unix:/nonexistent", 3, "is the server running?"),
         ("list --toolset nope", 3, "there is no module 'nope'"),
         ("list -- true", 3, "runStdio(server)"),
+        ("list ssl:127.0.0.1:1", 2, "write tls:HOST:PORT"),
         ("list tls:127.0.0.1:1:certificate=README.md:privateKey=README.md", 2, "check the files"),
     ],
 )

@@ -139,6 +139,11 @@ def _endpoint(reactor: Any, description: str) -> IStreamClientEndpoint:
         rest = os.path.expanduser(rest)
     elif kind in ("tls", "ssl"):
         requireTLS(kind)
+        if kind == "ssl" and "hostname=" not in rest:
+            # Twisted would take any certificate.
+            raise ValueError(
+                "an ssl: endpoint does not check whose server it is; write tls:HOST:PORT"
+            )
     # It may be a mistyped URL, with a password or a key in it.
     description = re.sub("//.*@", "//", description).partition("?")[0]
     try:

@@ -1,6 +1,6 @@
 """The requests of a session that have no reply yet."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Protocol
 
 import msgspec
@@ -18,7 +18,6 @@ from ..values import Progress
 from ..waiting import Transit, ignore
 from .envelopes import shown
 from .tasks import taskCreatedBy
-from .transport import Transport
 
 # Takes a notification's method and its parameters.
 Listener = Callable[[str, JSON], object]
@@ -34,6 +33,31 @@ _WITHOUT_RESULT = ("ping", "logging/setLevel", "resources/subscribe", "resources
 
 class _NullResult(BadReply):
     """A reply's result is null."""
+
+
+class Transport(Protocol):
+    """The way to a server. It calls the session's `receive`, `fail` and `lost`."""
+
+    # Whether each request is an HTTP exchange, with headers into which some arguments are copied.
+    hasHeaders: bool
+
+    def request(self, message: JSON, headers: Mapping[str, str] | None) -> None:
+        """Send a request. Raises `ValueError` if it cannot be encoded."""
+
+    def post(self, message: JSON, caller: Hashable = None) -> Deferred[None]:
+        """Send what needs no reply. Fires once nothing sent later can overtake it."""
+
+    def abandon(self, id: int) -> bool:
+        """Stop waiting for a reply. True if the server needs no telling, or never had it."""
+
+    def suspects(self, error: Exception) -> list[int]:
+        """The requests that a reply with no id may be for. It is to end with `error`."""
+
+    def listen(self) -> Deferred[None]:
+        """Be able to hear what a server of the handshake era sends between requests."""
+
+    def close(self) -> Deferred[None]:
+        """Release everything. It may be called again."""
 
 
 class Sender(Protocol):

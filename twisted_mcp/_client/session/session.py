@@ -1,4 +1,4 @@
-"""One conversation with a server: open requests, and where each incoming message goes."""
+"""One conversation with a server: what is sent, and where each incoming message goes."""
 
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Literal, Protocol
@@ -36,9 +36,8 @@ from .answers import capabilitiesOf
 from .callbacks import Callbacks
 from .envelopes import isPlainResult, mended, ourId, shown, unbatched
 from .questions import ServerQuestions
-from .requests import Listener, OpenRequest, Reporter, Requests
+from .requests import Listener, OpenRequest, Reporter, Requests, Transport
 from .tasks import TASKS
-from .transport import Transport
 
 _log = Logger("twisted_mcp")
 
@@ -57,7 +56,7 @@ class SubscriptionKeeper(Protocol):
 
 
 class Session:
-    """Matches replies to requests, answers the server's own requests, and passes on notices.
+    """Sends requests, and hands each reply, question and notice to whoever waits for it.
 
     It owns the transport that `makeTransport` gives it. When either ends, so does all that waits.
     """

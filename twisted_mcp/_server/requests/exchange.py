@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar, cast
 
+import msgspec
 from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.python.failure import Failure
 
@@ -64,7 +65,7 @@ class Owner(Protocol):
         """What the client may be told of a failure."""
 
 
-class Exchange:
+class Exchange(msgspec.Struct, eq=False):
     """Keeps the promise that a request gets exactly one answer, unless it was cancelled.
 
     A result, a failure, a cancellation and a shutdown may all come, in any order. The first
@@ -78,41 +79,30 @@ class Exchange:
     `size` is the bytes of the message, and once it is open, all that it keeps.
     """
 
-    # Class defaults, since most requests never change them.
-    settled = False
+    _owner: Owner
+    channel: Channel
+    id: RequestId
+    method: str
+    params: Any
+    caller: Caller | None
+    size: int
+    settled: bool = False
     # That of its call, if the call can outlast it or has failed.
     record: CallRecord | None = None
     # The entry of such a call, if this is the exchange that began it.
     invoked: Entry | None = None
     # Whether its call is another process's to run, and so to count.
-    isElsewhere = False
-    _begun = 0
-    _holding: Holding
+    isElsewhere: bool = False
+    _begun: int = 0
+    # While it is open.
+    _holding: Holding | None = None
     _work: Deferred[JSON] | None = None
     _stamp: tuple[Callable[[Any, JSON], JSON], Any] | None = None
     _updates: Updates | None = None
     _observers: tuple[Callable[[JSON | None], object], ...] = ()
-    _concluding = False
+    _concluding: bool = False
     _conclude: Callable[[], object] | None = None
     _withdraw: Callable[[], object] | None = None
-
-    def __init__(
-        self,
-        owner: Owner,
-        channel: Channel,
-        id: RequestId,
-        method: str,
-        params: Any,
-        caller: Caller | None,
-        size: int,
-    ) -> None:
-        self._owner = owner
-        self.channel = channel
-        self.id = id
-        self.method = method
-        self.params = params
-        self.caller = caller
-        self.size = size
 
     @property
     def isOpen(self) -> bool:
@@ -170,15 +160,15 @@ class Exchange:
         """Stay open until `work` gives the answer."""
         self._work = work
         self._owner.hold(self)
-        self._holding = Holding(self._owner.share, self._wayToEnd)
-        self.size = weightOf(self.params, self.size)
-        self._holding.resize(self.size)
-        self._holding.pool.overdraw(self._owner.share.clientKey, self.size)
+        self._holding = holding = Holding(self._owner.share, self._wayToEnd())
+        self.size = size = weightOf(self.params, self.size)
+        holding.resize(size)
+        holding.pool.overdraw(holding.account.clientKey, size)
         work.addBoth(self._workEnded)
 
     def grow(self, size: int) -> None:
         """Charge an open request for more that it keeps."""
-        if self._work is not None:
+        if self._holding is not None:
             self.size += size
             self._holding.resize(self.size)
 
@@ -223,8 +213,8 @@ class Exchange:
     def onConclude(self, conclude: Callable[[], object]) -> None:
         """For a request with no end of its own: how to bring it to its result."""
         self._conclude = conclude
-        if self._work is not None:
-            self._holding.awaitClient(self._wayToEnd)
+        if self._holding is not None:
+            self._holding.awaitClient(self._wayToEnd())
         if self._concluding:
             self.conclude()
 
@@ -238,8 +228,8 @@ class Exchange:
     def onWithdrawal(self, withdraw: Callable[[], object] | None) -> None:
         """For whoever puts its questions to the client: how to come back without the answers."""
         self._withdraw = withdraw
-        if self._work is not None:
-            self._holding.awaitClient(self._wayToEnd)
+        if self._holding is not None:
+            self._holding.awaitClient(self._wayToEnd())
 
     def withdrawQuestions(self) -> None:
         withdraw, self._withdraw = self._withdraw, None
@@ -257,7 +247,6 @@ class Exchange:
             self.blame(Cause.CRASH)
         return self._owner.explain(failure, self.method)
 
-    @property
     def _wayToEnd(self) -> Callable[[], object] | None:
         """If it is not at work, but waits for an answer or only listens."""
         return self._takeBack if self._withdraw or self._conclude else None
@@ -272,14 +261,11 @@ class Exchange:
     def _settle(self, reply: JSON | None, unfinished: Deferred[JSON] | None = None) -> None:
         if self._updates is not None:
             self._updates.close(flush=reply is not None)
-        # The stamp may refer back to us.
+        # The stamp and the holding may refer back to us, and a cycle would keep the arguments.
         self.settled, self._stamp = True, None
-        wasOpen = self._work is not None
-        if wasOpen:
-            self._work = None
-            self._holding.resize(0)
-            # It refers back to us, and a cycle would keep the arguments until it is collected.
-            del self._holding
+        holding, self._holding, self._work = self._holding, None, None
+        if holding is not None:
+            holding.resize(0)
             self._owner.release(self)
         budget = self._owner.share.budget
         unread = budget.unread.bytes
@@ -294,7 +280,7 @@ class Exchange:
             observer(reply)
         if unfinished is not None:
             unfinished.cancel()
-        if wasOpen:
+        if holding is not None:
             self._owner.finished()
 
 

@@ -10,7 +10,6 @@ from ..._wire.codec import JSON
 from ..._wire.messages import CALL_MARK, isId
 from ..notices.updates import Updates
 from ..requests.request import ClientRequest
-from .execution import Execution
 
 
 class CallContext:
@@ -22,20 +21,21 @@ class CallContext:
     def __init__(self, request: ClientRequest, reactor: Any) -> None:
         self._reactor = reactor
         self.cancelled = False
-        self.execution: Execution | None = None
         self._serve(request)
 
     @property
     def questions(self) -> Questions:
         raise TypeError("only a tool, a prompt or the reading of a resource can ask questions")
 
-    def supervise(self, execution: Execution) -> None:
-        self.execution = execution
+    def supervise(self, execution: Any) -> None:
+        """Its handler has to be waited for, by this `Execution`."""
 
     def stopped(self) -> None:
+        """That has been cancelled, or has timed out."""
         self.cancelled = True
 
     def threadWaits(self) -> bool:
+        """A blocking handler has come to an `await`. Gives whether that may be for us."""
         return False
 
     def progress(self, report: JSON) -> None:

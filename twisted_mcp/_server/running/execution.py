@@ -5,7 +5,7 @@ from contextvars import copy_context
 from functools import partial
 from inspect import isawaitable
 from types import CoroutineType
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 from twisted.internet.defer import CancelledError, Deferred, fail, succeed
@@ -19,6 +19,7 @@ from ..._wire.errors import ToolError
 from ..limits.budget import Holding
 from ..limits.shares import Place
 from ..requests.request import ClientRequest
+from .callcontext import CallContext
 from .coroutines import Cancellable, Coroutines, called, firstCause, runInThread, stepped
 from .exitstack import Scope
 from .providing import ProvidedRun
@@ -40,19 +41,7 @@ class Means(msgspec.Struct, frozen=True):
     unsettled: dict["Execution", Hashable]
 
 
-class Supervisor(Protocol):
-    """The call that a run belongs to, if its handler has a `Call` or wrappers."""
-
-    def supervise(self, execution: "Execution") -> None: ...
-
-    def stopped(self) -> None:
-        """The run has been cancelled, or has timed out."""
-
-    def threadWaits(self) -> bool:
-        """A blocking handler has come to an `await`. Gives whether it has a question open."""
-
-
-class Execution:
+class Execution(msgspec.Struct, eq=False):
     """Holds a share's slots while a handler runs, and gives one `result`.
 
     That is settled before the handler is cancelled, since a handler can swallow that.
@@ -60,33 +49,28 @@ class Execution:
     cannot pile up. While it is paused at a question it has no slots, and its time stands still.
     """
 
-    # Most runs never queue, pause, or have providers.
+    _means: Means
+    _handler: Handler
+    _provided: ProvidedRun | None
+    _judge: Judge
+    _request: ClientRequest | None
+    _call: CallContext | None
+    _deadline: Deadline | None
+    result: Deferred[Any] = None  # type: ignore[assignment]
+    _slots: Sequence[Place] = ()
+    _work: Cancellable | None = None
+    # Most runs need none of the rest.
     _queueing: Queueing | None = None
     _resuming: Deferred[None] | None = None
     _settled: Once[None] | None = None
     _over: Once[None] | None = None
     _leftover: Holding | None = None
-    _isCommitting = _isPaused = _isStopped = False
+    _isCommitting: bool = False
+    _isPaused: bool = False
+    _isStopped: bool = False
 
-    def __init__(
-        self,
-        means: Means,
-        handler: Handler,
-        provided: ProvidedRun | None,
-        judge: Judge,
-        request: ClientRequest | None,
-        supervisor: Supervisor | None,
-    ) -> None:
-        self._means = means
-        self._handler = handler
-        self._provided = provided
-        self._judge = judge
-        self._request = request
-        self._supervisor = supervisor
-        self._slots: Sequence[Place] = ()
-        self._deadline: Deadline | None = None
-        self._work: Cancellable | None = None
-        self.result: Deferred[Any] = Deferred(self._cancelled)
+    def __post_init__(self) -> None:
+        self.result = Deferred(self._cancelled)
 
     @property
     def isQueued(self) -> bool:
@@ -103,17 +87,15 @@ class Execution:
         mayRefuse = not request.isInBackground
         self._enqueue(request, mayRefuse, lambda slots: context.run(self._start, keywords, slots))
 
-    def adopt(self, outcome: Any, deadline: Deadline | None) -> None:
+    def adopt(self, outcome: Any) -> None:
         """Follow what the handler gave when it was called without slots."""
         if self._request is not None:
             self._slots = self._request.share.places
             for limiter, clientKey in self._slots:
                 limiter.occupy(clientKey)
-        self._deadline = deadline
         self._work = work = outcome if type(outcome) is Deferred else self._asDeferred(outcome)
         work.addBoth(self._ended)
-        if deadline is not None:
-            self._enforce(deadline)
+        self._enforceDeadline()
 
     def pause(self) -> None:
         if self._isPaused or self.isQueued or self.result.called or self._isCommitting:
@@ -176,7 +158,7 @@ class Execution:
             self._means.threads.allow(-1)
         if self._deadline is not None:
             self._deadline.resume()
-            self._enforce(self._deadline)
+        self._enforceDeadline()
         if resuming is not None:
             resuming.callback(None)
 
@@ -202,8 +184,7 @@ class Execution:
         except BaseException:
             work = fail()
         work.addBoth(self._ended)
-        if self._deadline is not None:
-            self._enforce(self._deadline)
+        self._enforceDeadline()
         if self._isStopped:
             # The handler's own first step stopped it, before there was anything to interrupt.
             self._cancelHandler()
@@ -233,24 +214,24 @@ class Execution:
             lane.close()
 
     def _isAsking(self) -> bool:
-        return self._supervisor is not None and self._supervisor.threadWaits()
+        return self._call is not None and self._call.threadWaits()
 
     def _commit(self) -> None:
         """The handler has succeeded, so the client must hear what its providers make of that."""
-        if self._deadline is not None and self._hasOverrun(self._deadline):
+        if self._hasOverrun():
             consequence = "its providers were told to undo their part, but the rest is done"
             self._stop(tooLate(self._handler, consequence))
         else:
             self._isCommitting = True
 
-    def _hasOverrun(self, deadline: Deadline) -> bool:
+    def _hasOverrun(self) -> bool:
         """Whether its time ran out while the reactor was held, so that no timer could ring."""
         isExempt = self._handler.blocking or self._isCommitting or self._isPaused
-        return not isExempt and deadline.hasPassed()
+        return not isExempt and self._deadline is not None and self._deadline.hasPassed()
 
-    def _enforce(self, deadline: Deadline) -> None:
-        if not (self.result.called or self._isPaused):
-            deadline.enforce(lambda: self.timeOut(timedOut(self._handler)))
+    def _enforceDeadline(self) -> None:
+        if self._deadline is not None and not (self.result.called or self._isPaused):
+            self._deadline.enforce(partial(self.timeOut, timedOut(self._handler)))
 
     def _cancelled(self, _: object) -> None:
         self._stop(CancelledError())
@@ -259,8 +240,8 @@ class Execution:
         self._isStopped = True
         if self._provided is not None:
             self._provided.stop(error)
-        if self._supervisor is not None:
-            self._supervisor.stopped()
+        if self._call is not None:
+            self._call.stopped()
         self._settle(Failure(error))
         if self.isQueued and not self._isPaused:
             self._ended(None)
@@ -296,8 +277,7 @@ class Execution:
             except BaseException:
                 outcome = Failure()
         if not self._isStopped:
-            deadline = self._deadline
-            if deadline and not isinstance(outcome, Failure) and self._hasOverrun(deadline):
+            if self._deadline and not isinstance(outcome, Failure) and self._hasOverrun():
                 outcome = Failure(tooLate(self._handler))
             self._settle(outcome)
         elif isinstance(outcome, Failure) and not firstCause(outcome).check(
@@ -307,7 +287,7 @@ class Execution:
         if self._leftover is not None:
             self._leftover.resize(0)
         # Failures can keep this object for a while, but must not keep the arguments.
-        self._request = self._provided = self._supervisor = None
+        self._request = self._provided = self._call = None
         self._judge = AS_IT_IS
         if (queueing := self._queueing) is not None:
             self._queueing = None

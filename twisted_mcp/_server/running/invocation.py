@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
+import msgspec
 from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.python.failure import Failure
 
@@ -36,26 +37,16 @@ from .waiting import Suspensions
 Forward = Callable[[ClientRequest, RequestState], Deferred[JSON | None]]
 
 
-class Invocations:
+class Invocations(msgspec.Struct, eq=False):
     """Checks scopes and arguments, runs the wrappers and the handler, and says what came of it."""
 
-    def __init__(
-        self,
-        runner: Runner,
-        results: Results,
-        suspensions: Suspensions,
-        extensions: Extensions,
-        coroutines: Coroutines,
-        catalog: Registry,
-    ) -> None:
-        self._catalog = catalog
-        self._runner = runner
-        self._results = results
-        self._suspensions = suspensions
-        self._extensions = extensions
-        self._coroutines = coroutines
-        self._settings = suspensions.settings
-        self._forward: Forward | None = None
+    _runner: Runner
+    _results: Results
+    _suspensions: Suspensions
+    _extensions: Extensions
+    _coroutines: Coroutines
+    _catalog: Registry
+    _forward: Forward | None = None
 
     def forwardBy(self, forward: Forward) -> None:
         self._forward = forward
@@ -128,8 +119,9 @@ class Invocations:
         isPlain = handler.callParameter is None and not (wrappers or entry.around)
         # A handler may change what it is given, and a retry is compared with what was sent.
         given = arguments if isPlain or entry.invoker.isVerbatim else copied(arguments)
+        ignoreExtras = self._suspensions.settings.ignoreExtras
         try:
-            keywords = entry.invoker.prepare(given, request.params, self._settings.ignoreExtras)
+            keywords = entry.invoker.prepare(given, request.params, ignoreExtras)
         except Mismatch as mismatch:
             reason = f"{handler.label}: {mismatch.explain('argument', 'the input')}"
             return refuse(entry, request.exchange, Cause.BAD_ARGUMENTS, reason)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import msgspec
 from twisted.python.failure import Failure
 
 from ..._wire.errors import ProtocolError
@@ -9,26 +10,18 @@ from ..limits.shares import Place
 from ..requests.exchange import Exchange
 
 
-class Queueing:
+class Queueing(msgspec.Struct, eq=False):
     """Takes a slot in each of `places` in turn, for the sake of `exchange`.
 
     It ends with all of them, by `onHeld`, or with none, by `onRefused` or `cancel`.
     """
 
-    def __init__(
-        self,
-        places: Sequence[Place],
-        exchange: Exchange,
-        mayRefuse: bool,
-        onHeld: Callable[[Sequence[Place]], object],
-        onRefused: Callable[[Failure], object],
-    ) -> None:
-        self._places = places
-        self._exchange = exchange
-        self._mayRefuse = mayRefuse
-        self._onHeld = onHeld
-        self._onRefused = onRefused
-        self._held = 0
+    _places: Sequence[Place]
+    _exchange: Exchange
+    _mayRefuse: bool
+    _onHeld: Callable[[Sequence[Place]], object]
+    _onRefused: Callable[[Failure], object]
+    _held: int = 0
 
     def advance(self) -> None:
         if self._held == len(self._places):

@@ -15,8 +15,9 @@ from ..._async.timers import sleep
 from ..._toolset.handler import Handler
 from ..limits.shares import Share
 from ..requests.request import ClientRequest
+from .callcontext import CallContext
 from .coroutines import PLAIN, Coroutines
-from .execution import Execution, Means, Supervisor
+from .execution import Execution, Means
 from .providing import ProvidedRun, Replacements
 from .results import AS_IT_IS, Judge
 from .timing import Deadline, StallWarnings, tooLate
@@ -47,7 +48,7 @@ class Runner:
         keywords: dict[str, Any],
         request: ClientRequest | None,
         toolset: Hashable = None,
-        supervisor: Supervisor | None = None,
+        call: CallContext | None = None,
         judge: Judge = AS_IT_IS,
     ) -> Any:
         """The handler's result if it is there at once, and otherwise a Deferred. It may raise.
@@ -81,17 +82,17 @@ class Runner:
             replacements = self._replacements.get(request.share, {})
             lane = self._means.threads.lane()
             provided = ProvidedRun(handler, replacements, judge.returned, lane)
-        execution = Execution(self._means, handler, provided, judge, request, supervisor)
+        execution = Execution(self._means, handler, provided, judge, request, call, deadline)
         self._unsettled[execution] = toolset
-        if supervisor is not None:
-            supervisor.supervise(execution)
+        if call is not None:
+            call.supervise(execution)
         if provided is not None:
             self._providing[execution] = toolset
             execution.whenEnded().addCallback(lambda _: self._providing.pop(execution))
         if mustQueue:
             execution.queue(keywords)
         else:
-            execution.adopt(outcome, deadline)
+            execution.adopt(outcome)
         return execution.result
 
     def queued(self) -> int:

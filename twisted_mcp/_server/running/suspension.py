@@ -5,7 +5,7 @@ request that brings the answers becomes the call's own, and gets its next questi
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from twisted.internet.defer import Deferred, succeed
 from twisted.python.failure import Failure
@@ -23,6 +23,7 @@ from ..requests.endings import Cause
 from ..requests.exchange import Outcome
 from ..requests.request import ClientRequest
 from .callcontext import CallContext
+from .execution import Execution
 from .requeststate import alreadyUsed
 from .waiting import Suspensions, Waiting
 
@@ -61,12 +62,13 @@ class SuspendableCall(CallContext):
         self.first = request
         # Whether it has left its client's request behind, and goes on in the background.
         self.isDetached = request.isInBackground
+        self.isOver = False
         # Whether it has asked a question, or to be detached.
         self.hasAsked = False
-        self.isOver = False
         self._record = request.exchange.beginCall(entry)
         self._asked, self._offered, self._round = asked, offered, round
         self._suspensions = suspensions
+        self._execution: Execution | None = None
         self._turn: Deferred[JSON] | None = None
         self._work: Deferred[JSON] | None = None
         # While above zero, the handler is being run or is about to be, and may ask more.
@@ -89,6 +91,9 @@ class SuspendableCall(CallContext):
     def channel(self) -> object:
         return self.request.exchange.channel
 
+    def supervise(self, execution: Execution) -> None:
+        self._execution = execution
+
     def note(self, key: object, value: Any) -> None:
         self.notes = self.notes | {key: value}
 
@@ -106,8 +111,7 @@ class SuspendableCall(CallContext):
         self._turn, self._work = turn, outcome
         outcome.addBoth(self._ended)
         self._driving -= 1
-        if self.hasAsked:
-            self._flush()
+        self._flush()
         return turn
 
     def drive(self, run: Callable[[], T]) -> T:
@@ -152,14 +156,13 @@ class SuspendableCall(CallContext):
 
         outcomes = self.questions.read(answers)
         if self._waiting is not None:
-            self._waiting.spend(request)
-            self._waiting.stop()
+            self._waiting.answeredBy(request)
         self._serve(request)
         request.exchange.carryOn(self._record)
         turn: Deferred[JSON] = Deferred(self.cancel)
         self._turn = turn
         self._driving += 1
-        execution, mayRefuse = self.execution, self.awaitsRetry
+        execution, mayRefuse = self._execution, self.awaitsRetry
         resuming = succeed(None) if execution is None else execution.resume(request, mayRefuse)
         resuming.addBoth(hasSlots)
         return turn
@@ -210,7 +213,6 @@ class SuspendableCall(CallContext):
         return self.resume(request, {})
 
     def threadWaits(self) -> bool:
-        """A blocking handler has come to an `await`. Gives whether that may be for us."""
         isOurs = self._isDetaching or (self._questions is not None and self._questions.areAwaited)
         if isOurs:
             self._changed()
@@ -244,11 +246,13 @@ class SuspendableCall(CallContext):
             self._suspend()
 
     def _suspend(self) -> None:
-        request, execution, questions = self.request, self.execution, self.questions
-        isFirst = self._waiting is None
-        self._waiting = waiting = self._waiting or Waiting(
-            self._suspensions, self.first, self._asked, self._round, self._record, self._lapse
-        )
+        request, execution, questions = self.request, self._execution, self.questions
+        if (waiting := self._waiting) is None:
+            parts = self._suspensions, self.first, self._asked, self._round, self._record
+            self._waiting = waiting = Waiting(*parts, Timer(self._reactor, self._lapse))
+            if not self.peer.revision.stateless:
+                # In that era the request stays open while its client is asked.
+                request.exchange.observe(self.cancel)
         try:
             waiting.nextRound(self, request, execution is not None and self.entry.handler.blocking)
         except ProtocolError as error:
@@ -257,9 +261,6 @@ class SuspendableCall(CallContext):
         if not self.isDetached:
             answers = questions.taken if self.entry.mayReplay(self.first.method) else None
             result["requestState"] = waiting.sealed(answers, self.awaitsRetry)
-        if isFirst and not self.peer.revision.stateless:
-            # In that era the request stays open while its client is asked.
-            request.exchange.observe(self.cancel)
         waiting.start(self, request, questions.taken)
         turn, self._turn = self._turn, None
         if execution is not None:
@@ -277,7 +278,7 @@ class SuspendableCall(CallContext):
                 turn.callback(outcome)
 
         def failed(failure: Failure) -> None:
-            if self.execution is None or turn.called:
+            if self._execution is None or turn.called:
                 self.cancel()
                 reply(failure)
             elif (detaching := self._detaching) is not None:
@@ -312,14 +313,12 @@ class SuspendableCall(CallContext):
             turn.callback(ending)
         elif work is not None and self._outcome is None:
             work.cancel()
-        execution, self.execution, self._detacher = self.execution, None, None
+        execution, self._execution, self._detacher = self._execution, None, None
         if execution is not None:
             # A wrapper may have given a result without waiting for the handler.
             execution.abandon()
-        if self.hasAsked:
-            self._stopAsking()
-
-    def _stopAsking(self) -> None:
+        if not self.hasAsked:
+            return
         if self._flushing is not None:
             self._flushing.cancel()
         if self._questions is not None:
@@ -332,8 +331,5 @@ class SuspendableCall(CallContext):
         self._flushing = self._waiting = self._detaching = self._outcome = None
 
 
-def callOf(call: Call) -> SuspendableCall:
-    """For a wrapper or a handler of the library's own."""
-    context = contextOf(call)
-    assert isinstance(context, SuspendableCall)
-    return context
+# For a wrapper or a handler of the library's own, which is never a completer or a listing.
+callOf = cast("Callable[[Call], SuspendableCall]", contextOf)

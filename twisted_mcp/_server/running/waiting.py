@@ -1,10 +1,10 @@
 """What a call needs only once it has asked a question."""
 
-from collections.abc import Callable
 from secrets import token_urlsafe
 from typing import Any
 
 import attrs
+import msgspec
 from twisted.internet.defer import Deferred
 
 from ..._async.timers import Timer
@@ -47,31 +47,22 @@ class Suspensions(Part):
         self.calls.abort(lambda _: True)
 
 
-class Waiting:
+class Waiting(msgspec.Struct, eq=False):
     """One call's place among those that are suspended, from its first question until `close`.
 
     It numbers the rounds, of which `round` are past, and seals the name for each. While the call
-    waits it charges the client, and calls `onLapse` if no retry comes in time.
+    waits it charges the client, and has `_expiry` ring if no retry comes in time.
     """
 
+    _suspensions: Suspensions
+    _first: ClientRequest
+    _asked: tuple[str, JSON]
+    round: int
+    _record: CallRecord
+    _expiry: Timer
+    _key: str = msgspec.field(default_factory=lambda: token_urlsafe(12))
     _holding: Holding | None = None
-
-    def __init__(
-        self,
-        suspensions: Suspensions,
-        first: ClientRequest,
-        asked: tuple[str, JSON],
-        round: int,
-        record: CallRecord,
-        onLapse: Callable[[], object],
-    ) -> None:
-        self._suspensions = suspensions
-        self._first = first
-        self._asked = asked
-        self._record = record
-        self._key = token_urlsafe(12)
-        self._expiry = Timer(suspensions.reactor, onLapse)
-        self.round = round
+    _since: float = 0.0
 
     def nextRound(self, call: Suspendable, request: ClientRequest, hasThread: bool) -> None:
         """Raises `ProtocolError` if the call has asked too often, or there is no room for it."""
@@ -88,8 +79,9 @@ class Waiting:
         seconds = self._suspensions.settings.questionTimeout * (1 if awaitsRetry else 2)
         return states.seal(state, bindingOf(self._first, *self._asked), seconds)
 
-    def spend(self, request: ClientRequest) -> None:
+    def answeredBy(self, request: ClientRequest) -> None:
         self._suspensions.states.spend(request, self._key, self.round)
+        self.stop()
 
     def start(self, call: Suspendable, request: ClientRequest, answers: JSON) -> None:
         if call.awaitsRetry:

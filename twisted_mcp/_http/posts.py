@@ -17,14 +17,14 @@ class Post:
     """Where the messages about a POSTed request go. Its stream, if any, cannot be resumed."""
 
     statuses = STATELESS_STATUSES
-    answered = False
     _onAnswered: Callable[["Post"], object] | None = None
     _quiet: "QuietPosts | None" = None
-    _events: EventResponse | None = None
 
     def __init__(self, request: HTTPRequest, reactor: Any) -> None:
         self.request = request
         self._reactor = reactor
+        self.answered = False
+        self._events: EventResponse | None = None
         self.takesJSON, self.takesEvents = acceptable(request.header("accept"))
         if not self.takesJSON and not self.takesEvents:
             raise HTTPError(406, "accept application/json, text/event-stream or both")

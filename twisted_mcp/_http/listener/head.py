@@ -14,9 +14,9 @@ class Head:
     """
 
     def __init__(self, text: str) -> None:
-        first, *self.lines = text.split("\r\n")
+        self.lines = text.split("\r\n")
         try:
-            self.method, self.target, version = first.split(" ")
+            self.method, self.target, version = self.lines.pop(0).split(" ")
         except ValueError:
             raise HTTPError(400, "the first line must be like POST /mcp HTTP/1.1") from None
         # By name in lower case, with repeats joined by commas.

@@ -43,10 +43,11 @@ class RequestReader:
 
     def head(self) -> Head | None:
         """The next head, if all of it is there. The body before it must have ended."""
-        if not self._head and self.unread[0] in b"\r\n":
+        begun = self._head
+        if not begun and self.unread[0] in b"\r\n":
             # Some clients end a body with a line break that its length leaves out.
             self.unread = self.unread.lstrip(b"\r\n")
-        head = _takeToBlankLine(self.unread, self._head, MAX_HEAD_BYTES + 1 - len(self._head))
+        head = _takeToBlankLine(self.unread, begun, MAX_HEAD_BYTES + 1 - len(begun))
         self._parser = self._parser or HttpRequestParser(None)
         try:
             self._parser.feed_data(head)
@@ -55,18 +56,17 @@ class RequestReader:
             self._parser = None
         except HttpParserError as error:
             raise _invalid(error) from None
-        if self._head:
-            self._head += head
-            head = self._head
-        self.headBytes = len(head)
-        if len(head) > MAX_HEAD_BYTES:
+        if begun:
+            begun += head
+            head, self._head = begun, bytearray()
+        self.headBytes = size = len(head)
+        if size > MAX_HEAD_BYTES:
             raise _tooLong("the request's line and headers are")
         if head[-4:] != _BLANK_LINE:
             self._head = head
             return None
         text = head[:-4].decode("latin-1")
-        self._head.clear()
-        if len(text) > MAX_FIELDS and text.count("\n") > MAX_FIELDS:
+        if size > MAX_FIELDS and text.count("\n") > MAX_FIELDS:
             raise HTTPError(431, f"the request is over the limit of {MAX_FIELDS} headers")
         whole = Head(text)
         self.remaining = whole.length

@@ -38,6 +38,30 @@ async def test_filters_overrides_and_approval(bench):
 
 
 @ensureDeferred
+async def test_a_guard_that_has_only_the_functions_name_withholds_its_operation(bench):
+    operations = {"drop_order_orders_delete DELETE /orders": {}, "Stock_remove PUT /": {}}
+    document = documentOf(operations | {"drop_orderly_queue GET /": {}})
+    for name in ("drop_order", "dropOrder", "shop_drop_order"):
+        overrides = {name: {"approve": True}, "remove": {"scopes": ["admin"]}}
+        assert set(await bench.serve(document, overrides=overrides)) == {"drop_orderly_queue"}
+
+
+@ensureDeferred
+async def test_a_base_url_replaces_the_documents_server(bench):
+    document = documentOf(ORDERS, servers=[{"url": bench.elsewhere.url}])
+    await bench.serve(document, url=None, baseUrl=bench.api.url)
+    assert (await bench.sent("listOrders")).uri == "/orders"
+
+
+@ensureDeferred
+async def test_the_model_is_told_briefly_what_the_api_is(bench):
+    info = {"title": "Shop", "description": "Sells hats. " * 100}
+    await bench.serve(documentOf(ORDERS, info=info), {"search": True})
+    assert 'web API "Shop". Sells hats.' in bench.client.instructions
+    assert len(bench.client.instructions) < 400
+
+
+@ensureDeferred
 async def test_search_and_long_results(bench):
     await bench.serve(documentOf(ORDERS), {"search": True, "maxResultChars": 2000})
     assert "listOrders" in (await bench.client.call("search_tools", {"query": "purchases"})).text

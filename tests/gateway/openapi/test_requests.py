@@ -4,6 +4,7 @@ import json
 import re
 from base64 import b64encode
 from email import message_from_bytes
+from urllib.parse import quote
 
 import pytest
 from pytest_twisted import ensureDeferred
@@ -141,6 +142,26 @@ async def test_an_argument_cannot_leave_its_route_or_replace_what_the_entry_sets
     assert sent.uri == "/a/%2F%2Fx%3Fy%23%252e%7Bid%7D/b?key=1"
     assert (sent.headers["x-key"], sent.headers["accept"]) == (KEY, "a/b")
     assert "authorization" not in sent.headers
+
+
+@ensureDeferred
+async def test_a_value_in_the_path_cannot_lead_to_another_operation(bench):
+    rivals = ("/u", "/u/all", "/u/{id}/keys", "/u/{id}:wipe", "/u/{id}/x/{n}", "/{any}/{thing}")
+    operations = {f"no{at} GET {path}": {} for at, path in enumerate(rivals)}
+    operations |= {"get GET /u/{v}": {"tags": ["a"]}, "put PUT /u/{v}": {"tags": ["a"]}}
+    await bench.serve(documentOf(operations), tags=["a"])
+    for rival, values in {
+        "/u": ["/"],
+        "/u/all": ["all", "ALL", "/all", "all/"],
+        "/u/{id}/keys": ["ann/keys", "ann/keys/", "ann//Keys", "ann\\keys"],
+        "/u/{id}:wipe": ["ann:wipe"],
+        "/u/{id}/x/{n}": ["ann/x/1"],
+    }.items():
+        for value in values:
+            assert f'lead to "{rival}"' in await bench.refusal("get", {"v": value})
+    assert bench.api.heard == []
+    for tool, value in [("get", "keys"), ("get", "a/b"), ("get", "a%2Fkeys"), ("put", "all")]:
+        assert (await bench.sent(tool, {"v": value})).uri == f"/u/{quote(value, safe='')}"
 
 
 @ensureDeferred

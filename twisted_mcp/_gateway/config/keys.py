@@ -20,7 +20,7 @@ ENTRY_KEYS = {
     # The kind of transport is found by trying, but this may also say that it is off.
     **dict.fromkeys(("type", "transport", "transporttype"), "type"),
     **dict.fromkeys(("enabled", "isactive"), "enabled"),
-    **dict.fromkeys(("serverurl", "httpurl"), "url"),
+    **dict.fromkeys(("serverurl", "httpurl", "baseurl"), "url"),
     "disabled": "disabled",
     "login": "login",
     "openapi": "openapi",

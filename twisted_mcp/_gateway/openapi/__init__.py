@@ -7,6 +7,7 @@ The gateway's client is given a transport that answers `tools/list` from the doc
     transport   stands where an MCP server would
     catalog     chooses and names the operations, once for all callers
     operation   one operation as a tool: its arguments, and the request that they make
+    paths       finds where an argument would lead to another operation
     bodies      chooses a body's media type, and encodes it
     styles      writes a value in a path, a query or a header
     schemas     turns the document's schemas into JSON Schema, of a bounded size

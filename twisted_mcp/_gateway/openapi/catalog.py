@@ -13,11 +13,13 @@ from ..._wire.codec import JSON, encode, quoted
 from ..entries import shortened
 from .document import Document, Unservable
 from .operation import Operation
-from .schemas import Schemas, TooMuchWork
+from .paths import Paths
+from .schemas import Schemas, TooMuchWork, clipped
 
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 _MAX_OPERATIONS = 30_000
 _MAX_LIST_BYTES = 2**27
+_LONGEST_INTRODUCTION = 300
 # The parts of one schema, and fewer where there are so many operations that no list could hold all.
 _PARTS, _FEW_PARTS, _MANY_OPERATIONS = 2000, 100, 2000
 
@@ -60,6 +62,7 @@ class Catalog:
         fixed: frozenset[tuple[str, str]],
     ) -> None:
         self.url = url or serverOf(document, source)
+        self.instructions = _introduction(lenient(document.root, "info", dict))
         self.tools: list[JSON] = []
         self.operations: dict[str, tuple[str, Operation]] = {}
         # Why each is.
@@ -80,13 +83,13 @@ class Catalog:
         if len(chosen) > _MAX_OPERATIONS:
             raise ValueError(f"it has over {_MAX_OPERATIONS} operations; choose fewer by tags")
         schemas = Schemas(document, _PARTS if len(chosen) <= _MANY_OPERATIONS else _FEW_PARTS)
-        room = _MAX_LIST_BYTES
+        paths, room = Paths(each[:2] for each in found), _MAX_LIST_BYTES
         for name, method, path, given in chosen:
             try:
                 if method == "trace":
                     raise Unservable("its answer would repeat the credentials")
                 address = url or self._ownServer(document.server(source, given))
-                operation = Operation(method, path, given, document, schemas, fixed)
+                operation = Operation(method, path, given, document, schemas, paths, fixed)
                 room -= len(encode(definition := operation.definition(name)))
             except TooMuchWork as error:
                 raise ValueError(str(error)) from None
@@ -132,6 +135,14 @@ def serverOf(document: Document, source: str) -> str:
     if not url.lower().startswith(("http://", "https://")) or "{" in url:
         raise ValueError(f'its server is {quoted(url, 200)}, which is no whole address; give "url"')
     return url
+
+
+def _introduction(info: JSON) -> str | None:
+    """Behind a search, this is all that tells a model that the API is there."""
+    if not (title := lenient(info, "title", str).strip()):
+        return None
+    about = lenient(info, "summary", str) or lenient(info, "description", str)
+    return clipped(f"Tools of the web API {quoted(title)}. {about.strip()}", _LONGEST_INTRODUCTION)
 
 
 def _names(operations: list[tuple[str, str, JSON]]) -> list[str]:

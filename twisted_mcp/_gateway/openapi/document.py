@@ -57,6 +57,10 @@ class Document:
             return known
         try:
             text = data.decode(json.detect_encoding(data))
+            if re.match(r"\s*<", text):
+                raise ValueError(
+                    "it is a web page; give the API's JSON or YAML, such as /openapi.json"
+                )
             isJSON = re.match(r"\s*\{", text)
             root = decode(text.encode()) if isJSON else fromYAML(text, MAX_DEPTH, MAX_BYTES)
         except UnicodeError as error:

@@ -20,6 +20,7 @@ from ..entries import shortened
 from . import swagger
 from .bodies import OTHER_METHOD, Body, isJSON, preferred
 from .document import Document, Unservable
+from .paths import VARIABLE, Paths
 from .schemas import Schemas, clipped
 from .styles import Style, escaped
 
@@ -27,7 +28,6 @@ SAFE_METHODS = ("get", "head", "options")
 
 # In the order in which they get a name that several want, each with its default style.
 _PLACES = {"path": "simple", "query": "form", "header": "simple", "cookie": "form"}
-_VARIABLE = re.compile(r"\{([^{}]+)\}")
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 # No argument sets these. They frame a request, authorize it, or send it somewhere else.
 _OUR_HEADERS = re.compile(
@@ -76,6 +76,7 @@ class Operation:
         given: JSON,
         document: Document,
         schemas: Schemas,
+        paths: Paths,
         fixed: frozenset[tuple[str, str]],
     ) -> None:
         self._method, self._given = method, given
@@ -83,7 +84,7 @@ class Operation:
         self._path = "/" + path.partition("#")[0].removeprefix("/")
         if _DOT_SEGMENT.search(unquote(self._path)):
             raise Unservable("its path has a dot segment")
-        self._document, self._schemas = document, schemas
+        self._document, self._schemas, self._paths = document, schemas, paths
         query = parse_qsl(self._path.partition("?")[2], keep_blank_values=True)
         self._fixed = fixed | {("query", folded(name)) for name, _ in query}
         self._definitions: JSON = {}
@@ -138,10 +139,12 @@ class Operation:
                 raise Mismatch(mismatch.under(key)) from None
         target = "".join(
             inPath[piece] if at % 2 else escaped(piece, "/?%:@!$&'()*+,;=")
-            for at, piece in enumerate(_VARIABLE.split(self._path))
+            for at, piece in enumerate(VARIABLE.split(self._path))
         )
         if _DOT_SEGMENT.search(unquote(target.partition("?")[0])):
             raise Mismatch.of('would put "." or ".." in the path, and so leave its route')
+        if inPath and (rival := self._paths.rival(self._method, self._path, target)):
+            raise Mismatch.of(f"would lead to {quoted(rival, 200)}, which is another operation")
         if query:
             target += ("&" if "?" in target else "?") + "&".join(query)
         if cookies:
@@ -167,7 +170,7 @@ class Operation:
         return [each for each in lenient(holder, key, list) if type(each) is str]
 
     def _parameters(self, parameters: list[JSON]) -> Iterator[Argument]:
-        variables = dict.fromkeys(_VARIABLE.findall(self._path))
+        variables = dict.fromkeys(VARIABLE.findall(self._path))
         declared = {each["name"]: each for each in parameters if each.get("in") == "path"}
         for each in parameters:
             if type(each.get("in")) is not str or each["in"] not in _PLACES:

@@ -14,7 +14,7 @@ from ..._schema.shape import Mismatch
 from ..._toolset.tools import toolError
 from ..._wire.codec import JSON, copied, quoted
 from ..._wire.errors import METHOD_NOT_FOUND, ProtocolError
-from ..._wire.messages import SUBSCRIPTION_ID, notification, resultReply
+from ..._wire.messages import SUBSCRIPTION_ID, notification, present, resultReply
 from ..._wire.revisions import STATELESS
 from .answers import resultOf
 from .catalog import Catalog
@@ -77,8 +77,11 @@ class APITransport:
 
     async def _answer(self, method: str, params: JSON) -> JSON:
         if method == "server/discover":
-            capabilities = {"tools": {"listChanged": True}}
-            return {"supportedVersions": [STATELESS.name], "capabilities": capabilities}
+            return present(
+                supportedVersions=[STATELESS.name],
+                capabilities={"tools": {"listChanged": True}},
+                instructions=self._catalog.instructions,
+            )
         if method == "tools/list":
             # The session takes a caller's credentials out of a message in place.
             tools = self._catalog.tools

@@ -80,11 +80,22 @@ class Overrides:
         return None
 
     def _mayMean(self, written: str, tool: str) -> bool:
-        """By a slip, by its new name, or after a prefix. A mount's is not known here."""
+        """By a slip, its new name, a part of it, or after a prefix. A mount's is not known here."""
         names = filter(None, [tool, self._all.get(tool, Override()).name])
         bare = plain(written).removeprefix("mcp").removeprefix(plain(self._name))
-        tails = {bare, *(plain(written[it.end() :]) for it in re.finditer(r"[\W_]", written))}
+        # Frameworks add to a function's name, as in `delete_order_orders__id__delete`.
+        if not {bare, plain(written)}.isdisjoint(filter(None, _heads(tool) | _tails(tool))):
+            return True
+        tails = {bare, *_tails(written)}
         return any(_areAlike(written, name) or plain(name) in tails for name in names)
+
+
+def _heads(name: str) -> set[str]:
+    return {plain(name[: it.start()]) for it in re.finditer(r"[\W_]", name)}
+
+
+def _tails(name: str) -> set[str]:
+    return {plain(name[it.end() :]) for it in re.finditer(r"[\W_]", name)}
 
 
 def _areAlike(one: str, other: str) -> bool:

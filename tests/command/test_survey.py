@@ -6,7 +6,7 @@ import sys
 import pytest
 from pytest_twisted import ensureDeferred
 
-from tests.gateway.hostfiles import save
+from tests.gateway.config.hostfiles import save
 from tests.gateway.support import HERE, isRunning
 
 from .running import launch, run

@@ -12,8 +12,8 @@ from twisted_mcp._gateway.filters.byuri import URIFilter
 from twisted_mcp.gateway import Upstream, upstreams
 from twisted_mcp.testing import connect
 
+from ..support import ERAS, HERE, PLAIN, mounted, textOf
 from .hostfiles import save
-from .support import ERAS, HERE, PLAIN, mounted, textOf
 
 LIBRARY = [sys.executable, "-S", str(HERE / "library.py")]
 MENU, PAY = "notes://public/menu", "notes://private/pay"

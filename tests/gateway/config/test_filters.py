@@ -12,8 +12,8 @@ from twisted_mcp._toolset.toolset import registryOf
 from twisted_mcp.gateway import Upstream, upstreams
 from twisted_mcp.testing import connect
 
+from ..support import ERAS, OURS, namesOf
 from .hostfiles import TOOLS, offered, save
-from .support import ERAS, OURS, namesOf
 
 FILES = {f"files_{each}" for each in TOOLS}
 DOCS = {f"docs_{each}" for each in TOOLS}

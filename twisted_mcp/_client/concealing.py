@@ -1,5 +1,6 @@
 """Taking our own credentials out of what another party says."""
 
+import html
 import json
 import re
 from collections.abc import Iterable
@@ -13,8 +14,9 @@ def concealed(text: str, secrets: Iterable[str]) -> str:
 
 
 def spellingsOf(secret: str, shortest: int) -> frozenset[str]:
-    """As common libraries write it in JSON or a URL. A pattern could take quadratic time.
+    """As common libraries write it in JSON, a URL or a page.
 
+    A pattern for them all could take quadratic time.
     One under `shortest` has none, since it would be found in texts that have nothing to do with it.
     """
     if len(secret) < shortest:
@@ -25,4 +27,10 @@ def spellingsOf(secret: str, shortest: int) -> frozenset[str]:
     php = plain.replace("/", r"\/")
     go = re.sub("[&<>]", lambda found: rf"\u{ord(found[0]):04x}", plain)
     dotNet = re.sub("[&<>+'`]", lambda found: rf"\u{ord(found[0]):04X}", plain)
-    return frozenset([secret, plain, php, go, dotNet, *inURLs, *inLowerCase])
+    inHTML = html.escape(secret)
+    # Each engine of templates also escapes some of base64's signs.
+    inPages = [inHTML, inHTML.replace("+", "&#43;")] + [
+        re.sub(signs, lambda found: f"&#x{ord(found[0]):X};", inHTML)
+        for signs in ("/", "=", "[/=]", "[+]")
+    ]
+    return frozenset([secret, plain, php, go, dotNet, *inURLs, *inLowerCase, *inPages])

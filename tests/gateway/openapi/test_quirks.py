@@ -13,7 +13,7 @@ async def test_an_answer_keeps_its_meaning_and_loses_the_keys(bench):
     page |= {"topic": "sesame-1", "sent": {"X-Api-Key": "one/two+three"}}
     bench.api.answers += [
         (200, {}, json.dumps(page).encode()),
-        (403, {}, rb'"one\/two+three, one%2Ftwo%2Bthree"'),
+        (403, {}, rb'"one\/two+three, one%2Ftwo%2Bthree, one&#x2F;two+three, one/two&#43;three"'),
         (400, {"content-type": "text/plain"}, "größe fehlt".encode("latin-1")),
         (429, {"retry-after": "5"}, b"slow down" + b" " * 2**23),
         (201, {}, b" " * (2**23 + 1)),
@@ -25,7 +25,7 @@ async def test_an_answer_keeps_its_meaning_and_loses_the_keys(bench):
     }
     assert "=sesame" not in str(result)
     assert "two+three" not in str(result)
-    assert '"[secret], [secret]"' in await bench.refusal("find")
+    assert '"[secret], [secret], [secret], [secret]"' in await bench.refusal("find")
     assert "e fehlt" in await bench.refusal("find")
     assert "Retry-After: 5\n\nslow down" in await bench.refusal("find")
     assert "do not repeat it" in await bench.refusal("add")

@@ -14,14 +14,14 @@ import pytest
 
 from twisted_mcp._bundle import Refusal
 from twisted_mcp._bundle.descriptions import manifest, serverJSON
-from twisted_mcp._bundle.project import Project, projectOf
+from twisted_mcp._bundle.project import Project, projectOf, undeclared
 from twisted_mcp._bundle.screening import screen
 from twisted_mcp._toolset.packages import packageOf
 from twisted_mcp._wire.messages import SERVER_INFO
 
 from ..support.programs import BIN, ROOT, peer, program
 from ..support.wire import callLine, textOf
-from .shop import FILES, PYPROJECT, run, withUV, write
+from .shop import FILES, PYPROJECT, SERVER, run, withUV, write
 
 BUNDLE = (BIN / "twisted-mcp", "bundle")
 URL = "https://github.com/ann/shop/releases/download/v3.4.5/shop-mcp-3.4.5.mcpb"
@@ -215,3 +215,31 @@ def test_a_version_becomes_one_that_hosts_can_compare():
     assert {
         it: manifest(Project(name="a", version=it), {}, [])["version"] for it in wanted
     } == wanted
+
+
+def test_a_package_that_only_the_author_has_is_refused_if_needed_and_else_named(tmp_path):
+    module = "src/shop_mcp/server.py"
+    write(tmp_path, FILES | {module: "from yaml.loader import Loader\n" + SERVER})
+    assert "needs PyYAML, which its users" in run(*BUNDLE, cwd=tmp_path, status=2).stderr
+    assert not list(tmp_path.glob("*.mcpb"))
+    optional = "try:\n    import yaml\nexcept ImportError:\n    DATA = 'data/plain.txt'\n"
+    write(tmp_path, {module: optional + SERVER, "data/plain.txt": ""})
+    said = run(*BUNDLE, cwd=tmp_path).stderr
+    assert "Left out PyYAML, which the code imports" in said
+    assert "Left out ../data, which the code mentions" in said
+
+
+@pytest.mark.parametrize(
+    ("requirements", "absent"),
+    [
+        ([], {"yaml": "PyYAML"}),
+        (["pyyaml ; extra == 'more'", "other ; os_name == 'other'"], {"yaml": "PyYAML"}),
+        (["pyyaml>=6"], {}),
+        (["Twisted_MCP[tls, skills]"], {}),
+        (["not-installed-here"], {}),
+    ],
+)
+def test_what_a_dependency_brings_counts_as_declared(requirements, absent):
+    project = Project(name="shop", version="1", requirements=requirements)
+    found = undeclared(project)
+    assert {it: found[it] for it in ("yaml", "attr", "automat") if it in found} == absent

@@ -2,12 +2,14 @@
 
 import json
 import re
+import sys
 import tarfile
 from email import message_from_string
 from zipfile import ZipFile
 
 import pytest
 
+from twisted_mcp._command.lasting import lasting
 from twisted_mcp._wire.messages import SERVER_INFO
 
 from ..support.programs import ROOT, peer
@@ -60,3 +62,24 @@ def test_an_authors_package_runs_by_uvx_and_prints_an_entry_that_lasts(built, tm
     result = json.loads(answered.stdout)["result"]
     assert textOf(result) == "hello 3.4.5 k1 20 False None"
     assert result["_meta"][SERVER_INFO] == {"name": "shop-mcp", "version": "3.4.5"}
+
+
+def test_an_entry_finds_a_folder_of_wheels_from_anywhere(tmp_path, monkeypatch):
+    write(tmp_path, {"CACHEDIR.TAG": "", "wheels/a.whl": ""})
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "prefix", str(tmp_path / "env"))
+    monkeypatch.setenv("UV", sys.executable)
+    monkeypatch.setenv("UV_FIND_LINKS", "wheels,http://127.0.0.1/more")
+    _, env = lasting([str(tmp_path / "env/bin/twisted-mcp")], {})
+    assert env["UV_FIND_LINKS"] == f"{tmp_path / 'wheels'},http://127.0.0.1/more"
+
+
+@pytest.mark.parametrize(
+    ("word", "status", "said"),
+    [("serve", 0, '"id":1'), ("bundle", 2, "run twisted-mcp bundle"), ("lst", 2, "config, list")],
+)
+def test_an_authors_command_takes_serve_and_explains_other_words(tmp_path, word, status, said):
+    write(tmp_path, {"shop.py": "import twisted_mcp\ntools = twisted_mcp.Toolset('hello')"})
+    script = (sys.executable, "-c", "from twisted_mcp.serve import shop; shop()")
+    done = run(*script, word, cwd=tmp_path, status=status, input=callLine(1, "x").decode())
+    assert said in done.stdout + done.stderr

@@ -92,6 +92,10 @@ def test_a_server_does_not_start_and_names_all_that_is_wrong(tmp_path):
     for words in ("SHOP_KEY is not set (Your key)", "SHOP_FILE is not set", "SHOP_LIMIT must be"):
         assert words in done.stderr
     assert "Traceback" not in done.stderr
+    # The client learns their names, and no value.
+    assert json.loads(done.stdout)["error"]["message"] == (
+        "the server failed to start; set or correct SHOP_KEY, SHOP_LIMIT, SHOP_FILE in its settings"
+    )
 
 
 def test_config_leaves_a_blank_for_what_is_required_and_copies_no_secret(tmp_path):

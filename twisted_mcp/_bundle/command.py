@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
 from importlib.metadata import distribution, packages_distributions
@@ -30,7 +30,7 @@ from .._wire.revisions import NO_VERSION
 from . import Refusal
 from .archive import SERVER_FOLDER, Files, layOut, zipped
 from .descriptions import manifest, serverJSON
-from .project import Project, projectOf
+from .project import Project, projectOf, undeclared
 from .screening import screen
 from .sources import Sources
 
@@ -38,8 +38,10 @@ _SCRIPT = "twisted_mcp.serve:"
 _LOAD = """
 import pathlib, sys
 from twisted_mcp._twistd.loading import LoadError, loadServer
+for absent in sys.argv[2:]:
+    sys.modules.setdefault(absent, None)
 try:
-    loadServer(sys.argv[1:], pathlib.Path.cwd())
+    loadServer(sys.argv[1:2], pathlib.Path.cwd())
 except LoadError as error:
     sys.exit(str(error))
 """
@@ -102,11 +104,15 @@ def _make(given: Namespace) -> str:
     _note(*(f"Packed {name}" for name in taken))
     _note(*(f"Left out {name}: {reason}" for name, reason in left.items()))
     _note(*(f"Left out {name}, which the code mentions" for name in sources.mentioned()))
+    own = {name.partition("/")[0].removesuffix(".py") for name in taken} | sys.stdlib_module_names
+    absent = {module: owner for module, owner in undeclared(project).items() if module not in own}
+    for owner in sorted({absent[it] for it in sources.foreignModules() if it in absent}):
+        _note(f"Left out {owner}, which the code imports but is no dependency")
 
     toolset = (Path(str(module.__file__)).name if isFile(source) else source) + suffix
     flags = ["--toolset", toolset, *(["--reactor=asyncio"] if catalog.needsAsyncio() else [])]
     files = layOut(project, taken, flags)
-    _checkLoads(files, toolset)
+    _checkLoads(files, toolset, absent)
     settings = {name: each.describe() for name, each in declared.items()}
     tools = [each.definition for each in catalog.entries["tools"].values() if each.listed]
     described = json.dumps(manifest(project, settings, tools), indent=2)
@@ -194,7 +200,7 @@ def _projectFor(
 def _inferred(sources: Sources) -> list[str]:
     """With no pyproject.toml, the dependencies are what is installed here of what is imported."""
     used = [it for it in ("auth", "openapi", "skills") if f"twisted_mcp.{it}" in sources.imports]
-    foreign = sources.foreignModules() - {"twisted", "twisted_mcp", *sys.stdlib_module_names}
+    foreign = sources.foreignModules()
     owners = packages_distributions() if foreign else {}
     installed = [distribution(each) for name in foreign for each in owners.get(name, ())]
     for each in installed:
@@ -208,20 +214,27 @@ def _inferred(sources: Sources) -> list[str]:
     return [f"{LIBRARY_PACKAGE}[{','.join([*used, 'tls'])}]", *found]
 
 
-def _checkLoads(files: Files, toolset: str) -> None:
-    """Load the toolset from the packed files, in case it needs one that was left out."""
+def _checkLoads(files: Files, toolset: str, absent: Mapping[str, str]) -> None:
+    """Load the toolset as its user will: from the packed files, with no `absent` module."""
     with TemporaryDirectory() as scratch:
         ZipFile(BytesIO(zipped(files))).extractall(scratch)
         folder = Path(scratch, SERVER_FOLDER)
         # A module must be found there before the copy that is installed here.
         path = [] if isFile(splitName(toolset)[0]) else [str(folder)]
         env = os.environ | {"PYTHONPATH": os.pathsep.join(path)}
-        command = [sys.executable, "-P", "-c", _LOAD, toolset]
+        command = [sys.executable, "-P", "-c", _LOAD, toolset, *absent]
         ran = subprocess.run(command, cwd=folder, env=env, input=b"", capture_output=True)
     if ran.returncode:
+        said = ran.stderr.decode(errors="replace")
+        for module, package in absent.items():
+            if re.search(rf"ModuleNotFoundError: (import of |No module named '){module}\b", said):
+                raise Refusal(
+                    f"the toolset needs {package}, which its users would not get; add that to the "
+                    "dependencies in pyproject.toml"
+                )
         raise Refusal(
-            f"{ran.stderr.decode(errors='replace')}\nthe toolset does not load from the packed "
-            "files; add what it lacks with --include"
+            f"{said}\nthe toolset does not load from the packed files; put what it lacks in its "
+            "package, or add that with --include"
         )
 
 

@@ -2,7 +2,7 @@
 
 import re
 from email.utils import parseaddr
-from importlib.metadata import Distribution, distributions
+from importlib.metadata import Distribution, distributions, packages_distributions
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from .._toolset.packages import LIBRARY_PACKAGE, Package, normalName, readProjec
 from . import Refusal
 
 _LICENCES = ("LICEN[CS]E*", "COPYING*", "NOTICE*")
+_EXTRA = re.compile(r"""\bextra *== *["']([^"']+)""")
 _PUBLIC_URL = re.compile(r"(\w+\+)?(ssh://|https?://[^/@]+/)")
 
 
@@ -31,7 +32,7 @@ class Project:
 
     def metadata(self) -> bytes:
         """The file of that name in a `.dist-info`."""
-        extras = set(re.findall(r"""\bextra *== *["']([^"']+)""", " ".join(self.requirements)))
+        extras = set(_EXTRA.findall(" ".join(self.requirements)))
         lines = [
             *("Metadata-Version: 2.1", f"Name: {self.name}", f"Version: {self.version}"),
             *(f"Provides-Extra: {each}" for each in sorted(extras)),
@@ -53,6 +54,33 @@ class Project:
                     "password; depend on a release, or on a URL that others can fetch"
                 )
         return needed
+
+
+def undeclared(project: Project) -> dict[str, str]:
+    """The modules that are installed here, but not by its dependencies, each with its package."""
+    seen: set[tuple[str, str]] = set()
+    waiting = [LIBRARY_PACKAGE, *project.dependencies()]
+    while waiting:
+        requirement = waiting.pop()
+        name = nameIn(requirement)
+        installed = next(iter(distributions(name=name)), None)
+        if installed is None:
+            if ";" in requirement:
+                continue
+            # It may provide any of them.
+            return {}
+        extras = "".join(re.findall(r"^[\w. -]+\[(.*?)\]", requirement)).split(",")
+        for key in {(name, normalName(each.strip())) for each in ("", *extras)} - seen:
+            seen.add(key)
+            for each in installed.requires or ():
+                if key[1] in map(normalName, _EXTRA.findall(each) or [""]):
+                    waiting.append(each)
+    provided = {normalName(project.name), *(name for name, _ in seen)}
+    return {
+        module: owners[0]
+        for module, owners in packages_distributions().items()
+        if module.isidentifier() and provided.isdisjoint(map(normalName, filter(None, owners)))
+    }
 
 
 def nameIn(requirement: str) -> str:

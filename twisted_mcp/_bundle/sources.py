@@ -2,6 +2,7 @@
 
 import ast
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import find_spec
@@ -41,13 +42,18 @@ class Sources:
 
     def foreignModules(self) -> set[str]:
         tops = {each.partition(".")[0] for each in self.imports}
+        tops -= {"twisted", "twisted_mcp", *sys.stdlib_module_names}
         return {each for each in tops if not self._placesOf(each)}
 
     def mentioned(self) -> list[str]:
         """The neighbours that the code names, and may therefore open, and that were not added."""
         named = {each.removeprefix("./").partition("/")[0] for each in self._texts}
         added = {each.relative_to(self.root).parts[0] for each in self.files}
-        return sorted(named.intersection(os.listdir(self.root)) - added)
+        found = named.intersection(os.listdir(self.root)) - added
+        if self.root.name == "src":
+            above = named.intersection(os.listdir(self.root.parent)) - added - {"src"}
+            found |= {f"../{each}" for each in above}
+        return sorted(found)
 
     def _placesOf(self, name: str) -> list[Path]:
         package, module = self.root / name, self.root / f"{name}.py"

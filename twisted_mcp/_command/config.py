@@ -83,7 +83,9 @@ async def _tried(job: Job) -> tuple[JSON, str]:
         command = serveCommand(toolsets, "--rundir", os.getcwd())
     else:
         command = _absoluteCommand(target.command)
+    program = command[0]
     command, env = lasting(command, env)
+    isFetchedAnew = command[0] != program
     stderr = _Stderr(job)
     options: JSON = {"cwd": "/", "stderr": stderr, "reactor": job.reactor}
     options["timeout"] = job.given.timeout or 60
@@ -96,7 +98,7 @@ async def _tried(job: Job) -> tuple[JSON, str]:
     except (Disconnected, ProtocolError) as error:
         # The user has yet to fill these in, so it could not start.
         if not _blanks(stderr.settings, env):
-            raise _withAdvice(error) from None
+            raise _withAdvice(error, isFetchedAnew) from None
         name = stderr.name
     else:
         await client.close()
@@ -131,11 +133,16 @@ class _Stderr:
                     self.name, self.settings = about["name"], about["settings"]
 
 
-def _withAdvice(error: Exception) -> Exception:
+def _withAdvice(error: Exception, isFetchedAnew: bool) -> Exception:
     advice = (
         "It was started as by a host, in another folder and with a bare environment; "
         "--env NAME=VALUE gives it a variable."
     )
+    if isFetchedAnew:
+        advice += (
+            " The entry has uv fetch the packages anew, and a flag such as --find-links or --index "
+            "leaves no record; if you gave one, set UV_FIND_LINKS or UV_INDEX too."
+        )
     if isinstance(error, Disconnected):
         return Disconnected(f"{error}\n{advice}", error.status)
     return error

@@ -51,6 +51,10 @@ def lasting(command: list[str], env: dict[str, str]) -> tuple[list[str], dict[st
     words = [os.path.abspath(uv), "tool", "run", python, *source, *others, name, *command[1:]]
     # One that has a password in it is left to --env, since what is printed gets passed around.
     kept = {it: os.environ[it] for it in _UV_VARIABLES if "@" not in os.environ.get(it, "@")}
+    if links := kept.get("UV_FIND_LINKS"):
+        # The host starts uv in another folder.
+        places = [os.path.abspath(it) if os.path.exists(it) else it for it in links.split(",")]
+        kept["UV_FIND_LINKS"] = ",".join(places)
     return words, kept | env
 
 

@@ -33,7 +33,7 @@ def script(module: str) -> NoReturn:
         # Any flags for serving follow a --.
         split = words.index("--") if "--" in words else len(words)
         main([*words[:split], "--", program, *words[split + 1 :]])
-    _serve(words, module)
+    _serve(words[1:] if _subcommand(words) == "serve" else words, module)
 
 
 def _subcommand(words: list[str]) -> str:

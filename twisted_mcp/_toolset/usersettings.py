@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -105,13 +105,21 @@ class UserSetting:
             raise error(f"{what} must be {wanted}, not {text!r}") from None
 
 
+class BadSettings(ToolError):
+    """Settings are missing or wrong. Its text may show their values, so clients get `names`."""
+
+    def __init__(self, problems: Mapping[str, str]) -> None:
+        super().__init__(". ".join(problems.values()))
+        self.names = list(problems)
+
+
 def checkSettings(settings: Iterable[UserSetting]) -> None:
     """Raise one error for all that are missing or wrong."""
-    problems = []
+    problems = {}
     for each in settings:
         try:
             each.read()
         except ToolError as error:
-            problems.append(str(error))
+            problems[each.name] = str(error)
     if problems:
-        raise ToolError(". ".join(problems))
+        raise BadSettings(problems)

@@ -54,6 +54,15 @@ class ScriptOptions(ServeOptions):
         self.command = Path(sys.argv[0]).name
         self.synopsis = f"{self.command} [options] | config | list | call TOOL [KEY=VALUE ...]"
 
+    def parseArgs(self, *arguments: str) -> None:
+        if arguments and arguments[0].strip().lower() == "bundle":
+            raise usage.UsageError("to make a bundle, run twisted-mcp bundle beside pyproject.toml")
+        if arguments:
+            raise usage.UsageError(
+                f"{arguments[0]!r} is out of place; the first word may be serve, config, list, "
+                "call, read, prompt or check"
+            )
+
     def opt_version(self) -> NoReturn:
         """Print the server's name and version."""
         try:

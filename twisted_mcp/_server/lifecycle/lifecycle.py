@@ -8,12 +8,11 @@ from twisted.python.failure import Failure
 from ..._async.exiting import finishWork
 from ..._async.once import Once
 from ..._toolset.handler import Handler
+from ..._toolset.usersettings import BadSettings
 from ..._wire.errors import INTERNAL_ERROR, ProtocolError, ToolError, shuttingDown
 from ..parts import Part
 from .hooks import HookRunner, logFailedStart
 from .toolsets import Toolsets
-
-_FAILED = "the server failed to start; the cause is in the server's log"
 
 
 class Lifecycle:
@@ -35,6 +34,7 @@ class Lifecycle:
         self.begun: Once[None] = Once()
         self.ready = False
         self.failed = False
+        self._advice = "the cause is in the server's log"
         self.closing: Once[None] = Once()
         self.closed: Once[None] = Once()
 
@@ -57,7 +57,11 @@ class Lifecycle:
             return succeed(None)
         if not self._decided.happened:
             return self._decided.wait().addCallback(lambda _: self.whenReady())
-        return fail(ProtocolError(INTERNAL_ERROR, _FAILED) if self.failed else shuttingDown())
+        if self.failed:
+            return fail(
+                ProtocolError(INTERNAL_ERROR, f"the server failed to start; {self._advice}")
+            )
+        return fail(shuttingDown())
 
     def isBusy(self) -> bool:
         return any(part.isBusy() for part in self._parts)
@@ -99,6 +103,9 @@ class Lifecycle:
         if not self._decided.happened:
             logFailedStart(failure)
             self.failed = True
+            if isinstance(failure.value, BadSettings):
+                # Whoever must give them may never see the log, which hosts tend to hide.
+                self._advice = f"set or correct {', '.join(failure.value.names)} in its settings"
             Deferred.fromCoroutine(self._stopParts()).addBoth(self._decided.fire)
 
     async def _stop(self, drained: Deferred[Any]) -> None:

@@ -233,8 +233,8 @@ def _checkLoads(files: Files, toolset: str, absent: Mapping[str, str]) -> None:
                     "dependencies in pyproject.toml"
                 )
         raise Refusal(
-            f"{said}\nthe toolset does not load from the packed files; put what it lacks in its "
-            "package, or add that with --include"
+            f"{said}\nthe toolset does not load from the packed files and its dependencies; add a "
+            "missing package or extra to those in pyproject.toml, and a missing file with --include"
         )
 
 

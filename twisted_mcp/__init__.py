@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from ._toolset.tools import ToolOptions
     from ._toolset.toolset import Toolset
     from ._visibility.telemetry import Telemetry
+    from ._wire.blocks import Audio, Embedded, Image, Link, Message, Text
     from ._wire.codec import JSON
-    from ._wire.content import Audio, Content, Embedded, Image, Link, Message, Result, Text
+    from ._wire.content import Content, Result
     from ._wire.errors import ProtocolError, ToolError
 
 from ._wire.revisions import LIBRARY_VERSION as __version__
@@ -77,8 +78,9 @@ _HOMES = {
     "_toolset.tools": ("ToolOptions",),
     "_toolset.toolset": ("Toolset",),
     "_visibility.telemetry": ("Telemetry",),
+    "_wire.blocks": ("Audio", "Embedded", "Image", "Link", "Message", "Text"),
     "_wire.codec": ("JSON",),
-    "_wire.content": ("Audio", "Content", "Embedded", "Image", "Link", "Message", "Result", "Text"),
+    "_wire.content": ("Content", "Result"),
     "_wire.errors": ("ProtocolError", "ToolError"),
 }
 

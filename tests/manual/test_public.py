@@ -10,8 +10,7 @@ import attrs
 from zope.interface.interface import InterfaceClass
 
 from twisted_mcp._client.settings import Options as ClientOptions
-from twisted_mcp._toolset.prompts import PromptOptions
-from twisted_mcp._toolset.resources import ResourceOptions
+from twisted_mcp._toolset.entry import PromptOptions, ResourceOptions
 from twisted_mcp._toolset.tools import ToolOptions
 from twisted_mcp._twistd.options import Options
 from twisted_mcp._twistd.serve import ServeOptions

@@ -123,15 +123,16 @@ from fastmcp.prompts import Message, PromptResult
 from fastmcp.resources import ResourceContent, ResourceResult
 from fastmcp.tools import ToolResult
 from fastmcp.utilities.types import File, Image
-from twisted_mcp._toolset import porting
-from twisted_mcp._wire.content import block, turns
+from twisted_mcp._toolset import portedvalues, porting
+from twisted_mcp._wire.blocks import turns
+from twisted_mcp._wire.content import block
 
 result = porting.toolValue(ToolResult([Image(data=b"hi")], {"n": 1}), None)
 print(json.dumps([
     [block(result.content[0]), result.structured],
     block(porting.toolValue(File(data=b"hi", format="pdf"), None))["resource"]["blob"],
-    turns(porting.promptValue(PromptResult([Message("hi", "assistant")]))[0]),
-    porting.resourceValue(ResourceResult([ResourceContent("hi")]), "a:b")[0].data,
+    turns(portedvalues.promptValue(PromptResult([Message("hi", "assistant")]))[0]),
+    portedvalues.resourceValue(ResourceResult([ResourceContent("hi")]), "a:b")[0].data,
     repr(porting.errorOf(ToolError("no"))),
     [porting.isContext(Context), *map(porting.isInjection, (CurrentContext(), Depends(dict)))],
 ]))

@@ -51,7 +51,6 @@ from .._streams.protocol import ServerProtocol
 from .._toolset.caller import Caller
 from .._toolset.entry import Entry
 from .._wire.multibroker import isUnderBroker
-from .endpoints import endpointFor, removeStaleSocket
 from .settings import Settings
 
 
@@ -290,6 +289,7 @@ class Assembly:
         from .._metrics.collector import ServerCollector
         from .._metrics.listener import MetricsListener
         from .._metrics.requests import RequestCounts
+        from .endpoints import endpointFor, removeStaleSocket
 
         if isinstance(description := endpoint, str):
             endpoint = endpointFor(self.reactor, description)

@@ -16,7 +16,7 @@ from .._async.providers import ServerEndpointLike
 from .._platform import WINDOWS
 from .._platform.sockets import SELECT_LIMIT, isSelectFull
 from .._server.locality import remoteHost
-from .._server.strangers import REMEDY
+from .._server.strangers import REMEDY, Exposed
 from .endpoints import endpointFor, removeStaleSocket
 from .server import LineFactory, Server, assemblerOf
 
@@ -24,10 +24,6 @@ _log = Logger("twisted_mcp")
 
 # A description that asks for TLS, or the text of an endpoint object that has it.
 _ENCRYPTED = re.compile(r"^\s*(haproxy:)?(ssl|tls|txsni):|^<[\w.]*(SSL|TLS)", re.IGNORECASE)
-
-
-class Exposed(ValueError):
-    """A listener with no authentication would be open to other machines."""
 
 
 def _logUnlessCancelled(failure: Failure) -> None:

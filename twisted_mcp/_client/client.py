@@ -7,8 +7,8 @@ from twisted.internet.defer import Deferred, execute, fail
 
 from .._schema.compiler import ANYTHING
 from .._schema.shape import Mismatch
+from .._wire.blocks import Embedded, Message
 from .._wire.codec import JSON, encode
-from .._wire.content import Embedded, Message
 from .calls.conversion import convert, shapeFor
 from .calls.listing import everything
 from .calls.rounds import Conversation

@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 import attrs
 
+from .._wire.blocks import Audio, Embedded, Image, Link, Message, Text
 from .._wire.codec import JSON, quoted
-from .._wire.content import Audio, Content, Embedded, Image, Link, Message, Text
+from .._wire.content import Content
 from .members import BadReply, ifAny, lenient, member, objects
 
 Change = Literal["tools", "prompts", "resources", "updated"]

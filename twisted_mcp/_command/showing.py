@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from .._client.members import lenient, member, objects
 from .._client.values import Reply, contentFrom
+from .._wire.blocks import Audio, Embedded, Image, Link, Text
 from .._wire.codec import JSON, dumps, quoted
-from .._wire.content import Audio, Content, Embedded, Image, Link, Text
+from .._wire.content import Content
 from .terminal import oneLine
 from .typed import typesOf
 from .views import viewLines

@@ -15,7 +15,6 @@ from typing import Any, TypeVar, get_args, get_origin
 from .._wire.codec import JSON
 from .._wire.numbers import LongNumber
 from .classes import Declared, basesOf, declaredFields, hasFields, isTypedDict
-from .constraints import constrain
 from .containers import Array, Dictionary, Tuple
 from .docstrings import attributeDescriptions
 from .fieldinfo import isModel, isPydanticType, needsPydantic, readsItself, shapesFields
@@ -156,6 +155,8 @@ class Compiler:
         if annotation is Any or annotation is object:
             return ANYTHING
         if origin is typing.Annotated:
+            from .constraints import constrain
+
             marks = arguments[1:]
             if any(map(needsPydantic, marks)) or isPydanticType(arguments[0]):
                 ours = [mark for mark in marks if not readsItself(mark)]

@@ -4,7 +4,6 @@ import datetime
 import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
-from fractions import Fraction
 from typing import Any
 from uuid import UUID
 
@@ -131,10 +130,11 @@ class _Duration(Formatted):
         if type(value) is not str or not (last := _LAST_FRACTION.search(value)):
             return msgspec.convert(value, datetime.timedelta)
         whole = msgspec.convert(value[: last.start()] + last[2], datetime.timedelta)
-        microseconds = Fraction(last[1]) * _SECONDS_IN[last[2].upper()] * 1_000_000
-        if microseconds.denominator != 1:
+        digits, unit = last[1][1:], _SECONDS_IN[last[2].upper()] * 1_000_000
+        microseconds, finer = divmod(int(digits) * unit, 10 ** len(digits))
+        if finer:
             raise Mismatch.of(f"must be no finer than a microsecond, and is {quoted(value)}")
-        rest = datetime.timedelta(microseconds=int(microseconds))
+        rest = datetime.timedelta(microseconds=microseconds)
         return whole - rest if value.startswith("-") else whole + rest
 
 

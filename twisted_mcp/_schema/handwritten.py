@@ -8,7 +8,7 @@ from .compiler import ANYTHING
 from .mending import mended
 from .portable import portable
 from .scalars import checkRange
-from .shape import Document, Mismatch, Shape
+from .shape import Document, Mismatch, Shape, Unsupported
 from .validator import Validator
 
 
@@ -48,3 +48,9 @@ class HandwrittenInput(Handwritten):
             return super().load(value, explain=False)
         except Mismatch:
             return super().load(mended(value, [self._schema], self._schema), explain)
+
+
+def handwrittenObject(schema: JSON, kind: type[Handwritten] = Handwritten) -> Shape:
+    if not isinstance(schema, dict) or schema.get("type") != "object":
+        raise Unsupported('it must have "type": "object" at the top')
+    return kind(schema)

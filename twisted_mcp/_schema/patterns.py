@@ -7,10 +7,10 @@ text. The standard `re` cannot be stopped, so matching is done by `regex`, which
 import re
 from collections import OrderedDict
 from collections.abc import Hashable
-from contextvars import ContextVar
 from time import perf_counter
 
 from .._platform import WINDOWS
+from .shape import payer
 
 # Each match earns this much time, and so much for each character, which is ample for a sane one.
 _MATCH_SECONDS = 20e-6
@@ -24,9 +24,6 @@ _TICK_SECONDS = 0.02 if WINDOWS else 0
 # A busy machine can lose this much time in a sane match, so one that had less is tried once more.
 _HICCUP_SECONDS = 0.005
 _MAX_PAYERS = 1024
-
-# Whose allowance a match is taken from, so that one client cannot use up that of another.
-payer: ContextVar[Hashable] = ContextVar("payer", default=None)
 
 # An escape, a set, a count of repeats, or a single character that `regex` reads in its own way.
 _TOKEN = re.compile(r"\\N\{.*?\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{\d*,\d*\}|\{\d+\}|[${]")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextvars import ContextVar
 from typing import Any
 
@@ -31,6 +31,8 @@ _LONGEST_COMPLAINT = 300
 # `COERCED` a value may also be repaired, such as by reading "5" as 5.
 LITERAL, AS_SENT, COERCED = range(3)
 leniency = ContextVar("leniency", default=COERCED)
+# Whose allowance the time for matching a pattern comes from, so that no client uses up another's.
+payer: ContextVar[Hashable] = ContextVar("payer", default=None)
 
 
 class Unsupported(TypeError):

@@ -10,18 +10,13 @@ import msgspec
 
 from .._platform.filenames import namesDrive
 from .._wire.codec import parse
+from .._wire.uris import readable
 from .shape import JSON_KINDS
 
 _EXPRESSION = re.compile(r"\{([^{}]*)\}")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 _ESCAPES = re.compile(r"\0|^[/\\]|^[A-Za-z]:[/\\]|(?:^|[/\\])\.\.(?:[/\\]|$)")
-_ENCODED_TEXT = re.compile(r"(?:%(?:20|[89A-F][0-9A-F]))+", re.IGNORECASE)
-
-
-def readable(uri: str) -> str:
-    """`uri` with its spaces and other scripts' letters as an author writes them, unescaped."""
-    return _ENCODED_TEXT.sub(lambda run: unquote(run[0], errors="surrogateescape"), uri)
 
 
 def decoded(text: str) -> str:

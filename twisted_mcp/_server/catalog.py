@@ -4,21 +4,23 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from itertools import count
-from typing import Protocol, cast
+from typing import TYPE_CHECKING, Protocol, cast
 
 import attrs
 
-from .._schema.templates import readable
 from .._toolset.caller import Caller
-from .._toolset.entry import Entry
+from .._toolset.entry import Entry, cacheHints
 from .._toolset.handler import Handler
 from .._toolset.notices import ServerNotice
 from .._toolset.registry import LOCK, Registry
-from .._toolset.resources import ResourceTemplate, cacheHints
 from .._toolset.usersettings import UserSetting
 from .._wire.codec import JSON, quoted
 from .._wire.errors import FORBIDDEN, INVALID_PARAMS, ProtocolError
+from .._wire.uris import readable
 from .party import AnyOfScopes, Asker, permits
+
+if TYPE_CHECKING:
+    from .._toolset.resources import ResourceTemplate
 
 # A definition, with the number that it has in its list for as long as it is there.
 Numbered = tuple[int, JSON]
@@ -89,7 +91,7 @@ class Catalog(Registry):
         required = [each for each in every if each.describe()["required"]]
         return {each.name: each for each in (*every, *required)}
 
-    def templates(self) -> list[ResourceTemplate]:
+    def templates(self) -> "list[ResourceTemplate]":
         return cast("list[ResourceTemplate]", list(self.entries["resourceTemplates"].values()))
 
     def resourceAt(self, uri: str) -> tuple[Entry, JSON] | None:
@@ -202,7 +204,7 @@ def refuseUnbound(handler: Handler) -> None:
 
 def authorize(asker: Asker, entry: Entry) -> None:
     # A template's label would tell more than the URI that was asked for.
-    what = "that resource" if isinstance(entry, ResourceTemplate) else entry.handler.label
+    what = "that resource" if entry.kind == "resourceTemplates" else entry.handler.label
     demandScopes(asker, entry.scopes, what)
 
 

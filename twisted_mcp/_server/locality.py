@@ -9,7 +9,6 @@ from ipaddress import IPv6Address, ip_address
 from typing import Any
 
 import msgspec
-from twisted.protocols.policies import ProtocolWrapper
 
 from .party import RELAYED_VARIABLE
 
@@ -38,7 +37,8 @@ def remotePeer(transport: Any) -> str | None:
     Under the PROXY protocol the peer is whoever the sender names, so the sender counts too.
     """
     found = remoteHost(transport.getPeer())
-    if found is None and isinstance(transport, ProtocolWrapper):
+    # That marks a `ProtocolWrapper`, whose module is too large to load for its class alone.
+    if found is None and hasattr(transport, "wrappedProtocol"):
         return remotePeer(transport.transport)
     return found
 

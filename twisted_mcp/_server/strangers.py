@@ -19,6 +19,10 @@ REMEDY = (
 )
 
 
+class Exposed(ValueError):
+    """A listener with no authentication would be open to other machines."""
+
+
 class Strangers(Part):
     """Lets in those who have no identity, whichever way they come, if they are on this machine."""
 

@@ -1,15 +1,16 @@
 """Reading a client's answer to each kind of question. A bad one raises `Mismatch`."""
 
-from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._platform.filenames import withPlainDrive
-from .._schema.forms import Form, checkFilledIn
 from .._schema.scalars import SCALARS
-from .._schema.shape import Mismatch, Unsupported
+from .._schema.shape import Mismatch
 from .._wire.codec import JSON
 from .._wire.errors import INVALID_PARAMS, ProtocolError
 from .errors import Unanswered
+
+if TYPE_CHECKING:
+    from .._schema.forms import Form
 
 # The one member of an answer that stands in for none, holding the reason.
 NO_ANSWER = "unanswered"
@@ -30,7 +31,7 @@ def accepted(answer: JSON) -> JSON:
     return content
 
 
-def filledIn(form: Form, answer: JSON) -> Any:
+def filledIn(form: "Form", answer: JSON) -> Any:
     """What the user gave. An acceptance with nothing in it never stands for a yes."""
     content = accepted(answer)
     if form.isConfirmation:
@@ -71,18 +72,3 @@ def rootsOf(answer: JSON) -> list[JSON]:
 def badAnswer(method: str, mismatch: Mismatch) -> ProtocolError:
     problem = mismatch.explain("field", "it")
     return ProtocolError(INVALID_PARAMS, f"bad answer to {method}: {problem}")
-
-
-def checkAnswer(question: JSON, answer: JSON) -> None:
-    """Raise `ProtocolError` if the question alone shows that its handler would refuse `answer`."""
-    method, schema = question["method"], question["params"].get("requestedSchema", {})
-    try:
-        with suppress(Unanswered, Unsupported):
-            if NO_ANSWER in answer:
-                return
-            if method == "elicitation/create":
-                checkFilledIn(schema, accepted(answer))
-            else:
-                (rootsOf if method == "roots/list" else sampled)(answer)
-    except Mismatch as mismatch:
-        raise badAnswer(method, mismatch) from None

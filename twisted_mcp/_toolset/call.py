@@ -3,19 +3,20 @@
 import re
 from functools import partial
 from math import isfinite
-from typing import Any, Literal, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
 from twisted.internet.defer import Deferred
 
 from .._schema.compiler import ANYTHING
-from .._schema.forms import formOf
 from .._wire.codec import JSON, quoted
-from .._wire.content import Turns, turns
 from .._wire.messages import LOG_LEVELS, present
 from .answers import agreed, filledIn, rootsOf, sampled
 from .caller import Caller, Peer
 from .errors import CannotAsk
 from .questions import Questions
+
+if TYPE_CHECKING:
+    from .._wire.blocks import Turns
 
 T = TypeVar("T")
 Level = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
@@ -140,6 +141,8 @@ class Call:
         `None` for a yes or no, where a no fails too. `key` names the question; by default
         its content does.
         """
+        from .._schema.forms import formOf
+
         compiled = formOf(form)
         peer = self._context.peer
         # Declaring no mode at all means forms.
@@ -165,12 +168,14 @@ class Call:
         return self._context.questions.pose("elicitation/create", params, key, agreed)
 
     def sample(
-        self, messages: Turns, maxTokens: int = 1024, *, key: str | None = None, **options: Any
+        self, messages: "Turns", maxTokens: int = 1024, *, key: str | None = None, **options: Any
     ) -> Deferred[JSON]:
         """Have the client's model continue `messages`. Gives MCP's `CreateMessageResult`.
 
         `options` are further parameters of `sampling/createMessage`, such as `systemPrompt`.
         """
+        from .._wire.blocks import turns
+
         peer = self._context.peer
         if not peer.declares("sampling"):
             return self._cannot("sample a model", {"sampling": {}})

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, ClassVar, Self, TypedDict
+from typing import Any, ClassVar, Literal, Self, TypedDict, get_args
 
 import attrs
 import msgspec
@@ -29,7 +29,7 @@ _CHECKED_WHERE_USED = {
     *("inputSchema", "outputSchema"),
 }
 
-
+CacheScope = Literal["private", "public"]
 # Stands around a call, given its `Call`, its arguments as they were sent, and the way on.
 Around = Callable[[Call, JSON, Callable[[], Deferred[JSON]]], Any]
 
@@ -46,6 +46,32 @@ class CommonOptions(TypedDict, total=False):
     blocking: bool
     asyncio: bool
     timeout: float
+
+
+class PromptOptions(CommonOptions, total=False):
+    """The keywords of `Toolset.prompt`."""
+
+    complete: Mapping[str, Function]
+
+
+class ResourceOptions(CommonOptions, total=False):
+    """The keywords of `Toolset.resource`."""
+
+    mimeType: str
+    size: int
+    annotations: JSON
+    ttl: float
+    cacheScope: CacheScope
+    complete: Mapping[str, Function]
+    listing: Function
+    unchecked: Sequence[str]
+
+
+def cacheHints(ttl: float, cacheScope: CacheScope) -> JSON:
+    isSeconds = isinstance(ttl, int | float) and 0 <= ttl < float("inf")
+    if not isSeconds or cacheScope not in get_args(CacheScope):
+        raise ValueError('ttl must be 0 seconds or more, and cacheScope "private" or "public"')
+    return {"ttlMs": round(ttl * 1000), "cacheScope": cacheScope}
 
 
 class Completer(msgspec.Struct, frozen=True):

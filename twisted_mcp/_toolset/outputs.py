@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, get_args, get_origin
 
 from .._schema.compiler import ANYTHING, shapeOf
-from .._schema.handwritten import Handwritten
 from .._schema.shape import Document, Mismatch, Shape, Unsupported
 from .._wire.codec import JSON, Unencodable, encode, quoted
 from .._wire.content import Content, Result, block
@@ -116,12 +115,6 @@ def outputOf(annotation: Any) -> Output:
     if any(map(mentionsContent, members)) or all(map(_isTextOrNone, _members(annotation))):
         return ContentOutput(annotation)
     return StructuredOutput(shapeOf(typing.Union[tuple(members)], output=True))  # noqa: UP007
-
-
-def handwrittenObject(schema: JSON, kind: type[Handwritten] = Handwritten) -> Shape:
-    if not isinstance(schema, dict) or schema.get("type") != "object":
-        raise Unsupported('it must have "type": "object" at the top')
-    return kind(schema)
 
 
 def _blocks(content: Any) -> list[JSON]:

@@ -3,7 +3,6 @@
 Their objects are known by the names of their classes and packages, so neither is imported.
 """
 
-from base64 import b64decode
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, get_args, get_origin
@@ -13,7 +12,7 @@ import attrs
 from .._schema.compiler import ANYTHING
 from .._schema.shape import Mismatch
 from .._wire.codec import JSON, encode
-from .._wire.content import Content, Embedded, Message, Result, block
+from .._wire.content import Content, Result
 from .._wire.errors import ProtocolError, ToolError
 
 _PACKAGES = ("mcp", "mcp_types", "fastmcp")
@@ -21,16 +20,16 @@ _BLOCKS = frozenset(
     {"TextContent", "ImageContent", "AudioContent", "EmbeddedResource", "ResourceLink"}
 )
 _FILES = {"Image": "to_image_content", "Audio": "to_audio_content", "File": "to_resource_content"}
-_CONTENT = _BLOCKS | _FILES.keys()
+CONTENT = _BLOCKS | _FILES.keys()
 _RESULTS = frozenset({"CallToolResult", "ToolResult"})
-_CONTENTS = frozenset({"ResourceContents", "ResourceContent", "ReadResourceContents"})
-_READS = frozenset({"ReadResourceResult", "ResourceResult"})
+CONTENTS = frozenset({"ResourceContents", "ResourceContent", "ReadResourceContents"})
+READS = frozenset({"ReadResourceResult", "ResourceResult"})
 _ANY_LIST = {"type": "array", "items": {}}
 _ERRORS = frozenset({"ToolError", "ResourceError", "PromptError"})
 
 
 @attrs.frozen
-class _Block(Content):
+class Block(Content):
     """Content that is in MCP's own form already."""
 
     wire: JSON
@@ -40,7 +39,7 @@ class _Block(Content):
 
 
 @lru_cache(maxsize=1024)
-def _namesOf(kind: type) -> frozenset[str]:
+def namesOf(kind: type) -> frozenset[str]:
     """Those of the class and its bases that come from either library."""
     return frozenset(
         base.__name__ for base in kind.__mro__ if base.__module__.partition(".")[0] in _PACKAGES
@@ -49,7 +48,7 @@ def _namesOf(kind: type) -> frozenset[str]:
 
 def _mentions(annotation: Any, names: frozenset[str]) -> bool:
     kind = get_origin(annotation) or annotation
-    if isinstance(kind, type) and not names.isdisjoint(_namesOf(kind)):
+    if isinstance(kind, type) and not names.isdisjoint(namesOf(kind)):
         return True
     return any(_mentions(argument, names) for argument in get_args(annotation))
 
@@ -69,15 +68,15 @@ def isInjection(default: object) -> bool:
 
 def mentionsResult(annotation: Any) -> bool:
     """Whether a return annotation names their content or results, and so promises no schema."""
-    return _mentions(annotation, _CONTENT | _RESULTS | _CONTENTS | _READS)
+    return _mentions(annotation, CONTENT | _RESULTS | CONTENTS | READS)
 
 
 def errorOf(error: Any) -> Any:
     """Our error for one of theirs that is meant for the client, and any other as it is."""
     kind: type = type(error)
-    if not _ERRORS.isdisjoint(_namesOf(kind)):
+    if not _ERRORS.isdisjoint(namesOf(kind)):
         return ToolError(str(error))
-    if kind.__name__ in ("MCPError", "McpError") and _namesOf(kind):
+    if kind.__name__ in ("MCPError", "McpError") and namesOf(kind):
         data = error.error
         return ProtocolError(data.code, data.message, data.data)
     return error
@@ -88,84 +87,45 @@ def toolValue(value: Any, schema: JSON | None) -> Any:
     kind: type = type(value)
     if kind is list or kind is tuple:
         return _listValue(value, schema)
-    if not (names := _namesOf(kind)):
+    if not (names := namesOf(kind)):
         return value
-    _refuseQuestion(names)
+    refuseQuestion(names)
     if not _RESULTS.isdisjoint(names):
         # Version 1 of the SDK has MCP's own names.
         structured = getattr(value, "structured_content", getattr(value, "structuredContent", None))
         isError = getattr(value, "is_error", getattr(value, "isError", False))
-        content = [_content(each) for each in value.content]
+        content = [contentOf(each) for each in value.content]
         return Result(content, structured, isError=isError, meta=getattr(value, "meta", None))
-    return value if _CONTENT.isdisjoint(names) else _content(value)
+    return value if CONTENT.isdisjoint(names) else contentOf(value)
 
 
 def _listValue(items: Sequence[Any], schema: JSON | None) -> Any:
     """There, `-> list` is the usual annotation of a list of content."""
     if schema is not None and schema.get("properties", {}).get("result") != _ANY_LIST:
         return items
-    kinds = {kind for kind in set(map(type, items)) if not _CONTENT.isdisjoint(_namesOf(kind))}
+    kinds = {kind for kind in set(map(type, items)) if not CONTENT.isdisjoint(namesOf(kind))}
     if kinds or schema is not None:
         kinds |= {kind for kind in set(map(type, items)) if issubclass(kind, Content)}
     if not kinds:
         return items
     others = [item for item in items if type(item) not in kinds]
-    return Result([_content(item) for item in items], None if schema is None else others)
+    return Result([contentOf(item) for item in items], None if schema is None else others)
 
 
-def promptValue(value: Any) -> tuple[Any, str | None]:
-    """What a prompt returned, as our messages, with the description if it has one."""
-    description, names = None, _namesOf(value.__class__)
-    _refuseQuestion(names)
-    if names & {"GetPromptResult", "PromptResult"}:
-        value, description = value.messages, value.description
-    items = value if isinstance(value, list | tuple) else [value]
-    return [_message(item) for item in items], description
-
-
-def resourceValue(value: Any, uri: str) -> Any:
-    """What a resource returned, with their contents as ours."""
-    names = _namesOf(value.__class__)
-    _refuseQuestion(names)
-    if not _READS.isdisjoint(names):
-        return [resourceValue(each, uri) for each in value.contents]
-    if type(value) is list and value and _namesOf(value[0].__class__) & (_CONTENTS | _CONTENT):
-        return [resourceValue(each, uri) for each in value]
-    if names & {"ResourceContent", "ReadResourceContents"}:
-        return Embedded(uri, value.content, value.mime_type, meta=getattr(value, "meta", None))
-    if names.isdisjoint(_CONTENTS | _CONTENT):
-        return value
-    wire = _wire(value) if "ResourceContents" in names else block(_content(value))
-    wire = wire.get("resource", wire)
-    data = wire["text"] if "text" in wire else b64decode(wire.get("blob") or wire["data"])
-    return Embedded(wire.get("uri", uri), data, wire.get("mimeType"), meta=wire.get("_meta"))
-
-
-def _message(item: Any) -> Any:
-    names = _namesOf(item.__class__)
-    if names & {"Message", "PromptMessage"}:
-        return Message(_content(item.content), item.role)
-    if type(item) is dict and item.keys() == {"role", "content"}:
-        content = item["content"]
-        isBlock = type(content) is dict and "type" in content
-        return Message(_Block(content) if isBlock else _content(content), item["role"])
-    return item if _CONTENT.isdisjoint(names) else _content(item)
-
-
-def _content(item: Any) -> str | Content:
-    names = _namesOf(item.__class__)
+def contentOf(item: Any) -> str | Content:
+    names = namesOf(item.__class__)
     for name in names & _FILES.keys():
-        return _Block(_wire(getattr(item, _FILES[name])()))
+        return Block(wireOf(getattr(item, _FILES[name])()))
     if not _BLOCKS.isdisjoint(names):
-        return _Block(_wire(item))
+        return Block(wireOf(item))
     return item if isinstance(item, str | Content) else encode(ANYTHING.dump(item)).decode()
 
 
-def _wire(model: Any) -> JSON:
+def wireOf(model: Any) -> JSON:
     wire: JSON = model.model_dump(mode="json", by_alias=True, exclude_none=True)
     return wire
 
 
-def _refuseQuestion(names: frozenset[str]) -> None:
+def refuseQuestion(names: frozenset[str]) -> None:
     if any(name.startswith("InputRequired") for name in names):
         raise Mismatch.of("asks a question in the SDK's way; use `await call.ask(...)`")

@@ -1,6 +1,5 @@
 """Prompts."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -8,20 +7,21 @@ import attrs
 from .._schema.compiler import ANYTHING
 from .._schema.records import Field
 from .._schema.shape import Document, Mismatch
+from .._wire.blocks import turns
 from .._wire.codec import JSON
-from .._wire.content import turns
 from .._wire.messages import PROMPTS_CHANGED, present
-from .entry import CommonOptions, Entry, checkedName, checkOptions, commonFields, completersOf
+from .entry import (
+    Entry,
+    PromptOptions,
+    checkedName,
+    checkOptions,
+    commonFields,
+    completersOf,
+)
 from .handler import Function
 from .invoker import FunctionInvoker
-from .porting import promptValue
+from .portedvalues import promptValue
 from .signature import Signature, nameOf
-
-
-class PromptOptions(CommonOptions, total=False):
-    """The keywords of `Toolset.prompt`."""
-
-    complete: Mapping[str, Function]
 
 
 @attrs.frozen(kw_only=True, eq=False)

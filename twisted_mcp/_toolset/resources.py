@@ -1,45 +1,32 @@
 """Resources, at fixed URIs and behind templates."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self, get_args
+from typing import Any, Self
 
 import attrs
 
 from .._schema.compiler import ANYTHING, shapeOf
 from .._schema.shape import Mismatch, Shape
 from .._schema.templates import Template, escapesFolder
+from .._wire.blocks import Audio, Embedded, Image, Link, Text
 from .._wire.codec import JSON, copied, encode
-from .._wire.content import Audio, Content, Embedded, Image, Text
+from .._wire.content import Content, block
 from .._wire.errors import ResourceNotFound
 from .._wire.messages import RESOURCES_CHANGED, present
-from .entry import CommonOptions, Entry, checkOptions, commonFields, companion, completersOf
+from .entry import (
+    Entry,
+    ResourceOptions,
+    cacheHints,
+    checkOptions,
+    commonFields,
+    companion,
+    completersOf,
+)
 from .handler import Function, Handler
 from .invoker import FunctionInvoker
 from .outputs import mentionsContent
-from .porting import mentionsResult, resourceValue
+from .portedvalues import resourceValue
+from .porting import mentionsResult
 from .signature import Signature, nameOf
-
-CacheScope = Literal["private", "public"]
-
-
-class ResourceOptions(CommonOptions, total=False):
-    """The keywords of `Toolset.resource`."""
-
-    mimeType: str
-    size: int
-    annotations: JSON
-    ttl: float
-    cacheScope: CacheScope
-    complete: Mapping[str, Function]
-    listing: Function
-    unchecked: Sequence[str]
-
-
-def cacheHints(ttl: float, cacheScope: CacheScope) -> JSON:
-    isSeconds = isinstance(ttl, int | float) and 0 <= ttl < float("inf")
-    if not isSeconds or cacheScope not in get_args(CacheScope):
-        raise ValueError('ttl must be 0 seconds or more, and cacheScope "private" or "public"')
-    return {"ttlMs": round(ttl * 1000), "cacheScope": cacheScope}
 
 
 @attrs.frozen(eq=False)
@@ -191,3 +178,12 @@ def _mimeType(shape: Shape) -> str | None:
     if shape.exact is str:
         return "text/plain"
     return None if str in shape.kinds else "application/json"
+
+
+def listed(item: JSON | Link | str) -> JSON:
+    """An item of a page of resources, which a template's listing may have given."""
+    if isinstance(item, dict):
+        return item
+    link: JSON = ANYTHING.dump(block(item if isinstance(item, Link) else Link(item)))
+    del link["type"]
+    return link

@@ -5,7 +5,6 @@ from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 import attrs
 
-from .._schema.handwritten import HandwrittenInput
 from .._schema.records import Record
 from .._schema.shape import Shape, publish
 from .._wire.codec import JSON
@@ -14,7 +13,7 @@ from .._wire.messages import TOOLS_CHANGED, present
 from .entry import CommonOptions, Entry, checkedName, checkOptions, commonFields
 from .handler import Function
 from .invoker import FunctionInvoker
-from .outputs import Output, StructuredOutput, handwrittenObject, outputOf
+from .outputs import Output, StructuredOutput, outputOf
 from .porting import toolValue
 from .signature import Signature, nameOf
 
@@ -110,6 +109,8 @@ def declareTool(function: Function, options: ToolOptions) -> Tool:
         raise TypeError(f'{label}: view must be a View, as in view=View(Path("page.html"))')
     inputSchema, inputFields = _input(signature, options, label)
     if "outputSchema" in options:
+        from .._schema.handwritten import handwrittenObject
+
         with signature.blame("outputSchema"):
             output: Output = StructuredOutput(handwrittenObject(options["outputSchema"]))
     else:
@@ -142,6 +143,8 @@ def declareTool(function: Function, options: ToolOptions) -> Tool:
 
 def _input(signature: Signature, options: ToolOptions, label: str) -> tuple[JSON, dict[str, Any]]:
     if "inputSchema" in options:
+        from .._schema.handwritten import HandwrittenInput, handwrittenObject
+
         if len(signature.names) != 1:
             raise TypeError(f"{label}: with inputSchema it must take one dict of all the arguments")
         with signature.blame("inputSchema"):

@@ -15,16 +15,21 @@ import attrs
 from .caller import scopeSet
 from .declaration import Declaration
 from .defaults import Defaults
-from .entry import CommonOptions, Entry, checkedName
+from .entry import (
+    CacheScope,
+    CommonOptions,
+    Entry,
+    PromptOptions,
+    ResourceOptions,
+    cacheHints,
+    checkedName,
+)
 from .handler import Function, Handler
 from .hooks import declareHook
 from .interface import ToolsetLike
-from .mirror import registryFor
 from .notices import Notifier, ServerNotice
 from .overrides import nameIn
-from .prompts import PromptOptions, declarePrompt
 from .registry import Registry, Transform
-from .resources import CacheScope, ResourceOptions, cacheHints, declareResource
 from .timeouts import checkStoppable
 from .tools import ToolOptions, declareTool
 from .usersettings import REQUIRED, UserSetting, checkSettings
@@ -84,10 +89,14 @@ class Toolset(Notifier):
     def prompt(self, /, **options: Unpack[PromptOptions]) -> Callable[[F], F]: ...
     def prompt(self, function: Function | None = None, /, **options: Unpack[PromptOptions]) -> Any:
         """Add a function that gives text, content or `Message`s as a prompt."""
+        from .prompts import declarePrompt
+
         return self._declare(function, declarePrompt, options)
 
     def resource(self, uri: str, /, **options: Unpack[ResourceOptions]) -> Callable[[F], F]:
         """Add a function as the resource at a URI or a URI template. `None` means not found."""
+        from .resources import declareResource
+
         if not isinstance(uri, str):
             raise TypeError('a resource needs its URI, as in @tools.resource("item://{sku}")')
         decorate: Callable[[F], F] = self._declare(None, partial(declareResource, uri), options)
@@ -318,7 +327,11 @@ class Toolset(Notifier):
 
 
 def registryOf(toolset: Toolset | ToolsetLike) -> Registry:
-    return toolset._registry if isinstance(toolset, Toolset) else registryFor(toolset)
+    if isinstance(toolset, Toolset):
+        return toolset._registry
+    from .mirror import registryFor
+
+    return registryFor(toolset)
 
 
 def _needsInstance(registry: Registry, instance: object) -> bool:

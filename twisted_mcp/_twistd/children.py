@@ -1,16 +1,10 @@
 """What a tool needs of the process in order to start other processes."""
 
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from twisted.application.service import Service
 from twisted.logger import LoggingFile
-
-from .._app.listeners import Listener
-from .._platform.forks import ForkGuard
-from .._streams.descriptors import disownSockets
 
 # A toolset may have wrapped a stream anew. Collecting its wrapper would close the file.
 _everyStream: list[object] = []
@@ -41,25 +35,6 @@ class OwnStreams:
         for name, real in self._streams.items():
             if real is not None and type(stream := getattr(sys, name)) is LoggingFile:
                 setattr(sys, name, _LoggedStream(stream, real))
-
-
-class ChildrenOfListeners(Service):
-    """Must start before the listeners, since a start-up hook may start a process.
-
-    Nothing is done any earlier, since twistd itself forks in order to become a daemon.
-    """
-
-    def __init__(self, reactor: Any, listeners: Sequence[Listener]) -> None:
-        self._reactor = reactor
-        self._listeners = listeners
-        self._streams = OwnStreams()
-
-    def startService(self) -> None:
-        super().startService()
-        ForkGuard(lambda: disownSockets([each.address for each in self._listeners]))
-        # twistd has replaced the streams by now, and twist does so just before the reactor runs.
-        self._streams.giveDescriptors()
-        self._reactor.callWhenRunning(self._streams.giveDescriptors)
 
 
 class _LoggedStream(LoggingFile):

@@ -1,7 +1,6 @@
 """Which of a module's toolsets and servers are meant, when `--toolset` names only the module."""
 
 import inspect
-import symtable
 import sys
 from collections.abc import Collection
 from types import ModuleType
@@ -78,6 +77,8 @@ def _otherMakers(module: ModuleType, values: Collection[object]) -> dict[int, st
 
 
 def _assigns(module: ModuleType, name: str) -> bool:
+    import symtable
+
     try:
         symbol = symtable.symtable(inspect.getsource(module), "", "exec").lookup(name)
     except KeyError:

@@ -2,11 +2,9 @@
 
 import os
 import sys
-import sysconfig
 from pathlib import Path
 
 from .._platform import ASYNCIO_REACTOR
-from .._platform.commands import PROGRAM_SUFFIX
 
 # With this variable set, a server whose toolset needs the asyncio reactor and lacks it exits with
 # this status, so as to be started again. Only loading the toolset tells, and that is too late.
@@ -20,6 +18,11 @@ DESCRIBE_VARIABLE = "TWISTED_MCP_DESCRIBE"
 
 def twistedMCP() -> list[str]:
     """The absolute command of our script, which needs no environment."""
+    # Imported late, since a server needs this only to reload.
+    import sysconfig
+
+    from .._platform.commands import PROGRAM_SUFFIX
+
     path = Path(sysconfig.get_path("scripts")) / f"twisted-mcp{PROGRAM_SUFFIX}"
     if path.is_file():
         return [str(path)]

@@ -5,9 +5,7 @@ import sys
 from pathlib import Path
 
 from twisted.application.service import IService, MultiService
-from twisted.logger import Logger
 
-from .._app.listeners import Listener, ListenService
 from .._app.server import Server, assemblerOf
 from .._app.stdio import chooseReactor
 from .._async.internals import asyncioLoopOf
@@ -15,16 +13,13 @@ from .._platform.sockets import USUAL_DESCRIPTORS, allowDescriptors
 from .._streams.descriptors import claim
 from .._toolset.toolset import Toolset, registryOf
 from .._wire.codec import dumps
-from .children import ChildrenOfListeners
 from .hangup import ReloadAtHangUp
 from .loading import LoadError, announced, loadServer
 from .names import DESCRIBE_VARIABLE, NEEDS_ASYNCIO, RETRY_VARIABLE, twistedMCP
 from .options import Options, refuse
-from .process import HostedService, ListenerProcess, exitIfStartFails
+from .process import HostedService, exitIfStartFails
 
 __all__ = ["Options", "makeService"]
-
-_log = Logger("twisted_mcp")
 
 
 def makeService(options: Options) -> MultiService:
@@ -115,17 +110,6 @@ def _services(server: Server, options: Options, folder: Path) -> list[IService]:
     if options.overStdio:
         allowDescriptors(USUAL_DESCRIPTORS)
         return [HostedService(server)]
-    services: list[Listener] = [ListenService(server, each) for each in options["listen"]]
-    if options["http"]:
-        # Imported late: stdio never needs the web server.
-        from .http import httpServices
+    from .listening import listeningServices
 
-        services += httpServices(server, options, folder)
-        if options["listen"] and (options["token-file"] or options["issuer"] or server.signIn):
-            _log.warn(
-                "Tokens guard only --http; whoever reaches --listen may use all that has no scopes"
-            )
-    allowDescriptors(server.maxConnections * len(services) + USUAL_DESCRIPTORS)
-    children = ChildrenOfListeners(assemblerOf(server).reactor, services)
-    process = ListenerProcess(server, options.parent or {}, services if options.printsURLs else [])
-    return [children, *services, process]
+    return listeningServices(server, options, folder)

@@ -4,19 +4,17 @@ import atexit
 import gc
 import os
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from errno import EADDRINUSE
 from typing import Any
 
-from twisted.application.service import Service
 from twisted.internet.defer import Deferred
 from twisted.internet.error import CannotListenError
 
-from .._app.listeners import Exposed, Listener
 from .._app.server import Server, assemblerOf
-from .._app.stdio import StdioService, endIfStuckAtSignal, endWithHost, stopReactor
-from .._async.internals import takeStatusPipe, wakeAtSignals
+from .._app.stdio import StdioService, endWithHost, stopReactor
+from .._async.internals import wakeAtSignals
+from .._server.strangers import Exposed
 from .children import OwnStreams
 
 # After a failed start, to accept and answer the connections that were made in the meantime.
@@ -38,48 +36,9 @@ class HostedService(StdioService):
         endWithHost(self)
         wakeAtSignals(self._assembler.reactor)
         _reuseFreedMemory()
-        _stopScanningImports()
+        stopScanningImports()
         super().startService()
         self._ownStreams.remember()
-
-
-class ListenerProcess(Service):
-    """Has a signal always work, and tells whoever launched us how the start-up hooks went.
-
-    twistd's parent exits with their status. Where each of `printed` listens goes to stdout.
-    """
-
-    def __init__(self, server: Server, twistd: Any, printed: Sequence[Listener]) -> None:
-        self._server = server
-        self._twistd = twistd
-        self._printed = printed
-
-    def startService(self) -> None:
-        super().startService()
-        reactor = assemblerOf(self._server).reactor
-        reactor.callWhenRunning(endIfStuckAtSignal, self._server)
-        wakeAtSignals(reactor)
-        _stopScanningImports()
-        # Left to twistd, the parent would be told of success before the reactor has run.
-        pipe = takeStatusPipe(self._twistd)
-
-        def report(failure: object) -> None:
-            assert pipe is not None
-            with suppress(OSError), open(pipe, "wb") as parent:
-                parent.write(b"0" if failure is None else b"1 the server failed to start")
-
-        lifecycle = assemblerOf(self._server).current().lifecycle
-        if pipe is not None:
-            lifecycle.whenReady().addBoth(report)
-        # Not before the reactor runs, as only then does a signal drain.
-        reactor.callWhenRunning(lambda: lifecycle.whenReady().addBoth(self._print))
-
-    def _print(self, failure: object) -> None:
-        lines = "".join(f"{each._location()}\n" for each in self._printed if each.address)
-        if failure is None and lines and sys.__stdout__ is not None:
-            # Nobody need be reading, and the buffer of `print` would fail again at the exit.
-            with suppress(OSError):
-                os.write(1, os.fsencode(lines))
 
 
 def exitIfStartFails(server: Server, hasListeners: bool) -> Deferred[None]:
@@ -127,7 +86,7 @@ def _reuseFreedMemory() -> None:
     bytes(8 * 2**20)
 
 
-def _stopScanningImports() -> None:
+def stopScanningImports() -> None:
     """Keep the garbage collector from walking every module, a third of a burst of slow calls."""
     gc.freeze()
     # So that what the toolset made on import is still finalised, cycles and all.

@@ -13,8 +13,6 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import Any
 
-from .._platform.privatefiles import openPrivate
-
 LEDGER_VARIABLE = "TWISTED_MCP_LEDGER"
 # For a file that the child itself changes. That is its data, and no reason to start it again.
 _WRITTEN = "written"
@@ -35,6 +33,8 @@ def notingReads() -> Iterator[None]:
     if (name := os.environ.pop(LEDGER_VARIABLE, None)) is None:
         yield
         return
+    from .._platform.privatefiles import openPrivate
+
     ledger = openPrivate(Path(name), os.O_WRONLY | os.O_TRUNC | os.O_APPEND)
     noted: dict[str, str | None] = {}
     elsewhere = (os.path.dirname(os.__file__) + os.sep, "/proc/", "/sys/")

@@ -4,7 +4,7 @@ import attrs
 from twisted.internet.defer import fail
 
 from twisted_mcp import Call, Caller
-from twisted_mcp._extensions.tasks import extension
+from twisted_mcp._extensions.tasks import keeper
 
 from ...support.leftovers import heldBy
 from .case import BUSY, CAPABLE, RECOVERY, TaskCase, TaskClient, accept
@@ -22,7 +22,7 @@ class Greed(TaskCase):
         self.assertEqual(made, [24, 4, 2])
 
     def test_a_client_whose_results_fill_its_part_loses_none_and_stops_nobody_else(self):
-        self.patch(extension, "MAX_BYTES", 100_000)
+        self.patch(keeper, "MAX_BYTES", 100_000)
         greedy = self.serve()
         ids = [greedy.begin() for _ in range(5)]
         for job in self.jobs:

@@ -12,8 +12,8 @@ from urllib.parse import unquote
 
 import msgspec
 
+from ..._wire.blocks import Embedded
 from ..._wire.codec import JSON, quoted
-from ..._wire.content import Embedded
 from ..errors import BadReply
 from ..members import member, objects
 

@@ -11,7 +11,8 @@ from typing import Literal, Self
 import attrs
 
 from ..._toolset.caller import listed
-from ..._toolset.resources import ResourceOptions, declareResource
+from ..._toolset.entry import ResourceOptions
+from ..._toolset.resources import declareResource
 from ..._toolset.tools import Tool
 from ..._wire.codec import JSON, canonical, quoted
 from ..._wire.messages import present

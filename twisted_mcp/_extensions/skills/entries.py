@@ -15,8 +15,8 @@ from ..._toolset.folders.filetypes import mimeTypeOf
 from ..._toolset.handler import Handler
 from ..._toolset.invoker import Invoker
 from ..._toolset.resources import Resource, ResourceInvoker
+from ..._wire.blocks import Embedded
 from ..._wire.codec import JSON
-from ..._wire.content import Embedded
 from .frontmatter import readSkillFile
 from .walking import MAX_BYTES, SKILL_FILE, BrokenSkill, Contents, checkSize
 

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from ..._toolset.entry import CacheScope, cacheHints
 from ..._toolset.registry import Registry
-from ..._toolset.resources import CacheScope, cacheHints
 from ..._toolset.toolset import Toolset, registryOf
 from .extension import Skills
 from .folder import SkillFolder

@@ -14,7 +14,7 @@ from ..._server.host import ExtensionHost
 from ..._server.limits.shares import Share
 from ..._server.parts import GRACE_SECONDS
 from ..._server.requests.exchange import Outcome
-from ..._server.requests.methodtable import Era, Method
+from ..._server.requests.methodtable import Method
 from ..._server.requests.request import ClientRequest
 from ..._server.running.suspension import SuspendableCall
 from ..._toolset.tools import Tool
@@ -48,7 +48,7 @@ class RunningTasks:
     One that waits for an answer stays here, with its lease, since its handler does.
     """
 
-    def __init__(self, host: ExtensionHost, records: TaskRecords) -> None:
+    def __init__(self, host: ExtensionHost, records: TaskRecords, method: Method) -> None:
         self._host = host
         self._records = records
         self._kept: dict[str, _Kept] = {}
@@ -56,8 +56,7 @@ class RunningTasks:
         self._renewing = self._reporting = self._retrying = False
         self._emptied: Once[None] = Once()
         self.closing = False
-        # No client can send it. It names the runs in the request log.
-        self.method = Method("tasks/run", self._callTool, Era.NEITHER, target="name")
+        self._method = method
 
     def __contains__(self, id: str) -> bool:
         return id in self._kept
@@ -75,7 +74,7 @@ class RunningTasks:
         run = Run(self._host, stored, share, call, self._ended)
         self._kept[stored.task.id] = _Kept(run, stored.version, stored.task.message)
         self._ticker.start()
-        run.start(self.method, stored.task)
+        run.start(self._method, stored.task)
 
     def stop(self, id: str) -> None:
         """Cancel a task's run, if it is here, and store nothing of it."""
@@ -136,7 +135,7 @@ class RunningTasks:
         tool = self._host.entry("tools", task.tool)
         return tool is not None and tool.mayReplay("tools/call")
 
-    def _callTool(self, request: ClientRequest) -> Outcome:
+    def callTool(self, request: ClientRequest) -> Outcome:
         run, name = self._kept[str(request.exchange.id)].run, request.params["name"]
         request.exchange.onWithdrawal(lambda: self.answered(run.task.id, hasWithdrawn=True))
         if run.call is not None and not run.call.isDetached:
@@ -281,7 +280,7 @@ class RunningTasks:
             raise
         if task is not None and kept.run.isWaiting and self._kept.get(task.id) is kept:
             kept.hasWithdrawn = False
-            kept.run.start(self.method, task)
+            kept.run.start(self._method, task)
 
     async def _apply(self, kept: _Kept, change: Callable[[Task], Task | None]) -> Task | None:
         """Gives what was stored, if the task is still this run's and `change` has changed it."""

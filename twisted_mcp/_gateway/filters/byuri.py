@@ -17,9 +17,9 @@ from urllib.parse import unquote
 
 import attrs
 
-from ..._schema.templates import readable
 from ..._server.catalog import MAX_URI_LENGTH
 from ..._wire.codec import quoted
+from ..._wire.uris import readable
 from .byname import patternsIn
 from .names import alternatives
 

@@ -7,9 +7,7 @@ from typing import Any
 
 from twisted.internet.defer import Deferred
 
-from ..._schema.compiler import ANYTHING
 from ..._wire.codec import JSON
-from ..._wire.content import Link, block
 from ..._wire.errors import INVALID_PARAMS, ProtocolError
 from ..._wire.messages import optional
 from ..catalog import Catalog, Numbered
@@ -79,16 +77,11 @@ class Listing:
             if entry.listing is not None and isOffered:
                 found += await self._invocations.consult(request, entry, entry.listing, {}, list)
         result = self.page("resources", request, found)
-        result["resources"] = [_listed(item) for item in result["resources"]]
+        if found:
+            from ..._toolset.resources import listed
+
+            result["resources"] = [listed(item) for item in result["resources"]]
         return result
-
-
-def _listed(item: JSON | Link | str) -> JSON:
-    if isinstance(item, dict):
-        return item
-    link: JSON = ANYTHING.dump(block(item if isinstance(item, Link) else Link(item)))
-    del link["type"]
-    return link
 
 
 def _positionOf(request: ClientRequest, kind: str) -> int:

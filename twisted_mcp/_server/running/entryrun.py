@@ -6,11 +6,10 @@ import msgspec
 from twisted.internet.defer import CancelledError
 from twisted.python.failure import Failure
 
-from ..._schema.patterns import payer
-from ..._toolset.entry import Entry
+from ..._schema.shape import payer
+from ..._toolset.entry import Entry, cacheHints
 from ..._toolset.errors import ErrorResult
 from ..._toolset.registry import Registry
-from ..._toolset.resources import cacheHints
 from ..._wire.codec import JSON
 from ..requests.endings import Cause
 from ..requests.exchange import Outcome

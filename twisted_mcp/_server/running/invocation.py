@@ -8,8 +8,7 @@ import msgspec
 from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.python.failure import Failure
 
-from ..._schema.patterns import payer
-from ..._schema.shape import Mismatch
+from ..._schema.shape import Mismatch, payer
 from ..._toolset.call import Call
 from ..._toolset.entry import Around, Entry
 from ..._toolset.handler import Handler

@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 
 from ..._platform.filenames import isHidden, isSpecial
 from ..._platform.flags import BINARY, NO_FOLLOW, NO_WAIT
-from ..._wire.content import Embedded, Link
+from ..._wire.blocks import Embedded, Link
 from ..._wire.errors import ToolError
 from .directories import Directories
 from .filetypes import mimeTypeOf

@@ -15,10 +15,14 @@ else:
 
 
 class _ServerEndpoint(Protocol):
+    """What has the methods of `IStreamServerEndpoint`."""
+
     def listen(self, factory: Any, /) -> Any: ...
 
 
 class _ClientEndpoint(Protocol):
+    """What has the methods of `IStreamClientEndpoint`."""
+
     def connect(self, factory: Any, /) -> Any: ...
 
 

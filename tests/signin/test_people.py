@@ -55,6 +55,35 @@ class AtAnyIssuer(PeopleCase):
         self.assertPage(page, 403, "signed in at login.example.com as ann@example.com")
         self.assertPage(page, 403, "callback?error=access_denied")
 
+    def test_the_log_tells_an_unverified_address_from_one_that_is_not_allowed(self):
+        self.start(allow="bob@example.com")
+        self.outcome()
+        self.assertIn(f'vouches for the addresses "{ANN}"', self.logText())
+        self.provider.accounts["ann"] = {"email": ANN}
+        self.outcome()
+        self.assertIn("vouches for no address; an OpenID issuer must send", self.logText())
+
+    def test_the_log_names_the_scopes_that_nobody_is_granted(self):
+        guarded = Toolset("guarded")
+
+        @guarded.tool(scopes=["use", "admin", "read", "write"])
+        def change() -> None:
+            pass
+
+        rules = {"scopes": "use", "scopeImplies": {"admin": "read"}}
+        self.start(guarded, grants={"admin": ANN, "write": ANN}, **rules)
+        self.assertNotIn("Nobody who signs in", self.logText())
+        self.start(guarded, grants={"admin": ANN, "wirte": ANN}, **rules)
+        self.assertIn('Nobody who signs in is granted the scopes "write",', self.logText())
+
+    def test_the_log_says_when_the_provider_cannot_be_asked_again(self):
+        self.start()
+        self.outcome()
+        self.assertNotIn("no refresh token", self.logText())
+        self.provider.changes = {"refresh_token": None}
+        self.assertEqual(self.outcome(), ANN)
+        self.assertIn("The provider gave no refresh token", self.logText())
+
     def test_the_address_may_be_only_at_userinfo_which_must_be_of_the_same_subject(self):
         self.start()
         self.provider.claims = {"email": None, "email_verified": None}

@@ -75,9 +75,10 @@ def nameAt(port, tokens):
     return re.search(r"\w+@example.com", body)[0] if status == 200 else status
 
 
-def signOut(*words):
+def signOut(*words, **variables):
     command = [BIN / "twisted-mcp", "sign-out", *words]
-    return subprocess.run(command, env=environment(**ENVIRONMENT), capture_output=True, text=True)
+    env = environment(**ENVIRONMENT | variables)
+    return subprocess.run(command, env=env, capture_output=True, text=True)
 
 
 def runNode(script, folder, *words, **variables):
@@ -154,6 +155,8 @@ def test_sign_out_reaches_a_running_server(port, state):
     client = register(port, BACK)
     tokens = redeem(port, client, browse(startOf(port, client), "bob"))
     assert nameAt(port, tokens) == "bob@example.com"
+    failed = signOut("bob@example.com", "--state", state, TWISTED_MCP_SECRET="f" * 64)
+    assert failed.stderr.endswith("another secret; set TWISTED_MCP_SECRET to that one\n")
     done = signOut("bob@example.com", "--state", state)
     assert (done.returncode, done.stdout) == (0, "Ended 1 login of bob@example.com.\n")
     assert nameAt(port, tokens) == 401

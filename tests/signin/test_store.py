@@ -35,9 +35,9 @@ class Keeping(SignInCase):
             self.assertEqual(self.nameOf(tokens), ANN)
             self.clock.advance(61)
             tokens = host.refresh(tokens)
-        for secrets in (["old"], []):
+        for secrets, remedy in [(["old"], "NEW,OLD"), ([], "set TWISTED_MCP_SECRET")]:
             self.logged.clear()
-            self.assertCannotStart("NEW,OLD", secrets=secrets)
+            self.assertCannotStart(remedy, secrets=secrets)
         self.start(secrets=["new"])
         self.assertEqual(self.nameOf(host.refresh(tokens)), ANN)
 

@@ -307,7 +307,8 @@ class Assembly:
             raise ValueError("signing in needs joserfc; install twisted-mcp with its extra `auth`")
         from .._signin.authority import Authority
 
-        authority = Authority(signIn, self.settings, redis, self.bus, self.reactor)
+        scopesInUse = self.catalog.scopesInUse
+        authority = Authority(signIn, self.settings, scopesInUse, redis, self.bus, self.reactor)
         self.lifecycle.add(authority)
         return authority
 

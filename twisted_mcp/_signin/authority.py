@@ -14,7 +14,7 @@ from .._client.oauth.web import Web
 from .._fetch.routes import Route
 from .._server.parts import Part
 from .._server.sealing import SECRET_VARIABLE
-from .._wire.codec import decode
+from .._wire.codec import decode, quoted
 from .._wire.errors import ProtocolError
 from .clients import GRANTS, METHODS, Clients
 from .consent import Consent
@@ -64,7 +64,13 @@ class Authority(Part):
     label = "signing in"
 
     def __init__(
-        self, signIn: SignIn, settings: AuthoritySettings, redis: Any, bus: Any, reactor: Any
+        self,
+        signIn: SignIn,
+        settings: AuthoritySettings,
+        scopesInUse: Callable[[], frozenset[str]],
+        redis: Any,
+        bus: Any,
+        reactor: Any,
     ) -> None:
         tables: Tables
         if redis is not None:
@@ -77,6 +83,7 @@ class Authority(Part):
         self._hasRedis, self._hasSecret = redis is not None, bool(settings.secrets)
         self._issuer = issuer = signIn.issuer
         self._policy = policy = policyOf(signIn)
+        self._scopesInUse = scopesInUse
         self._complaints = Complaints(reactor.seconds)
         route = Route(None, signIn.agent, signIn.proxy, settings.allowUnencrypted)
         kind = _NAMED.get(signIn.provider, OpenID)
@@ -112,6 +119,12 @@ class Authority(Part):
             _log.warn(
                 "Set {variable}: until then the key to the stored logins lies in their file",
                 variable=SECRET_VARIABLE,
+            )
+        if ungranted := self._scopesInUse() - self._policy.scopes:
+            _log.warn(
+                "Nobody who signs in is granted the scopes {scopes}, so nobody can use what needs "
+                "them. Add --sign-in-grant SCOPE=PATTERN (grants).",
+                scopes=quoted(" ".join(sorted(ungranted)), 300),
             )
 
     async def stop(self) -> None:

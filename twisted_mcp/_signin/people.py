@@ -63,6 +63,12 @@ class People:
         fresh = {"epoch": token_urlsafe(12), "logins": {}}
         if self._policy.callerOf(account) is None:
             return await self.change(account.id, lambda person: None)
+        if not self._provider.canAskAgain(tokens):
+            self._complaints.warn(
+                "The provider gave no refresh token, so people must sign in each day, and a closed "
+                "account works until then. Let our client there use refresh_token and "
+                "offline_access."
+            )
         person: JSON = await self._store.change(
             KIND, account.id, lambda person: (person or fresh) | news, IDLE_SECONDS
         )

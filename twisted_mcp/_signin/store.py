@@ -51,7 +51,7 @@ class Store:
                     f"{self._tables} has logins in format {head['format']}, and this release "
                     f"reads up to {FORMAT}; upgrade twisted-mcp"
                 )
-            key, locked = self._relock(head["salt"].encode(), head.get("keys", []))
+            key, locked = self._relock(head["salt"].encode(), head.get("keys", []), isServer)
             new = dumps(head | {"keys": locked})
             if not isServer or await self._tables.swap("format", "key", old, new, FOR_EVER):
                 self._key = key
@@ -119,7 +119,7 @@ class Store:
     async def _read(self, kind: str, place: str) -> Any:
         return self.unseal(await self._tables.get(kind, place), ["record", place])
 
-    def _relock(self, salt: bytes, locked: list[str]) -> tuple[bytes, list[str]]:
+    def _relock(self, salt: bytes, locked: list[str], isServer: bool) -> tuple[bytes, list[str]]:
         """The key, and its copies for our secrets. The copies are in order, the newest first."""
         # Slow to derive, since a secret may be one that a person thought of.
         locks = [scrypt(os.fsencode(it), salt=salt, n=2**13, r=8, p=1) for it in self._secrets]
@@ -133,9 +133,14 @@ class Store:
             # A process that still has the old secret must not take away the new one's copy.
             newer.append(copy)
         if locked and newer == locked:
+            remedy = f"set {SECRET_VARIABLE} to that one"
+            if isServer and self._secrets:
+                remedy = (
+                    f"add that to {SECRET_VARIABLE} for one start, as in NEW,OLD, or delete them "
+                    "to begin afresh"
+                )
             raise CannotStart(
-                f"the logins in {self._tables} are encrypted with another secret; add that to "
-                f"{SECRET_VARIABLE} for one start, as in NEW,OLD, or delete them to begin afresh"
+                f"the logins in {self._tables} are encrypted with another secret; {remedy}"
             )
         return key, newer + [_encrypt(lock, key) for lock in locks or keyless]
 

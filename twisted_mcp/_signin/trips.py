@@ -72,15 +72,17 @@ class Trips:
         return self._store.digest("verifier", nonce)
 
     def _notAllowed(self, account: Account, wayBack: str) -> Problem:
-        self._complaints.warn(
-            "{id} may not sign in; the provider vouches for the addresses {addresses}",
-            id=quoted(account.id, 200),
-            addresses=quoted(" ".join(account.addresses), 300),
-        )
         provider = self._provider.name
+        vouched = "no address; an OpenID issuer must send email, and email_verified as true"
         cause = f"{provider} does not vouch for any email address of your account."
         if account.addresses:
             cause = f"You are signed in at {provider} as {account.addresses[0]}."
+            vouched = f"the addresses {quoted(' '.join(account.addresses), 300)}"
+        self._complaints.warn(
+            "{id} may not sign in; the provider vouches for {vouched}",
+            id=quoted(account.id, 200),
+            vouched=vouched,
+        )
         return Problem(
             "This account is not allowed here",
             cause,

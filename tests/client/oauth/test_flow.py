@@ -77,7 +77,7 @@ async def test_a_server_with_no_issuer_gives_its_own401(world, browser):
     del world.server.routes[RESOURCE_PATH]
     with pytest.raises(HTTPFailure, match="HTTP 401"):
         await world.call(browser=browser)
-    with pytest.raises(LoginFailed, match="names no authorization server"):
+    with pytest.raises(LoginFailed, match=f"missing from .*{RESOURCE_PATH}.*a proxy"):
         await world.login()
 
 
@@ -107,7 +107,16 @@ async def test_a_step_up_with_no_browser_names_the_scopes(world):
     with pytest.raises(LoginRequired) as raised:
         await world.call("write")
     assert raised.value.scopes == ("write",)
+    assert "withheld" not in str(raised.value)
     assert await world.call() == "read"
+
+
+@ensureDeferred
+async def test_a_scope_that_the_last_login_was_refused_is_named_as_withheld(world):
+    world.issuer.withheld = {"write"}
+    await world.login(scopes="read write")
+    with pytest.raises(LoginRequired, match="its issuer withheld write, so"):
+        await world.call("write")
 
 
 @ensureDeferred

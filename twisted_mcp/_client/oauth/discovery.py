@@ -54,7 +54,7 @@ async def discover(
     if document is None and name == originOf(server):
         # A hint marks a later revision, in which PKCE may not be taken on trust.
         if hint is not None:
-            raise NoIssuer(server)
+            raise NoIssuer(server, hint)
         return resource, metadata.guessedIssuer(name)
     raise LoginFailed(f"the issuer {name} has no metadata at any of the well-known addresses")
 

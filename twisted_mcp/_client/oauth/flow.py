@@ -116,6 +116,10 @@ class Flow:
             further = [each for each in challenge.scopes if each not in refused.scopes]
             needed = scopesIn([*needed, *further])
         lack = f"a login with the scopes {' '.join(needed)}" if needed else "a login"
+        if refused is not None and refused.tokens is not None:
+            withheld = set(lacking).intersection(refused.scopes).difference(refused.tokens.scopes)
+            if withheld:
+                lack += f"; its issuer withheld {' '.join(sorted(withheld))}, so get that granted"
         raise LoginRequired(f"{self._server} needs {lack}", needed)
 
     async def logIn(self, challenge: Challenge) -> Login:

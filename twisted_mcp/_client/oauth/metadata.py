@@ -23,10 +23,15 @@ _RESOURCE = "/.well-known/oauth-protected-resource"
 class NoIssuer(LoginFailed):
     """The server gives no sign of taking OAuth logins."""
 
-    def __init__(self, server: str) -> None:
+    def __init__(self, server: str, hint: str | None = None) -> None:
+        """`hint` is where it said that its metadata would be, if nothing is there."""
+        remedy = "if it needs credentials, give a token or a header"
+        if hint is not None:
+            place = quoted(hint.partition("?")[0], 200)
+            remedy = f"its metadata is missing from {place}, which a proxy may have to pass on"
         super().__init__(
             f"{canonical(server)} names no authorization server, so there is nowhere to log in; "
-            "if it needs credentials, give a token or a header"
+            f"{remedy}"
         )
 
 

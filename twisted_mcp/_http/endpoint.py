@@ -7,6 +7,7 @@ import attrs
 from twisted.internet.defer import Deferred
 
 from .._handshake.factory import SessionFactory
+from .._server.limits.intake import SHORT_BYTES
 from .._server.party import Party
 from .._server.requests.methodtable import MethodTable
 from .._server.requests.turns import goesOnWithWork, waitForTurn
@@ -63,10 +64,11 @@ class Endpoint:
         except ProtocolError as error:
             message, unreadable = None, HTTPError(400, error)
         if not unreadable and (turn := waitForTurn(request.share, message, len(body))) is not None:
-            if not goesOnWithWork(message):
+            if len(body) > SHORT_BYTES and not goesOnWithWork(message):
                 request.makeWay(turn)
             return turn
-        request.releaseBody()
+        if len(body) > SHORT_BYTES:
+            request.releaseBody()
         if settings.trace is not None:
             settings.trace("in", body)
         try:

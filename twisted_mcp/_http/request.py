@@ -77,10 +77,10 @@ class HTTPRequest(Protocol):
         """Only its remains if it is longer than `limit`."""
 
     def makeWay(self, turn: Deferred[None]) -> None:
-        """While it waits for `turn`, keep its body from holding up answers, or else refuse it."""
+        """While it waits for `turn`, keep a long body from holding up answers, or refuse it."""
 
     def releaseBody(self) -> None:
-        """The message has been let in, and is charged as a request from here on."""
+        """A long message has been let in, and is charged as a request from here on."""
 
     def onlyListens(self, end: Callable[[], object]) -> None:
         """It waits only for notices, so `end` may be called if its connection is needed."""

@@ -36,7 +36,9 @@ class HostStream(Protocol):
 
     # A request came from this stream if, and only if, it is charged to this share.
     share: Share
-    closed: Once[None]
+
+    @property
+    def closed(self) -> Once[None]: ...
 
     @property
     def draining(self) -> bool:

@@ -20,8 +20,10 @@ class Stream(Protocol):
     """What a `Connection` is the public face of."""
 
     address: Any
-    closed: Once[None]
     heardAt: float
+
+    @property
+    def closed(self) -> Once[None]: ...
 
     @property
     def isIdle(self) -> bool: ...

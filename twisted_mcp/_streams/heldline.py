@@ -54,7 +54,7 @@ class HeldLine:
 
     def wait(self, turn: Deferred[None], line: bytes, message: Any) -> None:
         self._turn, self._line, self._id = turn, line, idOf(message)
-        turn.addCallbacks(self._hasRoom, lambda failure: failure.trap(CancelledError))
+        turn.addCallbacks(lambda _: self._take(self._release()), lambda it: it.trap(CancelledError))
         if type(message) is list or wantsReply(message):
             self._deadline.set(
                 0 if self._reactor.seconds() < self._impatientUntil else self._patience
@@ -75,9 +75,6 @@ class HeldLine:
         line, self._line, self._turn = self._line, b"", None
         self._deadline.cancel()
         return line
-
-    def _hasRoom(self, _: None) -> None:
-        self._take(self._release())
 
     def _makeWay(self) -> None:
         isKept = self._aside.add(self._line, self._id)

@@ -46,7 +46,7 @@ class Output:
 
     @cached_property
     def _quiet(self) -> Timer:
-        return Timer(self._reactor, self._loseWhenSent)
+        return Timer(self._reactor, lambda: self._outbox.whenSent(self._lose))
 
     @property
     def unread(self) -> int:
@@ -79,7 +79,7 @@ class Output:
             self._isClosing = True
             self.flush()
             self._deadline.set(seconds)
-            self._loseWhenSent()
+            self._outbox.whenSent(self._lose)
         elif self._deadline.isSet:
             self._deadline.within(seconds)
 
@@ -101,9 +101,6 @@ class Output:
     def wasRead(self) -> None:
         if self._extension and self._deadline.isSet:
             self._deadline.set(self._extension)
-
-    def _loseWhenSent(self) -> None:
-        self._outbox.whenSent(self._lose)
 
     def _lose(self) -> None:
         if self._quiet.isSet:

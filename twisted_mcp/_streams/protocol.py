@@ -86,7 +86,6 @@ class ServerProtocol(MessageProtocol):
         self._party = party
         # `None` once the peer has spoken.
         self._admit: Callable[[Any], None] | None = admit
-        self.closed: Once[None] = Once()
         self.connection = Connection(self)
         self._session = sessions.ofBothEras(share, party, self._drop, self)
         self._connections = connections
@@ -95,6 +94,10 @@ class ServerProtocol(MessageProtocol):
         self.caller = caller
         self.heardAt: float = reactor.seconds()
         self._intake = Intake(self, share)
+
+    @cached_property
+    def closed(self) -> Once[None]:
+        return Once()
 
     @cached_property
     def _lineDeadline(self) -> Timer:

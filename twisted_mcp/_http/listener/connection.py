@@ -140,9 +140,9 @@ class HTTPConnection(protocol.Protocol):
             return
         self._isAdvancing = True
         try:
-            began = self._now()
+            turnEnds = self._now() + _TURN_SECONDS if self._reader.unread else 0
             while self._step() and not self._isClosing:
-                if self._now() > began + _TURN_SECONDS:
+                if self._now() > turnEnds:
                     self._later.set(0)
                     break
         except HTTPError as error:
@@ -166,8 +166,9 @@ class HTTPConnection(protocol.Protocol):
             raise self._oneTooMany()
         if self.deadline.isSurplus:
             self.deadline.place(self._settings.requestTimeout)
-        self._intake.chargeTo(account)
-        self.outbox.chargeTo(account)
+        if account is not self._intake.account or account is not self.outbox.account:
+            self._intake.chargeTo(account)
+            self.outbox.chargeTo(account)
 
     def onlyListens(self, end: Callable[[], object]) -> None:
         self._owner.places.listen(self, end)

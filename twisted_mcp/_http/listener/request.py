@@ -12,7 +12,6 @@ from ..._async.timers import Timer
 from ..._lines.protocol import Observer
 from ..._server.limits.aside import Aside, whenInTheWay
 from ..._server.limits.budget import Account, noRoom
-from ..._server.limits.intake import SHORT_BYTES
 from ..._server.limits.outbox import Outbox
 from ..._server.limits.shares import Share
 from ..._server.requests.recording import Watcher
@@ -145,13 +144,12 @@ class ListenerRequest:
                 self.refuse(unavailable(noRoom("this request until questions are answered")))
                 turn.cancel()
 
-        if len(self._body.data) > SHORT_BYTES:
+        if self._body.aside is None:
             whenInTheWay(self.share, turn, self._front.reactor, setAside, isOnStream=False)
 
     def releaseBody(self) -> None:
-        if len(self._body.data) > SHORT_BYTES or self._body.aside:
-            self._body.release()
-            self._carrier.charge()
+        self._body.release()
+        self._carrier.charge()
 
     def onlyListens(self, end: Callable[[], object]) -> None:
         if not self.over:

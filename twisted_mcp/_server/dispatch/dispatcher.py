@@ -33,6 +33,8 @@ class Dispatcher:
         self._identity = identity
         self._settings = settings
         self._layers: list[Layer] = []
+        # Bound once, since every open request keeps it.
+        self._stamp = self._stamped
         self._throughAllLayers = self._throughLayers(0, None)
 
     def wrap(self, layer: Layer) -> None:
@@ -42,7 +44,7 @@ class Dispatcher:
 
     def serve(self, request: ClientRequest) -> Outcome:
         """The outcome of a stateless request, whose answer says what it is and who sent it."""
-        request.exchange.stampWith(self._stamped, request)
+        request.exchange.stampWith(self._stamp, request)
         return self._throughAllLayers(request)
 
     def dispatch(self, request: ClientRequest, handle: Handle | None = None) -> Outcome:

@@ -98,7 +98,8 @@ class Subscriptions:
         self._byTopic.setdefault(topic, {})[subscriber] = None
         if uri is not None:
             try:
-                self._tell(subscriber, uri, True)
+                for observer in self._observers:
+                    observer(subscriber, uri, True)
             except ProtocolError:
                 self.unsubscribe(subscriber, topic)
                 raise
@@ -111,7 +112,8 @@ class Subscriptions:
                 del self._byTopic[topic]
             if topic[1] is not None:
                 self._uris.add(subscriber.share.clientKey, -1)
-                self._tell(subscriber, topic[1], False)
+                for observer in self._observers:
+                    observer(subscriber, topic[1], False)
 
     def topics(self, subscriber: Subscriber | None = None) -> list[Topic]:
         """What one subscriber listens to, or anyone."""
@@ -136,10 +138,6 @@ class Subscriptions:
                 params = given | present(_meta=subscriber.meta, uri=notice.uri)
                 message = notification(notice.method, params)
                 subscriber.throttle.post(message, (notice.method, notice.uri))
-
-    def _tell(self, subscriber: Subscriber, uri: str, isWatched: bool) -> None:
-        for observer in self._observers:
-            observer(subscriber, uri, isWatched)
 
     def _take(self, allowance: Allowance, subscriber: Subscriber, what: str) -> None:
         clientKey = subscriber.share.clientKey

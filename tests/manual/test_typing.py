@@ -22,6 +22,11 @@ no_implicit_reexport = true
 [mypy-buildbot.*,sentence_transformers.*]
 ignore_missing_imports = true
 
+# As for a user who lacks the stubs that come with the plugin.
+[mypy-zope.*]
+follow_imports = skip
+follow_imports_for_stubs = true
+
 [mypy-typed_toolset]
 disallow_any_generics = true
 disallow_untyped_decorators = true

@@ -4,14 +4,13 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-import attrs
+import msgspec
 
 from .handler import Function, checkTimeout
 from .signature import sourceOf
 
 
-@attrs.frozen
-class Defaults:
+class Defaults(msgspec.Struct, frozen=True):
     """Where handlers run and for how long, unless they say.
 
     Given both places, an `async def` runs as an asyncio task, and a plain function in a thread.
@@ -21,7 +20,7 @@ class Defaults:
     blocking: bool = False
     asyncio: bool = False
 
-    def __attrs_post_init__(self) -> None:
+    def __post_init__(self) -> None:
         checkTimeout(self.timeout, "Toolset")
 
     def forHandler(self, function: Function, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,15 +6,14 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import attrs
+import msgspec
 
 from .._wire.revisions import NO_VERSION
 
 LIBRARY_PACKAGE = "twisted-mcp"
 
 
-@attrs.frozen
-class Package:
+class Package(msgspec.Struct, frozen=True):
     """A distribution. Its `source` is the `.dist-info` of an installed one, or a pyproject.toml."""
 
     name: str
@@ -74,4 +73,4 @@ def _project(file: Path) -> Package | None:
 
     # Only its build knows a dynamic version, and an editable installation has kept that.
     versions = [each.version for each in distributions(name=found.name)]
-    return attrs.evolve(found, version=versions[0]) if versions else found
+    return msgspec.structs.replace(found, version=versions[0]) if versions else found

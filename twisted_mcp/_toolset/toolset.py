@@ -30,7 +30,6 @@ from .interface import ToolsetLike
 from .notices import Notifier, ServerNotice
 from .overrides import nameIn
 from .registry import Registry, Transform
-from .timeouts import checkStoppable
 from .tools import ToolOptions, declareTool
 from .usersettings import REQUIRED, UserSetting, checkSettings
 
@@ -296,6 +295,8 @@ class Toolset(Notifier):
         def decorate(function: F) -> F:
             entry = make(function, options)
             if "timeout" in options:
+                from .timeouts import checkStoppable
+
                 checkStoppable(function, entry.handler)
             handler = entry.handler.declaredBy(Declaration(function, options, make))
             self._changing().change([attrs.evolve(entry, handler=handler)])

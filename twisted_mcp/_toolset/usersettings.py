@@ -7,7 +7,7 @@ from math import isfinite
 from pathlib import Path
 from typing import Any
 
-import attrs
+import msgspec
 
 from .._wire.codec import JSON
 from .._wire.errors import ToolError
@@ -37,8 +37,7 @@ _KINDS: dict[type, tuple[str, Callable[[str], object], str]] = {
 }
 
 
-@attrs.frozen
-class UserSetting:
+class UserSetting(msgspec.Struct, frozen=True):
     """One environment variable that a toolset has declared."""
 
     name: str
@@ -48,7 +47,7 @@ class UserSetting:
     isSecret: bool
     isFolder: bool
 
-    def __attrs_post_init__(self) -> None:
+    def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", self.name):
             raise ValueError(f"{self.name!r} cannot name a variable; write it as in SHOP_KEY")
         if self.kind not in _KINDS:

@@ -2,15 +2,14 @@
 
 from typing import Any
 
-import attrs
+import msgspec
 
 LIBRARY_VERSION = "0.2.0"
 # For another's name that comes with no version: MCP demands one, and ours would mislead.
 NO_VERSION = "0.0.0"
 
 
-@attrs.frozen
-class Revision:
+class Revision(msgspec.Struct, frozen=True):
     """One revision. Code asks for a feature here, and never compares names."""
 
     name: str
@@ -52,7 +51,7 @@ _MARCH_2025 = Revision(
     unknownFields=_JUNE_2025.unknownFields | {"title", "outputSchema", "structuredContent"},
     unknownCapabilities=_JUNE_2025.unknownCapabilities | {"elicitation"},
 )
-_NOVEMBER_2024 = attrs.evolve(
+_NOVEMBER_2024 = msgspec.structs.replace(
     _MARCH_2025,
     name="2024-11-05",
     batches=False,

@@ -5,7 +5,7 @@ from contextvars import copy_context
 from functools import partial
 from inspect import isawaitable
 from types import CoroutineType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from twisted.internet.defer import CancelledError, Deferred, fail, succeed
@@ -22,10 +22,12 @@ from ..requests.request import ClientRequest
 from .callcontext import CallContext
 from .coroutines import Cancellable, Coroutines, called, firstCause, runInThread, stepped
 from .exitstack import Scope
-from .providing import ProvidedRun
 from .queueing import Queueing, leave
 from .results import AS_IT_IS, Judge
 from .timing import Deadline, HandlerTimedOut, StallWarnings, timedOut, tooLate
+
+if TYPE_CHECKING:
+    from .providing import ProvidedRun
 
 _log = Logger("twisted_mcp")
 
@@ -51,7 +53,7 @@ class Execution(msgspec.Struct, eq=False):
 
     _means: Means
     _handler: Handler
-    _provided: ProvidedRun | None
+    _provided: "ProvidedRun | None"
     _judge: Judge
     _request: ClientRequest | None
     _call: CallContext | None

@@ -1,9 +1,12 @@
 """Running an author's function within the limits, with its timeout and its cancellation."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Hashable
+from functools import cached_property
 from inspect import isawaitable
 from types import CoroutineType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from twisted.internet.defer import Deferred, DeferredList
@@ -18,9 +21,11 @@ from ..requests.request import ClientRequest
 from .callcontext import CallContext
 from .coroutines import PLAIN, Coroutines
 from .execution import Execution, Means
-from .providing import ProvidedRun, Replacements
 from .results import AS_IT_IS, Judge
 from .timing import Deadline, StallWarnings, tooLate
+
+if TYPE_CHECKING:
+    from .providing import ProvidedRun, Replacements
 
 _NOT_VALUES = frozenset({Deferred, CoroutineType, Failure})
 
@@ -81,7 +86,7 @@ class Runner:
         if handler.dependencies and request is not None:
             replacements = self._replacements.get(request.share, {})
             lane = self._means.threads.lane()
-            provided = ProvidedRun(handler, replacements, judge.returned, lane)
+            provided = self._providedRun(handler, replacements, judge.returned, lane)
         execution = Execution(self._means, handler, provided, judge, request, call, deadline)
         self._unsettled[execution] = toolset
         if call is not None:
@@ -94,6 +99,13 @@ class Runner:
         else:
             execution.adopt(outcome)
         return execution.result
+
+    @cached_property
+    def _providedRun(self) -> type[ProvidedRun]:
+        # Imported late, with all that watches over writes, since many servers have no provider.
+        from .providing import ProvidedRun
+
+        return ProvidedRun
 
     def queued(self) -> int:
         """How many runs wait for their turn, in any client's queue or in the server's."""

@@ -11,13 +11,16 @@ import pytest
 
 from ..app.test_imports import FEATURES, ours, within
 from ..http.processes import call
-from ..streams.host import TOOLSET, clientOn, run, textsIn
+from ..streams.host import TOOLSET, clientOn, messagesIn, run, textsIn
 from ..support.programs import BIN, running
-from ..support.wire import callLine, textOf
+from ..support.wire import callLine, initializeParams, requestLine, textOf
 
 SERVE = [str(BIN / "twisted-mcp"), "serve"]
 ON_FIRST_USE = {*FEATURES, "_gateway", "_shaping", "_extensions.apps", "_extensions.multibroker"}
 ON_FIRST_USE |= {"_schema.models", "_toolset.folders", "_command.running", "_twistd.logs"}
+ON_FIRST_USE |= {"_schema.constraints", "_schema.handwritten", "_schema.forms", "_schema.templates"}
+ON_FIRST_USE |= {"_toolset.resources", "_toolset.prompts", "_toolset.mirror", "_wire.blocks"}
+ON_FIRST_USE |= {"_extensions.tasks.task", "_server.running.writes", "_app.listeners"}
 ON_FIRST_USE -= {"_command"}
 HOOKED = """
 from twisted_mcp import ToolError, Toolset
@@ -25,6 +28,20 @@ tools = Toolset()
 @tools.startup
 def connect():
     raise ToolError("the database is away")
+"""
+STARVED = """
+import os, resource
+from typing import Annotated
+from twisted_mcp import Depends, Toolset
+tools = Toolset()
+usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+@tools.tool
+def allow(isAllowed: bool) -> None:
+    os.chdir("/")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (usual if isAllowed else 3, most))
+@tools.tool
+def provided(word: Annotated[str, Depends(lambda: "given")]) -> str:
+    return word
 """
 AWAITING = """
 import asyncio
@@ -61,14 +78,36 @@ def test_it_prints_where_it_listens_and_drains_at_sigterm(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_on_stdio_it_loads_only_what_the_first_answer_needs(tmp_path):
-    ran = run([*SERVE, "--toolset", TOOLSET], tmp_path, callLine(1, "modules"))
-    modules = json.loads(textsIn(ran.stdout)[1])
+def test_on_stdio_it_loads_only_what_the_first_answers_need(tmp_path):
+    hello = {"id": "hello", "method": "initialize", "params": initializeParams("2025-06-18")}
+    messages = [hello, {"id": "list", "method": "tools/list"}]
+    opening = "".join(json.dumps({"jsonrpc": "2.0"} | each) + "\n" for each in messages).encode()
+    ran = run([*SERVE, "--toolset", TOOLSET], tmp_path, opening + callLine(1, "modules"))
+    modules = json.loads(textOf(messagesIn(ran.stdout)[-1]["result"]))
     unwanted = ("twisted.scripts", "twisted.plugins", "twisted.application.app", "twisted.web")
     assert within(modules, [*unwanted, "pdb", "unittest", *ours(ON_FIRST_USE)]) == []
     # Each costs every launch about half a millisecond, so raise this only with a reason.
-    assert len(within(modules, ["twisted_mcp"])) <= 215
+    assert len(within(modules, ["twisted_mcp"])) <= 192
     assert (ran.returncode, list(tmp_path.iterdir())) == (0, [])
+
+
+def test_what_cannot_be_imported_while_serving_fails_one_request(tmp_path):
+    (tmp_path / "starved.py").write_text(STARVED)
+    lines = [
+        callLine("starve", "allow", isAllowed=False),
+        callLine("provided", "provided"),
+        requestLine("task", "tasks/get", taskId="none"),
+        callLine("allow", "allow", isAllowed=True),
+        callLine("providedAgain", "provided"),
+        requestLine("taskAgain", "tasks/get", taskId="none"),
+    ]
+    ran = run([*SERVE, "--toolset", "starved.py"], tmp_path, b"".join(lines))
+    replies = {each["id"]: each for each in messagesIn(ran.stdout)}
+    assert replies["provided"]["result"]["isError"]
+    assert replies["task"]["error"]["code"] == -32603
+    assert b"Too many open files" in ran.stderr
+    assert textOf(replies["providedAgain"]["result"]) == "given"
+    assert "needs a client with the extension" in replies["taskAgain"]["error"]["message"]
 
 
 def test_config_prints_it_with_the_folder_and_the_reactor_that_a_toolset_needs(tmp_path):

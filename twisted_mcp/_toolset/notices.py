@@ -2,13 +2,13 @@
 
 from collections.abc import Hashable
 
-import attrs
+import msgspec
+from msgspec.structs import replace
 
 from .._wire.messages import PROMPTS_CHANGED, RESOURCE_UPDATED, RESOURCES_CHANGED, TOOLS_CHANGED
 
 
-@attrs.frozen
-class ServerNotice:
+class ServerNotice(msgspec.Struct, frozen=True):
     """Word that a list has changed or, with `uri`, that a resource has."""
 
     method: str
@@ -22,7 +22,7 @@ class ServerNotice:
     audience: Hashable = None
 
     def guarded(self, scopes: frozenset[str]) -> "ServerNotice":
-        return self if scopes <= self.scopes else attrs.evolve(self, scopes=self.scopes | scopes)
+        return self if scopes <= self.scopes else replace(self, scopes=self.scopes | scopes)
 
 
 class Notifier:

@@ -25,7 +25,6 @@ from .entry import (
     checkedName,
 )
 from .handler import Function, Handler
-from .hooks import declareHook
 from .interface import ToolsetLike
 from .notices import Notifier, ServerNotice
 from .overrides import nameIn
@@ -305,6 +304,8 @@ class Toolset(Notifier):
         return decorate if function is None else decorate(function)
 
     def _hook(self, kind: str, function: Function | None, options: dict[str, bool]) -> Any:
+        from .hooks import declareHook
+
         def make(function: Function, options: Mapping[str, Any]) -> Handler:
             return declareHook(kind, function, self._defaults.forHook(function, options))
 

@@ -1,7 +1,7 @@
 """What is on the wire: JSON-RPC messages, their encoding, and what each revision of MCP knows.
 
 `codec` turns bytes into values and back. `messages` checks and builds the envelopes, `errors` has
-the codes, and `content` the blocks that results carry. `revisions` is a table of what each
+the codes, and `content` and `blocks` what results carry. `revisions` is a table of what each
 revision lacks. `headers` has the format that HTTP adds. `remains` and
 `suspects` tell whose a message was that cannot be read.
 

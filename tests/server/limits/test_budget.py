@@ -9,9 +9,9 @@ from twisted.internet.task import Clock
 
 from twisted_mcp import Call, Server
 
-from ..support.leftovers import heldBy
-from ..support.wire import callLine, textOf
-from .case import BUSY, HANDSHAKE, FeatureCase, accept
+from ...support.leftovers import heldBy
+from ...support.wire import callLine, textOf
+from ..case import BUSY, HANDSHAKE, FeatureCase, accept
 
 KB, MB = 1000, 10**6
 

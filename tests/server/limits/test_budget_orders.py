@@ -6,9 +6,9 @@ from twisted.internet.defer import Deferred
 
 from twisted_mcp import Call, Toolset
 
-from ..http.memory import HTTPCase
-from ..support.leftovers import NOTHING, heldBy
-from ..support.wire import Wire, callLine
+from ...http.memory import HTTPCase
+from ...support.leftovers import NOTHING, heldBy
+from ...support.wire import Wire, callLine
 
 LIMIT, LARGEST = 400_000, 150_000
 ABLE = {"elicitation": {}}

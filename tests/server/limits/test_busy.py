@@ -8,9 +8,9 @@ from twisted.internet.defer import Deferred
 
 from twisted_mcp import Call, ProtocolError, Toolset
 
-from ..support.wire import Wire
-from .case import ASKABLE, BUSY, RATE_LIMITED, accept
-from .paced import PacedCase
+from ...support.wire import Wire
+from ..case import ASKABLE, BUSY, RATE_LIMITED, accept
+from ..paced import PacedCase
 
 TOOLS = ["quick", "slow", "threaded", "refusing", "asking", "wrapped", "job"]
 TASKS = {"extensions": {"io.modelcontextprotocol/tasks": {}}}

@@ -4,9 +4,9 @@ import tempfile
 
 from twisted_mcp import Call, Toolset
 
-from ..http.memory import HTTPCase
-from ..support.wire import textOf
-from .case import ASKABLE, BUSY, HANDSHAKE, accept
+from ...http.memory import HTTPCase
+from ...support.wire import textOf
+from ..case import ASKABLE, BUSY, HANDSHAKE, accept
 from .test_budget import KB, MB, BudgetCase
 
 tools = Toolset("interviews")

@@ -1,7 +1,10 @@
 """The official clients in front of a gateway, `twisted-mcp bridge URL`, and `--reload`."""
 
+import compileall
 import json
+import os
 import re
+import signal
 import subprocess
 
 import pytest
@@ -187,6 +190,42 @@ async def test_reloading_follows_what_was_read_in_loading_but_not_the_toolsets_o
         await until(lambda: len(causes()) > 1)
         assert await textOf(client, "say") == "two"
     assert causes() == ["page.html", "word.txt"]
+
+
+STARTER = """
+import os
+from pathlib import Path
+import early
+from twisted_mcp import Toolset
+tools = Toolset("mine")
+tools.tool(lambda: __import__("late").WORD, name="say")
+tools.tool(lambda: str(os.getppid()), name="parent")
+@tools.startup
+def read():
+    (Path(early.__file__).parent / "hook.txt").read_text()
+"""
+
+
+@ensureDeferred
+async def test_reloading_follows_hooks_and_compiled_modules_and_a_kill_leaves_nothing(tmp_path):
+    for name in ("source", "library", "tmp"):
+        (tmp_path / name).mkdir()
+    (source := tmp_path / "source/mine.py").write_text(STARTER)
+    files = [tmp_path / "library" / name for name in ("early.py", "late.py", "hook.txt")]
+    for file in files:
+        file.write_text("WORD = 'one'")
+    compileall.compile_dir(tmp_path / "library", quiet=1)
+    command, log = [COMMAND, "serve", "--reload", "--toolset", str(source)], []
+    env = {"PYTHONPATH": str(tmp_path / "library"), "TMPDIR": str(tmp_path / "tmp")}
+    async with await spawn(command, env=env, stderr=log.append) as client:
+        for file in files:
+            await client.call("say")
+            file.write_text("WORD = 'three'")
+            await until(lambda file=file: f"{file.name} has changed" in "".join(log))
+        assert await textOf(client, "say") == "three"
+        assert os.listdir(env["TMPDIR"])
+        os.kill(int(await textOf(client, "parent")), signal.SIGKILL)
+    await until(lambda: not os.listdir(env["TMPDIR"]))
 
 
 def test_reloading_is_refused_where_scopes_would_guard_nothing():

@@ -18,7 +18,6 @@ from .._wire.errors import ToolError
 from .discovery import Unclear, discover, isServable, outermost
 from .names import isFile, splitName
 from .neighbours import addFolders, importFile
-from .readfiles import notingReads
 
 
 class LoadError(Exception):
@@ -33,8 +32,7 @@ def loadServer(specifications: Sequence[str], folder: Path) -> Server:
     # Hosts start us anywhere, so nothing is taken from there unless that is what was named.
     isLocal = any(_isOnlyIn(folder, each) for each in sources if not isFile(each))
     addFolders([each.parent for each in files] + ([folder.resolve()] if isLocal else []), files)
-    with notingReads():
-        found = outermost([each for text in texts for each in _load(text, folder)])
+    found = outermost([each for text in texts for each in _load(text, folder)])
     servers = [each for each in found if isinstance(each, Server)]
     if len(servers) > 1:
         raise LoadError("more than one Server was found; name one, as in --toolset pkg.mod:server")

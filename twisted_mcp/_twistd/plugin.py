@@ -18,6 +18,7 @@ from .loading import LoadError, announced, loadServer
 from .names import DESCRIBE_VARIABLE, NEEDS_ASYNCIO, RETRY_VARIABLE, twistedMCP
 from .options import Options, refuse
 from .process import HostedService, exitIfStartFails
+from .readfiles import noteReads
 
 __all__ = ["Options", "makeService"]
 
@@ -27,6 +28,7 @@ def makeService(options: Options) -> MultiService:
     try:
         mayRestart = os.environ.pop(RETRY_VARIABLE, None)
         isAsked = os.environ.pop(DESCRIBE_VARIABLE, None)
+        hasStarted = noteReads()
         server = _server(options, folder)
         assembler = assemblerOf(server)
         if isAsked:
@@ -72,7 +74,7 @@ def makeService(options: Options) -> MultiService:
     everything = MultiService()
     for service in [ReloadAtHangUp(server), *services]:
         service.setServiceParent(everything)
-    exitIfStartFails(server, hasListeners=not options.overStdio)
+    exitIfStartFails(server, hasListeners=not options.overStdio).addCallback(hasStarted)
     return everything
 
 

@@ -1,4 +1,4 @@
-"""Under `--reload`: the files that toolsets read as they load, such as views and settings.
+"""Under `--reload`: the files that toolsets read as they start, such as views and settings.
 
 The child notes each in a ledger, a line of JSON for a file, and its parent watches them. Python
 tells it of every `open`, so it makes no difference which library did the reading.
@@ -7,8 +7,8 @@ tells it of every `open`, so it makes no difference which library did the readin
 import json
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from stat import S_ISREG
 from typing import Any
@@ -27,41 +27,47 @@ def versionOf(path: str) -> str | None:
     return None
 
 
-@contextmanager
-def notingReads() -> Iterator[None]:
-    """In the child, around the loading. Those that are missing or faulty are noted too."""
+def noteReads() -> Callable[[object], None]:
+    """In the child, before the loading. Those that are missing or faulty are noted too.
+
+    Gives a callback for the end of the start-up hooks. From then on only modules are noted, since
+    what a handler reads is its data.
+    """
     if (name := os.environ.pop(LEDGER_VARIABLE, None)) is None:
-        yield
-        return
+        return lambda _: None
     from .._platform.privatefiles import openPrivate
 
     ledger = openPrivate(Path(name), os.O_WRONLY | os.O_TRUNC | os.O_APPEND)
     noted: dict[str, str | None] = {}
     elsewhere = (os.path.dirname(os.__file__) + os.sep, "/proc/", "/sys/")
-    isLoading = True
+    isStarting = True
 
-    def note(given: Any, isWrite: bool) -> None:
-        if isinstance(given, int) or not (isLoading or isWrite):
+    def note(given: Any, isWrite: bool, isWanted: bool) -> None:
+        if isinstance(given, int) or not (isWanted or isWrite):
             return
         path = os.path.abspath(os.fsdecode(given))
         if path.startswith(elsewhere) or any(each in path for each in _NOT_EDITED):
             return
-        if (isWrite and noted[path] != _WRITTEN) if path in noted else isLoading:
+        if (isWrite and noted[path] != _WRITTEN) if path in noted else isWanted:
             noted[path] = _WRITTEN if isWrite else versionOf(path)
             os.write(ledger, json.dumps([path, noted[path]]).encode() + b"\n")
 
     def hear(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
-            note(arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
+            note(arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)), isStarting)
         elif event in ("os.rename", "os.remove"):
             for path in arguments[:2]:
-                note(path, True)
+                note(path, True, isStarting)
+        elif event == "exec" and arguments[0].co_filename.endswith(".py"):
+            # The source of a module that has bytecode is never opened.
+            note(arguments[0].co_filename, False, True)
+
+    def hasStarted(_: object) -> None:
+        nonlocal isStarting
+        isStarting = False
 
     sys.addaudithook(hear)
-    try:
-        yield
-    finally:
-        isLoading = False
+    return hasStarted
 
 
 def outdated(ledger: Path) -> set[tuple[str, str | None]]:

@@ -18,6 +18,7 @@ from twisted.logger import Logger
 from .._async.threads import Threads
 from .._async.timers import sleep
 from .._gateway.upstream import MERGED_VARIABLE, SoleUpstream
+from .._platform.reaper import REMOVE_FOLDER, Reaper
 from .._server.party import RELAYED_VARIABLE
 from .._wire.revisions import STATELESS
 from .names import isFile, splitName
@@ -62,11 +63,13 @@ def reloading(
 
     @child.startup
     def watching() -> Iterator[None]:
+        reaper = Reaper(REMOVE_FOLDER, scratch.name)
         work = Deferred.fromCoroutine(watch(_sources(roots)))
         yield
         work.addErrback(lambda failure: failure.trap(CancelledError)).cancel()
         threads.stop()
         scratch.cleanup()
+        reaper.dismiss()
 
     return child
 

@@ -32,6 +32,8 @@ def refusing(status, document, wait=None):
     def handle(request, message):
         if wait is not None:
             request.setHeader("retry-after", wait)
+        if isinstance(document, bytes):
+            return respond(request, status, document, "text/html; charset=ISO-8859-1")
         if isinstance(document, str):
             return respond(request, status, document.encode(), "text/plain")
         named = {"jsonrpc": "2.0", "id": message["id"]} if "id" in document else {}
@@ -56,6 +58,12 @@ REFUSALS = {
     ),
     "reply": (refusing(429, named(code=-32000, message=WORDS), "7"), ProtocolError, -32000),
     "code as text": (refusing(429, named(code="-5", message=WORDS), "7"), ProtocolError, -5),
+    "null wait": (
+        refusing(429, named(code=1, message=WORDS, data={"retryAfter": None}), "7"),
+        ProtocolError,
+        1,
+    ),
+    "latin-1": (refusing(429, WORDS.encode("latin-1"), "7"), HTTPFailure, -31002),
     "payment": (refusing(402, {"error": {"reason": WORDS}}), HTTPFailure, None),
     "data": (
         refusing(500, {"error": {"code": 1, "message": "", "data": WORDS}}),
@@ -66,7 +74,7 @@ REFUSALS = {
     "only text": (refusing(200, {"id": 0, "error": WORDS}), BadReply, None),
     "object": (refusing(200, named(code=3, message={"fr": WORDS})), ProtocolError, 3),
 }
-WITH_WAIT = list(REFUSALS)[:6]
+WITH_WAIT = list(REFUSALS)[:8]
 
 
 def gatewayTo(url):
@@ -99,6 +107,16 @@ async def test_a_refusal_keeps_its_words_and_its_wait_on_every_way(mock, name):
     else:
         assert ("a wait of 7 s" in said) == bool(wait)
     assert len(mock.requests("tools/call")) == 3
+
+
+@pytest.mark.parametrize("data", [{"retryAfter": True}, {"retryAfter": "soon"}, "soon"])
+@ensureDeferred
+async def test_a_wait_that_would_displace_an_errors_data_is_passed_on_in_words(mock, data):
+    mock.handlers["tools/call"] = refusing(429, named(code=1, message="no", data=data), "7")
+    async with gatewayTo(mock.url) as client:
+        with pytest.raises(ProtocolError, match="a wait of 7 s") as raised:
+            await client.call("t")
+    assert raised.value.data == data
 
 
 @ensureDeferred

@@ -147,7 +147,7 @@ class Rounds:
                     answered = set(asked)
                     checkQuestions(call.peer, asked)
                     update = about | {"inputResponses": await self._askAll(fresh)}
-                    await connection.request(call, "tasks/update", update, extensions=WITH_TASKS)
+                    await self._poll(connection, "tasks/update", update)
                 else:
                     await sleep(self._reactor, pollSeconds(task))
         except Exception as error:
@@ -178,7 +178,7 @@ class Rounds:
             raise
 
     async def _poll(self, connection: UpstreamConnection, method: str, about: JSON) -> JSON:
-        """Asking after a task changes nothing, so a failure that may pass does not lose it."""
+        """A step of a task can be repeated, so a failure that may pass does not lose the task."""
         for attempt in range(_POLL_RETRIES):
             try:
                 return await connection.request(self._call, method, about, extensions=WITH_TASKS)

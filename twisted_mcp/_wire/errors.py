@@ -34,8 +34,9 @@ class ProtocolError(Exception):
         self.code = code
         self.message = message
         self.data = data
-        wait = data.get("retryAfter") if isinstance(data, dict) else None
-        self.retryAfter = wait if isinstance(wait, int | float) and 0 <= wait < inf else None
+        wait: Any = data.get("retryAfter") if isinstance(data, dict) else None
+        isNumber = isinstance(wait, int | float) and not isinstance(wait, bool)
+        self.retryAfter: float | None = wait if isNumber and 0 <= wait < inf else None
 
     def __str__(self) -> str:
         return f"{self.message} (error {self.code})"

@@ -1,5 +1,6 @@
 """Reading HTTP responses into a session: JSON bodies, event streams and refusals."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol
@@ -49,6 +50,7 @@ _RESUMPTIONS = 3
 # After so many failures in a row, which take about 30 s, subscribers are told that it is cut off.
 _ATTEMPTS = 6
 _MAX_ERROR_BYTES = 2**20
+_LATIN = re.compile(r'charset="?(iso-8859-1|latin-?1|windows-1252)\b', re.IGNORECASE)
 
 
 class OlderTransport(BadReply):
@@ -154,7 +156,7 @@ class Responses:
     def _refusal(self, response: Any, body: bytes, id: RequestId | None) -> Exception:
         conceal = self._session.settings.conceal or (lambda said: said)
         body = conceal(self._fetcher.conceal(body.decode("latin-1"))).encode("latin-1")
-        text, reply = body[:_MAX_ERROR_BYTES].decode(errors="replace"), None
+        text, reply = _textOf(response, body[:_MAX_ERROR_BYTES]), None
         with suppress(BadReply):
             # Again, since JSON can spell a text in many ways.
             reply = conceal(self._decode(body)) if body else None
@@ -304,6 +306,15 @@ class Responses:
 
 def typeOf(response: Any) -> str:
     return header(response, "content-type").partition(";")[0].strip().lower()
+
+
+def _textOf(response: Any, body: bytes) -> str:
+    """Many error pages are labelled Latin-1 whatever they hold, so valid UTF-8 is taken as that."""
+    try:
+        return body.decode()
+    except UnicodeDecodeError:
+        isLatin = _LATIN.search(header(response, "content-type"))
+        return body.decode("cp1252" if isLatin else "utf-8", "replace")
 
 
 def _isQuestion(event: bytes | Remains) -> bool:

@@ -205,12 +205,13 @@ def errorFor(request: ClientRequest, error: ProtocolError, label: str) -> Protoc
         if error.data is not None:
             missing.data = error.data | missing.data if type(error.data) is dict else error.data
         return missing
-    if error.retryAfter is None:
+    given = error.data.get("retryAfter") if isinstance(error.data, dict) else error.data
+    if error.retryAfter is None or (isinstance(error.data, dict) and given is error.retryAfter):
         return error
-    # It may have come in a header, which does not pass.
-    if not isinstance(error.data, dict | None):
+    # It came in a header, which does not pass. It must not displace anything in the data.
+    if given is not None:
         return ProtocolError(error.code, error.message + waitInWords(error.retryAfter), error.data)
-    data = {"retryAfter": error.retryAfter} | (error.data or {})
+    data = (error.data or {}) | {"retryAfter": error.retryAfter}
     return ProtocolError(error.code, error.message, data)
 
 

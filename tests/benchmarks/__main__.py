@@ -25,7 +25,8 @@ BENCHMARKS = {
 }
 
 
-def figuresOf(title, quick):
+def runOnce(title, quick):
+    """By contender, the figures of each round."""
     benchmark = BENCHMARKS[title]
     names = list(benchmark.CONTENDERS)
     samples = {name: [] for name in names}
@@ -36,10 +37,14 @@ def figuresOf(title, quick):
         for name in names[turn:] + names[:turn]:
             print(f"{title}, round {turn + 1}: {name}", file=sys.stderr)
             samples[name].append(benchmark.measure(name, quick))
-    for key, figure in benchmark.FIGURES.items():
-        entered = [name for name in names if key in samples[name][0]]
-        rounds = {name: [sample[key] for sample in samples[name]] for name in entered}
-        medians = {name: median(values) for name, values in rounds.items()}
+    return samples
+
+
+def figuresOf(title, runs):
+    for key, figure in BENCHMARKS[title].FIGURES.items():
+        entered = [name for name, samples in runs[0].items() if key in samples[0]]
+        rounds = {name: [[each[key] for each in run[name]] for run in runs] for name in entered}
+        medians = {name: median(map(median, values)) for name, values in rounds.items()}
         yield {
             "key": key,
             "label": figure.label,
@@ -56,6 +61,7 @@ def main():
     parser.add_argument(
         "--quick", action="store_true", help="one short round, to see that it works"
     )
+    parser.add_argument("--runs", type=int, default=1, help="take the median of this many runs")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every round's figures")
     options = parser.parse_args()
     titles = options.titles or list(BENCHMARKS)
@@ -66,7 +72,10 @@ def main():
     ):
         parser.error(f"{', '.join(absent)}: not installed; run .ci/peers")
     report = machine() | {"quick": options.quick}
-    report["figures"] = [figure for title in titles for figure in figuresOf(title, options.quick)]
+    runs = [{title: runOnce(title, options.quick) for title in titles} for _ in range(options.runs)]
+    report["figures"] = [
+        figure for title in titles for figure in figuresOf(title, [run[title] for run in runs])
+    ]
     print(markdown(report), verdicts(report), sep="\n\n")
     if options.json:
         options.json.write_text(json.dumps(report, indent=2) + "\n")

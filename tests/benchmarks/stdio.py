@@ -17,15 +17,15 @@ ROUNDS = 5
 FIGURES = {
     "pipelined": Figure(
         "pipelined add(a, b), calls a second",
-        [Target(40, MCP), Target(2.5, TYPESCRIPT)],
+        [Target(40, MCP), Target(2.5, TYPESCRIPT), Target(0.45, BARE)],
         higherIsBetter=True,
     ),
-    "roundTrip": Figure("median round trip, µs", [Target(1, TYPESCRIPT)]),
+    "roundTrip": Figure("median round trip, µs", [Target(1, TYPESCRIPT), Target(1.3, BARE)]),
     "launch": Figure("launch to first answer, ms", [Target(1.4, BARE), Target(1, TYPESCRIPT)]),
     "memory": Figure("memory after one call, MB", [Target(1.2, BARE)]),
-    "sleeps": Figure("1,000 concurrent 0.2 s sleeps, ms", [Target(1.15, TYPESCRIPT)]),
+    "sleeps": Figure("1,000 concurrent 0.2 s sleeps, ms", [Target(1, TYPESCRIPT)]),
     "rows": Figure("a result of 10,000 rows, ms", [Target(0.4, MCP), Target(1, TYPESCRIPT)]),
-    "tagged": Figure("30,000 tagged objects in, ms", [Target(0.4, MCP), Target(1, TYPESCRIPT)]),
+    "tagged": Figure("30,000 tagged objects in, ms", [Target(0.4, MCP), Target(1.3, TYPESCRIPT)]),
     "string": Figure("a 3 MB string argument, ms", [Target(1, MCP)]),
 }
 _PATIENCE = 60

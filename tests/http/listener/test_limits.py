@@ -252,10 +252,13 @@ class SlowPeers(HTTPCase):
         for keepAlive in (2, 620):
             self.neverRead(self.serve(keepAlive=keepAlive))
 
-    def neverRead(self, client):
+    def test_a_short_keep_alive_leaves_time_to_read_an_answer_that_did_not_fill_the_transport(self):
+        self.neverRead(self.serve(keepAlive=2), size=10**4)
+
+    def neverRead(self, client, size=10**5):
         connection = client.connect()
         connection.socket.stalled = True
-        fill = {"name": "fill", "arguments": {"size": 10**5}}
+        fill = {"name": "fill", "arguments": {"size": size}}
         connection.write(client.formatRequest("tools/call", fill))
         self.wait(70)
         self.assertFalse(connection.socket.aborted)

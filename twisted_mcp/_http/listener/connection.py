@@ -221,7 +221,10 @@ class HTTPConnection(protocol.Protocol):
             seconds = self._settings.requestTimeout
             late = HTTPError(408, f"the request took over {seconds:g} s (requestTimeout)")
             self._fail(self._oneTooMany() if self.deadline.isSurplus else late)
-        self.close(LINGER_SECONDS)
+        # The end of its last answer may still be in the transport, where the outbox cannot see it.
+        isUnused = self._isIdle and not (self._isClosing or self.deadline.isSurplus)
+        forReader = READER_SECONDS - self._settings.keepAlive if isUnused else 0
+        self.close(max(LINGER_SECONDS, forReader))
 
     def close(self, patience: float) -> None:
         """Flush and close, and abort if the peer holds that up for `patience` seconds."""

@@ -9,7 +9,7 @@ from twisted.internet.defer import CancelledError, Deferred, inlineCallbacks, su
 from twisted.logger import capturedLogs
 from twisted.python.failure import Failure
 
-from twisted_mcp import Call, ToolError
+from twisted_mcp import Call, ToolError, Toolset
 from twisted_mcp._server.running import coroutines, timing
 
 from ..support.systems import ASYNCIO_FLAG
@@ -126,6 +126,30 @@ class Handlers(RunningCase):
         self.pending.finish("first")
         self.assertEqual(wire.reply(id)["error"]["code"], INTERNAL_ERROR)
         self.assertEqual(self.pending.cancelled, ["closing"])
+
+    def test_a_handler_that_closes_its_own_server_after_a_wrapper_has_waited_is_cancelled(self):
+        def plain():
+            wire.server.close()
+            return self.pending("plain")
+
+        async def coroutine():
+            wire.server.close()
+            return await self.pending("coroutine")
+
+        async def waiting(call, arguments, proceed):
+            await self.pending("wrapper")
+            return await proceed()
+
+        inner = Toolset()
+        inner.tool(plain)
+        inner.tool(coroutine)
+        self.tools.mount(inner, transform=lambda entry: entry.wrapped(waiting))
+        for name in ("plain", "coroutine"):
+            wire = self.connect()
+            id = wire.startCall(name)
+            self.pending.finish("wrapper")
+            self.assertEqual(wire.reply(id)["error"]["code"], INTERNAL_ERROR)
+        self.assertEqual(self.pending.cancelled, ["plain", "coroutine"])
 
     def test_a_returned_failure_is_a_failure(self):
         self.tools.tool(lambda: Failure(ToolError("no")), name="t")

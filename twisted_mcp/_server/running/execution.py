@@ -96,8 +96,7 @@ class Execution(msgspec.Struct, eq=False):
             for limiter, clientKey in self._slots:
                 limiter.occupy(clientKey)
         self._work = work = outcome if type(outcome) is Deferred else self._asDeferred(outcome)
-        work.addBoth(self._ended)
-        self._enforceDeadline()
+        self._follow(work)
 
     def pause(self) -> None:
         if self._isPaused or self.isQueued or self.result.called or self._isCommitting:
@@ -185,11 +184,16 @@ class Execution(msgspec.Struct, eq=False):
                 self._work = work = self._asDeferred(means.stalls.call(handler, keywords))
         except BaseException:
             work = fail()
+        self._follow(work)
+
+    def _follow(self, work: Deferred[Any]) -> None:
         work.addBoth(self._ended)
         self._enforceDeadline()
+        # The handler's own first step may have stopped it, before there was anything to interrupt.
         if self._isStopped:
-            # The handler's own first step stopped it, before there was anything to interrupt.
             self._cancelHandler()
+        elif self._call is not None and self._call.cancelled:
+            self.abandon()
 
     def _asDeferred(self, outcome: Any) -> Deferred[Any]:
         if type(outcome) is not CoroutineType:

@@ -249,7 +249,7 @@ OTHER_WAYS = {
     "_async/outlets.py": ["open(os.dup(descriptor), 'wb', buffering=0)"],
     "_async/threadpipes.py": ["open(os.dup(descriptor), mode, buffering=0)"],
     "_platform/standard.py": ["os.open(os.ttyname(descriptor), mode | os.O_NOCTTY)"],
-    "_twistd/process.py": ["open(pipe, 'wb')"],
+    "_twistd/listening.py": ["open(pipe, 'wb')"],
 }
 WRITERS = {
     *("write_text", "write_bytes", "setContent", "fromFullPath", "FileHandler", "FileIO"),

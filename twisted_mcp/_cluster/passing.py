@@ -18,7 +18,7 @@ The messages on its conduit are:
 from collections.abc import Callable
 from typing import Any, cast
 
-import attrs
+from msgspec.structs import replace
 from twisted.internet.defer import Deferred, fail
 from twisted.python.failure import Failure
 
@@ -222,7 +222,7 @@ class _Served:
                 again = await self._again
                 exchange.onWithdrawal(None)
                 exchange.grow(again["size"])
-                retry = attrs.evolve(request, params=request.params | again["again"])
+                retry = replace(request, params=request.params | again["again"])
                 result = await self._dispatch(retry)
         except ProtocolError as error:
             # Here, since an error's class does not cross.
@@ -312,8 +312,8 @@ class Passing(Part):
             "inputResponses": optional(request.params, "inputResponses", dict),
             "_meta": request.meta,
         }
-        peer = attrs.evolve(request.peer, revision=STATELESS)
-        retry = attrs.evolve(request, method=_RESUME, params=params, peer=peer)
+        peer = replace(request.peer, revision=STATELESS)
+        retry = replace(request, method=_RESUME, params=params, peer=peer)
         return Deferred.fromCoroutine(self.send(retry, state.process)).addErrback(unknown)
 
     def _resume(self, request: ClientRequest) -> Deferred[JSON]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import attrs
+from msgspec.structs import replace
 from twisted.internet.defer import Deferred, DeferredList
 from twisted.python.failure import Failure
 
@@ -180,7 +181,7 @@ class Gateway(Extension):
 
     def _invoke(self, request: ClientRequest, entry: Entry, **params: Any) -> Deferred[JSON]:
         """`params` take the place of the request's, and name things as the upstream does."""
-        changed = attrs.evolve(request, params=request.params | params)
+        changed = replace(request, params=request.params | params)
         return eventually(self._host.invoke, changed, entry, {})
 
     def _mounted(self, request: ClientRequest | None = None) -> Mounted:
@@ -244,7 +245,7 @@ class Gateway(Extension):
 
         if self._host.entry(kind, name) is None and self._host.entry(kind, shortened(name)):
             # A view knows its tools by their whole names. Middleware must see the one that runs.
-            request = attrs.evolve(request, params=request.params | {"name": shortened(name)})
+            request = replace(request, params=request.params | {"name": shortened(name)})
             request.exchange.rewritten(request.params, request.caller)
         down = [
             f'the upstream "{upstream.name}" {upstream.absence}'

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
-import attrs
+from msgspec.structs import replace
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
@@ -106,7 +106,7 @@ class HandshakeSession(ServerSession):
         if "unwatch" in change:
             self.watch.remove(change["unwatch"])
         if "level" in change and self.peer is not None:
-            self.peer = attrs.evolve(self.peer, logLevel=change["level"])
+            self.peer = replace(self.peer, logLevel=change["level"])
 
     def _serveEarlierRevision(self, exchange: Exchange, params: JSON, meta: JSON) -> Outcome:
         method = exchange.method
@@ -152,7 +152,7 @@ class HandshakeSession(ServerSession):
             while "inputRequests" in result and not request.exchange.settled:
                 answers = await self.questions.ask(request, result["inputRequests"])
                 more = {"inputResponses": answers, "requestState": result.get("requestState")}
-                retry = attrs.evolve(request, params=request.params | more)
+                retry = replace(request, params=request.params | more)
                 result = await eventually(self._dispatch, retry)
         except ProtocolError as error:
             return self._lowerFailure(request, error)

@@ -5,6 +5,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import attrs
+import msgspec
 from zope.interface import Interface
 
 from .._wire.codec import JSON
@@ -49,9 +50,8 @@ def listed(items: Iterable[str]) -> tuple[str, ...]:
     return (items,) if isinstance(items, str) else tuple(items)
 
 
-@attrs.define
-class Peer:
-    """What a client says of itself. It is replaced, never changed; freezing it would be slower."""
+class Peer(msgspec.Struct, frozen=True):
+    """What a client says of itself."""
 
     revision: Revision
     capabilities: JSON

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import cast
 
-import attrs
+from msgspec.structs import replace
 
 from ..._server.extensions import Extension, Wrapper
 from ..._server.host import ExtensionHost
@@ -71,7 +71,7 @@ class Apps(Extension):
         tool = self._host.entry("tools", name)
         if tool is None and (tool := self._meantBy(name, request)) is not None:
             # Here, so that middleware and the logs have the name of the tool that runs.
-            request = attrs.evolve(request, params=request.params | {"name": tool.key})
+            request = replace(request, params=request.params | {"name": tool.key})
             request.exchange.rewritten(request.params, request.caller)
         return proceed(request)
 

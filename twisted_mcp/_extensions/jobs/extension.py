@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Any, Protocol
 
 import attrs
+from msgspec.structs import replace
 from twisted.internet.defer import Deferred
 from twisted.logger import Logger
 
@@ -117,7 +118,7 @@ class Jobs(Extension):
 
     async def _ask(self, call: SuspendableCall, method: str, job: str, **more: Any) -> JSON:
         params = {"taskId": job, **more}
-        request = attrs.evolve(call.request, method=method, params=params, peer=_FOLLOWER)
+        request = replace(call.request, method=method, params=params, peer=_FOLLOWER)
         try:
             return await eventually(self._methods[method], request)
         except ProtocolError as error:

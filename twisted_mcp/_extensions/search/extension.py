@@ -8,6 +8,7 @@ from typing import Annotated, Any, Protocol
 
 import attrs
 from annotated_types import Interval
+from msgspec.structs import replace
 from twisted.internet.defer import Deferred
 from twisted.logger import Logger
 from twisted.python.failure import Failure
@@ -116,7 +117,7 @@ class Search(Extension):
             # A host sends no headers for the arguments of a tool that it was not listed.
             meta = request.meta | {UNWRAPPED: True}
             params = request.params | meant | {"_meta": meta}
-            request = attrs.evolve(request, params=params, meta=meta, checkHeaders=None)
+            request = replace(request, params=params, meta=meta, checkHeaders=None)
             request.exchange.rewritten(request.params, request.caller)
             return eventually(self._dispatch, request).addErrback(_adviseSearch, request)
         return proceed(request)
@@ -139,7 +140,7 @@ class Search(Extension):
         """All pages as one, since those of a short list would mostly be empty."""
         pages = [await eventually(proceed, request)]
         while cursor := pages[-1].get("nextCursor"):
-            following = attrs.evolve(request, params=request.params | {"cursor": cursor})
+            following = replace(request, params=request.params | {"cursor": cursor})
             pages.append(await eventually(proceed, following))
         tools = [each for page in pages for each in page["tools"]]
         if not isinstance(request.exchange.channel, _Listener):
@@ -164,7 +165,7 @@ class Search(Extension):
         """By a request of its own, which middleware, the gateway and other processes all serve."""
 
         def serve(listing: ClientRequest) -> Outcome:
-            return self._dispatch(attrs.evolve(listing, isInBackground=False))
+            return self._dispatch(replace(listing, isInBackground=False))
 
         listener = _Listener(
             Deferred(lambda _: asking.cancel()), request.exchange.channel.peerAddress

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import attrs
+from msgspec.structs import replace
 
 from ..._client.errors import HTTPFailure
 from ..._client.members import lenient
@@ -80,7 +80,7 @@ def withoutRoots(peer: Peer) -> Peer:
     if "roots" not in peer.capabilities:
         return peer
     others = {name: it for name, it in peer.capabilities.items() if name != "roots"}
-    return attrs.evolve(peer, capabilities=others)
+    return replace(peer, capabilities=others)
 
 
 def offeredFor(peer: Peer) -> JSON:

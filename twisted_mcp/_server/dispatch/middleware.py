@@ -8,6 +8,7 @@ from typing import Any
 
 import attrs
 import msgspec
+from msgspec.structs import replace
 from twisted.internet.defer import CancelledError, Deferred, fail, maybeDeferred
 from twisted.python.failure import Failure
 from zope.interface import Interface
@@ -113,9 +114,7 @@ class MiddlewareChain:
             params, caller = request.params, request.caller
             exchange.rewritten(params, caller)
             meta = optional(params, "_meta", dict)
-            work = eventually(
-                handle, attrs.evolve(received, params=params, meta=meta, caller=caller)
-            )
+            work = eventually(handle, replace(received, params=params, meta=meta, caller=caller))
             unfinished.add(work)
             return work.addBoth(finished, work).addCallback(check.handOn)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-import attrs
+import msgspec
 
 from ..._toolset.caller import Caller, Peer
 from ..._toolset.tools import Tool
@@ -15,12 +15,10 @@ from .exchange import Exchange, Outcome
 CheckHeaders = Callable[[Tool], None]
 
 
-@attrs.define(eq=False)
-class ClientRequest:
+class ClientRequest(msgspec.Struct, eq=False, frozen=True):
     """A request that has been let in, as methods see it.
 
-    It is never changed, though freezing it would be too slow. Middleware, and each further round
-    of questions, make a new one for the same exchange.
+    Middleware, and each further round of questions, make a new one for the same exchange.
     """
 
     exchange: Exchange

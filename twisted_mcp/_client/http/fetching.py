@@ -96,10 +96,9 @@ class Fetcher(Origin):
         """The credentials that go with our requests."""
         return [self._lastToken, *self._secrets, *map(unquote_plus, self._secrets)]
 
-    def conceal(self, text: str) -> str:
-        """What a server said, without any of our credentials that it repeats."""
-        spellings = (spellingsOf(each, _SHORTEST_SECRET) for each in self.secrets())
-        return concealed(text, frozenset().union(*spellings))
+    def spellings(self) -> set[str]:
+        """Every way in which a server may repeat those. It is slow, so ask once for a response."""
+        return {it for each in set(self.secrets()) for it in spellingsOf(each, _SHORTEST_SECRET)}
 
     def refusal(
         self, response: Any, detail: Any, conceal: Callable[[str], str] = str, body: str = ""
@@ -108,12 +107,12 @@ class Fetcher(Origin):
 
         `conceal` takes out those credentials that we do not know for such.
         """
-        status = response.code
-        headers = {name: conceal(self.conceal(it)) for name, it in headersOf(response).items()}
+        status, ours = response.code, self.spellings()
+        headers = {name: conceal(concealed(it, ours)) for name, it in headersOf(response).items()}
         said = f"answered HTTP {status}" + (f" with {shown(detail)}" if detail else "")
         said += waitInWords(retryAfterIn(headers))
         parts = [f"{self.place} {said}"]
-        if location := conceal(self.conceal(header(response, "location"))):
+        if location := conceal(concealed(header(response, "location"), ours)):
             parts.append(f"it points to {quoted(location, 300)}; connect there if you trust it")
         elif status in _REMEDIES:
             parts.append(_REMEDIES[status])

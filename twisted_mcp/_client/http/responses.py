@@ -16,6 +16,7 @@ from ..._wire.codec import decode, quoted
 from ..._wire.errors import BUSY, RATE_LIMITED, ProtocolError
 from ..._wire.messages import RequestId
 from ..._wire.remains import Remains
+from ..concealing import concealed
 from ..departures import Departure
 from ..errors import (
     BadReply,
@@ -155,7 +156,8 @@ class Responses:
 
     def _refusal(self, response: Any, body: bytes, id: RequestId | None) -> Exception:
         conceal = self._session.settings.conceal or (lambda said: said)
-        body = conceal(self._fetcher.conceal(body.decode("latin-1"))).encode("latin-1")
+        ours = self._fetcher.spellings()
+        body = conceal(concealed(body.decode("latin-1"), ours)).encode("latin-1")
         text, reply = _textOf(response, body[:_MAX_ERROR_BYTES]), None
         with suppress(BadReply):
             # Again, since JSON can spell a text in many ways.

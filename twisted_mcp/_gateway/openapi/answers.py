@@ -21,14 +21,14 @@ _QUERY_VALUE = re.compile(r'=[^\s"&<>]+')
 
 def resultOf(status: int, headers: dict[str, str], data: bytes, uri: str, fetcher: Fetcher) -> JSON:
     """`uri` names a file that is no image or sound. `fetcher` knows the keys to hide."""
-    conceal = fetcher.conceal
+    hidden = fetcher.spellings()
     label = Message()
     label["content-type"] = headers.get("content-type", "application/octet-stream")
     mediaType = label.get_content_type()
     text = _textIn(data, mediaType, label.get_content_charset() or "utf-8-sig")
     heading = f"HTTP {status} {responses.get(status, '')}".strip()
     notes = [
-        conceal(f"{name}: {headers[name.lower()]}")
+        concealed(f"{name}: {headers[name.lower()]}", hidden)
         for name in ("Retry-After", "Location", "Link")
         if name.lower() in headers
     ]
@@ -36,7 +36,7 @@ def resultOf(status: int, headers: dict[str, str], data: bytes, uri: str, fetche
     if status >= 300 and status not in (303, 304):
         if text is None and (isText(mediaType) or isJSON(mediaType)):
             text = data.decode(errors="replace")
-        body = f"({len(data)} bytes of {mediaType})" if text is None else conceal(text)
+        body = f"({len(data)} bytes of {mediaType})" if text is None else concealed(text, hidden)
         if len(body) > _LONGEST_ERROR:
             body = body[:_LONGEST_ERROR] + "..."
         return toolError("\n".join([heading, *notes, "", body]).strip())
@@ -49,7 +49,7 @@ def resultOf(status: int, headers: dict[str, str], data: bytes, uri: str, fetche
             resource = {"uri": uri, "mimeType": mediaType, "blob": letters}
             result["content"].append({"type": "resource", "resource": resource})
     elif text:
-        text = _withoutKeys(text, fetcher)
+        text = _withoutKeys(text, fetcher.secrets(), hidden)
         result["content"].append({"type": "text", "text": text})
         with suppress(ProtocolError, ValueError):
             if isJSON(mediaType):
@@ -62,14 +62,14 @@ def resultOf(status: int, headers: dict[str, str], data: bytes, uri: str, fetche
     return result
 
 
-def _withoutKeys(text: str, fetcher: Fetcher) -> str:
+def _withoutKeys(text: str, secrets: list[str], spellings: set[str]) -> str:
     """A good answer is data, and some of what we take for keys may be a part of it."""
-    if fetcher.conceal(text) == text:
+    if not (found := [each for each in spellings if each in text]):
         return text
-    keys = (each for each in fetcher.secrets() if not _MAIL_ADDRESS.fullmatch(each))
+    keys = (each for each in secrets if not _MAIL_ADDRESS.fullmatch(each))
     text = concealed(text, {it for each in keys for it in spellingsOf(each, _NEVER_BY_CHANCE)})
     # A link to the next page repeats even a short one.
-    return _QUERY_VALUE.sub(lambda it: fetcher.conceal(it[0]), text)
+    return _QUERY_VALUE.sub(lambda it: concealed(it[0], found), text)
 
 
 def _textIn(data: bytes, mediaType: str, charset: str) -> str | None:

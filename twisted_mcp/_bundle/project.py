@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from .._toolset.packages import LIBRARY_PACKAGE, Package, normalName, readProject
+from .._toolset.packages import LIBRARY_PACKAGE, Package, nameIn, normalName, readProject
 from . import Refusal
 
 _LICENCES = ("LICEN[CS]E*", "COPYING*", "NOTICE*")
@@ -81,10 +81,6 @@ def undeclared(project: Project) -> dict[str, str]:
         for module, owners in packages_distributions().items()
         if module.isidentifier() and provided.isdisjoint(map(normalName, filter(None, owners)))
     }
-
-
-def nameIn(requirement: str) -> str:
-    return normalName(re.split(r"[^\w.-]", requirement.strip())[0])
 
 
 def projectOf(package: Package) -> Project:

@@ -8,6 +8,7 @@ from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
 from .._platform import commands
+from .._toolset.packages import LIBRARY_PACKAGE, nameIn, normalName
 from .terminal import UsageError
 
 # How uv reached the packages this time. A host would start it without these.
@@ -25,9 +26,9 @@ def lasting(command: list[str], env: dict[str, str]) -> tuple[list[str], dict[st
     if not (isCached and program.parent.resolve().is_relative_to(prefix.resolve())):
         return command, env
     name = program.name.removesuffix(commands.PROGRAM_SUFFIX)
-    installed = {_key(each.name): each for each in distributions() if each.name}
+    installed = {normalName(each.name): each for each in distributions() if each.name}
     owners = [key for key, each in installed.items() if name in each.entry_points.names]
-    owner = owners[0] if owners else _key("twisted-mcp")
+    owner = owners[0] if owners else LIBRARY_PACKAGE
     uv = commands.find(os.environ.get("UV") or "uv", os.environ)
     if uv is None:
         raise UsageError(
@@ -36,7 +37,7 @@ def lasting(command: list[str], env: dict[str, str]) -> tuple[list[str], dict[st
         )
     # Nothing records the extras and the --with that were asked for. They are what nothing needs.
     needed = {
-        _key(requirement)
+        nameIn(requirement)
         for each in installed.values()
         for requirement in each.requires or ()
         if not re.search(r";.*\bextra\b", requirement)
@@ -56,10 +57,6 @@ def lasting(command: list[str], env: dict[str, str]) -> tuple[list[str], dict[st
         places = [os.path.abspath(it) if os.path.exists(it) else it for it in links.split(",")]
         kept["UV_FIND_LINKS"] = ",".join(places)
     return words, kept | env
-
-
-def _key(requirement: str) -> str:
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
 
 
 def _requirement(installed: Distribution) -> str:

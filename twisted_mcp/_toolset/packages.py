@@ -29,6 +29,10 @@ def normalName(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+def nameIn(requirement: str) -> str:
+    return normalName(re.split(r"[^\w.-]", requirement.strip())[0])
+
+
 @cache
 def packageOf(file: str) -> Package | None:
     """The one that has installed the file, or else the nearest project above it."""

@@ -10,7 +10,7 @@ the `state` that goes to the provider are each sealed, and carried by whoever th
 
 The provider's tokens must never leave this package, except for the provider.
 
-A person has one record, which is changed by compare-and-swap and read at each request, so `sign-
-out` needs no word to a running server. The operator's patterns are applied at that read. The
+A person has one record, which is changed by compare-and-swap and read at each request, so
+`sign-out` needs no word to a running server. The operator's patterns are applied at that read. The
 secrets encrypt only the store's own key, so changing them rewrites one record.
 """

@@ -86,7 +86,7 @@ class ServerQuestions:
                 self._giveUp(during, Unanswerable())
 
     def _limit(self) -> int:
-        # However small a message may be, there is room for all the questions that are allowed.
+        # However small a message may be, there is room for the questions of one whole round.
         return 4 * max(self._settings.maxMessageBytes, MAX_QUESTIONS * _OVERHEAD_BYTES)
 
     def _charge(self, size: int, until: Deferred[T]) -> Deferred[T]:

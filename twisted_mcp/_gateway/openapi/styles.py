@@ -76,7 +76,9 @@ class Style:
     def pairs(self, name: str, value: Any, escape: Escape) -> list[tuple[str, str]]:
         """For a query, a cookie or a form."""
         value = encode(value).decode() if self.isJSON else value
-        if self.name == "deepObject" or value == {}:
+        if value == {}:
+            return []
+        if self.name == "deepObject":
             found = list(_bracketed(name, value))
         elif not self.explodes:
             return [(escape(name), self._delimiter(escape).join(_words(value, escape)))]

@@ -19,6 +19,8 @@ from tests.support.programs import environment, freePort, running
 from twisted_mcp import ProtocolError
 from twisted_mcp._client.calls import rounds
 from twisted_mcp._client.http import posts, responses
+from twisted_mcp._fetch.origin import Origin
+from twisted_mcp._fetch.routes import Route
 from twisted_mcp.client import BadReply, Disconnected, HTTPFailure, Notice, connect
 
 from .scripted import DISCOVERED, initialized
@@ -230,6 +232,20 @@ async def test_the_listening_stream_is_resumed(mock):
         await until(lambda: notices)
     assert notices == [Notice("tools")]
     await until(lambda: mock.requests("GET")[-1]._disconnected)
+
+
+@ensureDeferred
+async def test_a_connection_whose_response_ends_after_the_close_is_not_kept(mock):
+    from twisted.internet import reactor
+
+    mock.handlers["GET"] = lambda request, _: stream(request, b":\n\n")
+    before, origin = set(reactor.getDelayedCalls()), Origin(reactor, mock.url, {}, Route())
+    response = await origin.request(b"GET", mock.url, {}, None, lambda method, url: {})
+    await origin.close()
+    mock.requests("GET")[0].finish()
+    await origin.stream(response, lambda data: None)
+    left = set(reactor.getDelayedCalls()) - before
+    assert not [each for each in left if each.func.__module__ == "twisted.web.client"]
 
 
 @ensureDeferred

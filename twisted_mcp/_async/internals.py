@@ -115,13 +115,15 @@ def poolOnlyLasting(pool: Any) -> None:
 
     Twisted knows only `Connection: close` in lower case, and not that HTTP/1.0 implies it. It
     keeps that header from us, and pools a connection before we have seen an empty response.
+    Nor does it heed that the pool has ceased to be `persistent` since the request was sent.
     """
     keep = pool._putConnection
 
     def put(key: Any, connection: Any) -> None:
         parser = connection._parser
         said = b",".join(parser.connHeaders.getRawHeaders(b"connection", [])).lower()
-        if b"close" in said or (parser.response.version[1:] < (1, 1) and b"keep-alive" not in said):
+        isOld = parser.response.version[1:] < (1, 1) and b"keep-alive" not in said
+        if b"close" in said or isOld or not pool.persistent:
             connection.transport.loseConnection()
         else:
             keep(key, connection)

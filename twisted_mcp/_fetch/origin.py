@@ -131,6 +131,8 @@ class Origin:
         return bytes(body)
 
     def close(self) -> Deferred[Any]:
+        # A response that ends later must not leave its connection in the pool.
+        self._pool.persistent = False
         closed: Deferred[Any] = self._pool.closeCachedConnections()
         return closed
 

@@ -2,6 +2,7 @@
 
 import json
 from base64 import urlsafe_b64encode
+from contextlib import asynccontextmanager
 
 import pytest
 from pytest_twisted import ensureDeferred
@@ -77,10 +78,20 @@ REFUSALS = {
 WITH_WAIT = list(REFUSALS)[:8]
 
 
-def gatewayTo(url):
+@asynccontextmanager
+async def through(upstream, **options):
     from twisted.internet import reactor
 
-    return inMemory(Server(Upstream("up", url), reactor=reactor))
+    server = Server(upstream, reactor=reactor)
+    try:
+        async with inMemory(server, **options) as client:
+            yield client
+    finally:
+        await server.close()
+
+
+def gatewayTo(url):
+    return through(Upstream("up", url))
 
 
 @pytest.mark.parametrize("name", REFUSALS)
@@ -144,13 +155,10 @@ async def test_the_command_shows_an_errors_data_and_the_lists_that_did_not_fail(
 @pytest.mark.parametrize(("version", "shown"), [("3.1 beta", "3.1 beta"), (2, "2")])
 @ensureDeferred
 async def test_a_bridge_is_known_as_its_server_is(mock, revision, version, shown):
-    from twisted.internet import reactor
-
     info = {"name": "café", "title": "Le Café", "icons": [{"src": "data:,"}], "websiteUrl": "a:b"}
     hello = {"serverInfo": info | {"version": version}, "instructions": WORDS}
     mock.handlers["server/discover"] = refusing(200, {"id": 0, "result": DISCOVERED | hello})
-    bridge = Server(SoleUpstream("bridged", mock.url, True), reactor=reactor)
-    async with inMemory(bridge, revision=revision) as client:
+    async with through(SoleUpstream("bridged", mock.url, True), revision=revision) as client:
         await client.tools()
         assert (client.info, client.instructions) == (info | {"version": shown}, WORDS)
 

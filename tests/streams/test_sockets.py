@@ -130,7 +130,8 @@ def test_a_port_in_use_is_told_plainly(tmp_path, runner):
     assert done.returncode == 1
     assert f"Couldn't listen on 127.0.0.1:{port}" in done.stderr.decode()
     assert b"Traceback" not in done.stdout + done.stderr
-    assert not (tmp_path / "twistd.pid").exists()
+    # A daemon tells its parent first, and tidies up afterwards.
+    waitFor(lambda: not (tmp_path / "twistd.pid").exists())
 
 
 def test_a_tac_holds_a_listener_like_any_service(tmp_path):

@@ -62,6 +62,7 @@ class Origin:
         self._cookies = Cookies() if route.agent is None else None
         # Where the last response came from, after any redirects.
         self._answeredAt: str | None = None
+        self._followsRedirects = True
         self._pool = connectionPool(reactor)
         self._pool.maxPersistentPerHost = MAX_CONNECTIONS
         self._pool.cachedConnectionTimeout = _IDLE_SECONDS
@@ -88,7 +89,7 @@ class Origin:
         self._answeredAt = url
         if self._cookies and (given := response.headers.getRawHeaders(b"set-cookie")):
             self._cookies.keep(url, given)
-        if response.code not in (307, 308) or not redirects:
+        if response.code not in (307, 308) or not (redirects and self._followsRedirects):
             return response
         try:
             target = urljoin(url, header(response, "location"))
@@ -101,6 +102,10 @@ class Origin:
 
     def refuseCookies(self) -> None:
         self._cookies = None
+
+    def leaveRedirects(self) -> None:
+        """Follow none, for a user that has rules of its own about them."""
+        self._followsRedirects = False
 
     def stream(self, response: Any, consume: Callable[[bytes], object]) -> Deferred[None]:
         """Feed a body to `consume`. Cancelling, or an exception there, drops the connection."""

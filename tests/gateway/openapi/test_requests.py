@@ -209,6 +209,42 @@ async def test_a_redirect_is_followed_only_within_the_origin(bench):
     assert bench.elsewhere.heard == []
 
 
+@pytest.mark.parametrize(("method", "status"), [("GET", 302), ("GET", 307), ("POST", 308)])
+@ensureDeferred
+async def test_a_redirect_never_reaches_another_operation(bench, method, status):
+    own = {"parameters": [parameter("v", "path")]} | taking(objectOf(note=TEXT))
+    document = documentOf({f"own {method} /u/{{v}}": own, f"keys {method} /u/{{v}}/keys": {}})
+    await bench.serve(document, url=f"{bench.api.url}/api", tools=["own"])
+    given, answers, heard = {"v": "a", "note": "hello"}, bench.api.answers, bench.api.heard
+    for location in ("/api/u/a/keys", "a/keys/?b", "/API//u/a%2fkeys", "/api/b/%2e%2e/u/a/keys"):
+        answers += [(status, {"location": it}, b"") for it in ("/api/u/b", location)]
+        assert f"Location: {location}\nThis was not followed" in await bench.refusal("own", given)
+        assert [each.uri for each in heard] == ["/api/u/a", "/api/u/b"]
+        heard.clear()
+    for location in ("/api/u/a/", "/api/moved/7", "/u/a/keys"):
+        answers.append((status, {"location": location}, b""))
+        last = await bench.sent("own", given)
+        assert (last.method, last.uri) == (method, location)
+        assert last.body == (b"" if status == 302 else b'{"note":"hello"}')
+
+
+@ensureDeferred
+async def test_a_write_is_sent_on_only_if_it_was_not_done_and_not_for_ever(bench):
+    await bench.serve(PLAIN)
+    for status, sent in [(301, 1), (302, 1), (307, 6)]:
+        bench.api.heard.clear()
+        bench.api.answers[:] = [(status, {"location": "/moved"}, b"")] * 7
+        assert f"HTTP {status}" in await bench.refusal("post")
+        assert len(bench.api.heard) == sent
+
+
+@ensureDeferred
+async def test_a_head_request_does_not_reach_the_handler_of_another_get(bench):
+    await bench.serve(documentOf({"has HEAD /u/{v}": {}, "one GET /u/{v}": {}, "b GET /u/all": {}}))
+    assert 'lead to "/u/all"' in await bench.refusal("has", {"v": "all"})
+    assert (await bench.sent("has", {"v": "a"})).uri == "/u/a"
+
+
 @ensureDeferred
 async def test_a_lost_request_is_not_sent_again_and_one_that_is_given_up_is_dropped(bench):
     await bench.serve(PLAIN)

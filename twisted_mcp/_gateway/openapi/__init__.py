@@ -7,7 +7,8 @@ The gateway's client is given a transport that answers `tools/list` from the doc
     transport   stands where an MCP server would
     catalog     chooses and names the operations, once for all callers
     operation   one operation as a tool: its arguments, and the request that they make
-    paths       finds where an argument would lead to another operation
+    paths       finds where an argument or a redirect would lead to another operation
+    redirects   follows those that stay in the origin
     bodies      chooses a body's media type, and encodes it
     styles      writes a value in a path, a query or a header
     schemas     turns the document's schemas into JSON Schema, of a bounded size
@@ -15,7 +16,7 @@ The gateway's client is given a transport that answers `tools/list` from the doc
     document    reads one within limits, and follows its references; `yamltext` reads YAML
     answers     makes a result of a response
 
-Only `toolset` and `transport` do any I/O. Outside this folder, only `config` knows of it.
+Only `toolset`, `transport` and `redirects` do I/O. Outside this folder, only `config` knows of it.
 
 A toolset with an invoker of its own would have needed filters, reloading, pins and callers'
 credentials a second time. The price is that arguments are checked after any approval. We walk the

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from hashlib import sha256
 from typing import Any
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import attrs
 
@@ -21,10 +21,9 @@ from . import swagger
 from .bodies import OTHER_METHOD, Body, isJSON, preferred
 from .document import Document, Unservable
 from .paths import VARIABLE, Paths
+from .redirects import SAFE_METHODS
 from .schemas import Schemas, clipped
 from .styles import Style, escaped
-
-SAFE_METHODS = ("get", "head", "options")
 
 # In the order in which they get a name that several want, each with its default style.
 _PLACES = {"path": "simple", "query": "form", "header": "simple", "cookie": "form"}
@@ -153,6 +152,16 @@ class Operation:
         if (body := self._encodedBody(values)) is not None:
             headers["content-type"], data = body
         return Request(self._method, target, headers, data)
+
+    def mayMoveTo(self, address: str, url: str) -> bool:
+        """Whether to follow a redirect to `url`, for an API at `address`.
+
+        Another operation may be left out, or need a scope or an approval that this one does not.
+        """
+        base, path = urlsplit(address).path, urlsplit(url).path
+        if _DOT_SEGMENT.search(unquote(path)):
+            return False
+        return not self._paths.rival(self._method, self._path, path, base)
 
     def _declared(self) -> tuple[list[JSON], JSON]:
         document, given = self._document, self._given

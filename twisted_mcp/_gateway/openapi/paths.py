@@ -22,12 +22,20 @@ class Paths:
         self._known: dict[tuple[str, int], dict[_Pattern, str]] = {}
         for method, path in operations:
             pattern = _patternOf(path)
-            self._known.setdefault((method, len(pattern)), {})[pattern] = path
+            # A server answers HEAD by its handler of GET.
+            for each in (method, "head") if method == "get" else (method,):
+                self._known.setdefault((each, len(pattern)), {})[pattern] = path
 
-    def rival(self, method: str, path: str, filled: str) -> str | None:
-        """The other path that a server may take `filled` for, which is `path` with its values."""
-        own, filled = _patternOf(path), filled.partition("?")[0]
-        for segments in (_segments(filled), _segments(re.sub("%2F|%5C", "/", filled))):
+    def rival(self, method: str, path: str, filled: str, base: str = "") -> str | None:
+        """The other path that a server may take `filled` for, in a request that is for `path`.
+
+        The document's paths follow `base`.
+        """
+        own, start, filled = _patternOf(path), _segments(base), filled.partition("?")[0]
+        for whole in (_segments(filled), _segments(re.sub("(?i)%2F|%5C", "/", filled))):
+            if whole[: len(start)] != start:
+                continue
+            segments = whole[len(start) :]
             least = _rank(own) if _matches(own, segments) else None
             for pattern, other in self._known.get((method, len(segments)), {}).items():
                 if _matches(pattern, segments) and (least is None or _rank(pattern) > least):

@@ -31,7 +31,8 @@ from ..upstream import Upstream
 from .catalog import Catalog, Choice, serverOf
 from .document import MAX_BYTES, Document
 from .operation import folded
-from .transport import APITransport, followed, isSameOrigin
+from .redirects import followed, isSameOrigin
+from .transport import APITransport
 
 _log = Logger("twisted_mcp")
 
@@ -126,6 +127,7 @@ class Loader:
                 )
             # One caller's cookie could otherwise go with another's request.
             fetcher.refuseCookies()
+            fetcher.leaveRedirects()
             return fetcher
 
         async def dial(settings: Settings) -> Session:
@@ -183,8 +185,7 @@ async def _download(fetcher: Fetcher, given: str) -> tuple[str, bytes]:
     """Where the document was found, without any query, and its bytes. Closes `fetcher`."""
     url, accept = checkedURL(given), {"accept": "application/json, application/yaml, */*;q=0.1"}
     try:
-        response = await fetcher.fetch(b"GET", accept, None, False, url)
-        url, response = await followed(fetcher, b"GET", accept, url, response)
+        url, response = await followed(fetcher, "get", url, accept)
         if response.code != 200:
             fetcher.discard(response)
             raise Disconnected(f"it answered HTTP {response.code}; give the address that has it")

@@ -1,15 +1,15 @@
 """What the gateway's client takes for an MCP server."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from typing import Any
-from urllib.parse import urljoin, urlsplit
 
 from twisted.internet.defer import Deferred, succeed
 
 from ..._client.errors import BadReply, Disconnected, Unreached, Unsent, notingRefusal
 from ..._client.http.fetching import Fetcher
 from ..._client.session.session import Session
-from ..._fetch.origin import checkedURL, header, headersOf
+from ..._fetch.origin import checkedURL, headersOf
 from ..._schema.shape import Mismatch
 from ..._toolset.tools import toolError
 from ..._wire.codec import JSON, copied, quoted
@@ -18,10 +18,10 @@ from ..._wire.messages import SUBSCRIPTION_ID, notification, present, resultRepl
 from ..._wire.revisions import STATELESS
 from .answers import resultOf
 from .catalog import Catalog
-from .operation import SAFE_METHODS, Request
+from .operation import Request
+from .redirects import SAFE_METHODS, followed
 
 _MAX_ANSWER_BYTES = 2**23
-_MAX_REDIRECTS = 5
 
 
 class APITransport:
@@ -98,7 +98,8 @@ class APITransport:
             return toolError(f"{label}: {mismatch.explain('argument', 'the input')}")
         except RecursionError:
             return toolError(f"{label}: the input is nested too deeply")
-        response = await self._send(request, _joined(address, request.target))
+        url = _joined(address, request.target)
+        response = await self._send(request, url, partial(operation.mayMoveTo, address))
         data = bytearray()
         try:
             await self._fetcher.read(response, _MAX_ANSWER_BYTES, data)
@@ -118,50 +119,20 @@ class APITransport:
         uri = f"openapi:{params['name']}"
         return resultOf(response.code, headersOf(response), bytes(data), uri, self._fetcher)
 
-    async def _send(self, request: Request, url: str) -> Any:
-        fetcher, method = self._fetcher, request.method.upper().encode()
-        isSafe = request.method in SAFE_METHODS
+    async def _send(self, request: Request, url: str, allows: Callable[[str], bool]) -> Any:
+        fetcher, method, headers = self._fetcher, request.method, request.headers
         # Twisted sends a DELETE again if its connection is lost, unless it has a body.
-        body = request.body if isSafe else request.body or b""
+        body = request.body if method in SAFE_METHODS else request.body or b""
         with notingRefusal():
             try:
-                response = await fetcher.fetch(method, request.headers, body, True, url)
+                _, response = await followed(fetcher, method, url, headers, body, True, allows)
             except Unreached as error:
                 raise Unsent(str(error)) from None
             if response.code == 401 and self._hasOwnCredentials:
                 # The gateway then tells the caller where to give others.
                 fetcher.discard(response)
                 raise fetcher.refusal(response, "")
-        if isSafe:
-            _, response = await followed(fetcher, method, request.headers, url, response)
         return response
-
-
-async def followed(
-    fetcher: Fetcher, method: bytes, headers: Mapping[str, str], url: str, response: Any
-) -> tuple[str, Any]:
-    """The last address and response, after the redirects of a request that only reads."""
-    for _ in range(_MAX_REDIRECTS):
-        if (moved := _movedTo(response, url)) is None:
-            break
-        fetcher.discard(response)
-        url, response = moved, await fetcher.fetch(method, headers, None, False, moved)
-    return url, response
-
-
-def _movedTo(response: Any, url: str) -> str | None:
-    """Where a GET of `url` is redirected, if that is within its origin."""
-    if response.code not in (301, 302, 303, 307, 308) or not header(response, "location"):
-        return None
-    try:
-        target = checkedURL(urljoin(url, header(response, "location")))
-    except ValueError:
-        return None
-    return target if isSameOrigin(target, url) else None
-
-
-def isSameOrigin(one: str, other: str) -> bool:
-    return urlsplit(checkedURL(one))[:2] == urlsplit(checkedURL(other))[:2]
 
 
 def _joined(address: str, target: str) -> str:

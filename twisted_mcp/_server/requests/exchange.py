@@ -166,6 +166,15 @@ class Exchange(msgspec.Struct, eq=False):
         holding.pool.overdraw(holding.account.clientKey, size)
         work.addBoth(self._workEnded)
 
+    def adopt(self, work: Deferred[T]) -> Deferred[T]:
+        """For work that a handler has just begun, and whose first step may have ended the request.
+
+        That cancellation was lost if it met a layer that was running, rather than waiting.
+        """
+        if self.settled:
+            work.cancel()
+        return work
+
     def grow(self, size: int) -> None:
         """Charge an open request for more that it keeps."""
         if self._holding is not None:

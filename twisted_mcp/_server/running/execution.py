@@ -1,9 +1,9 @@
 """One run of a handler that has to be waited for."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Coroutine, Hashable, Sequence
 from contextvars import copy_context
 from functools import partial
-from inspect import isawaitable
+from inspect import CORO_RUNNING, getcoroutinestate, isawaitable
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from twisted.python.failure import Failure
 
 from ..._async.once import Once
 from ..._async.threads import NoThread, Threads
+from ..._async.timers import sleep
 from ..._toolset.handler import Handler
 from ..._wire.errors import ToolError
 from ..limits.budget import Holding
@@ -61,6 +62,7 @@ class Execution(msgspec.Struct, eq=False):
     result: Deferred[Any] = None  # type: ignore[assignment]
     _slots: Sequence[Place] = ()
     _work: Cancellable | None = None
+    _coroutine: Coroutine[Any, Any, Any] | None = None
     # Most runs need none of the rest.
     _queueing: Queueing | None = None
     _resuming: Deferred[None] | None = None
@@ -172,7 +174,7 @@ class Execution(msgspec.Struct, eq=False):
             self._deadline = Deadline(means.reactor, handler.timeout)
         try:
             if self._provided is not None:
-                run = self._provided.run(keywords, self._commit, self._isAsking)
+                self._coroutine = run = self._provided.run(keywords, self._commit, self._isAsking)
                 work, self._work = means.coroutines.start(run, handler, means.stalls)
             elif handler.blocking:
                 self._work = work = Deferred.fromCoroutine(self._inThread(keywords))
@@ -196,11 +198,12 @@ class Execution(msgspec.Struct, eq=False):
             self.abandon()
 
     def _asDeferred(self, outcome: Any) -> Deferred[Any]:
-        if type(outcome) is not CoroutineType:
-            if isinstance(outcome, Deferred):
-                return outcome
-            if not isawaitable(outcome):
-                return succeed(outcome)
+        if type(outcome) is CoroutineType:
+            self._coroutine = outcome
+        elif isinstance(outcome, Deferred):
+            return outcome
+        elif not isawaitable(outcome):
+            return succeed(outcome)
         return Deferred.fromCoroutine(stepped(outcome, self._handler, self._means.stalls))
 
     async def _inThread(self, keywords: dict[str, Any]) -> Any:
@@ -257,7 +260,14 @@ class Execution(msgspec.Struct, eq=False):
             self._leftover.resize(self._request.exchange.size)
 
     def _cancelHandler(self) -> None:
-        if self._work is not None and not (self._provided and self._provided.isLeaving):
+        if self._work is None or (self._provided and self._provided.isLeaving):
+            return
+        if self._coroutine is not None and getcoroutinestate(self._coroutine) == CORO_RUNNING:
+            # Its own step has led to this, and Twisted can cancel only a coroutine that waits.
+            later = sleep(self._means.reactor, 0)
+            later.addCallbacks(lambda _: self._cancelHandler(), lambda cancelled: None)
+            self.whenEnded().addCallback(lambda _: later.cancel())
+        else:
             with _log.failuresHandled("Cancelling {handler} failed", handler=self._handler.label):
                 self._work.cancel()
 

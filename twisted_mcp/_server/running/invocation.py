@@ -81,7 +81,8 @@ class Invocations(msgspec.Struct, eq=False):
         state = states.open(request, bindingOf(request, target, arguments))
         answers = optional(request.params, "inputResponses", dict)
         if (call := self._suspensions.calls.get(state.key)) is not None:
-            return cast("SuspendableCall", call).answer(request, state.round, answers)
+            turn = cast("SuspendableCall", call).answer(request, state.round, answers)
+            return request.exchange.adopt(turn)
         if self._forward is None or state.process == states.process or states.isSpent(state):
             return recover()
         return cast("Outcome", self._forward(request, state).addCallback(recover))
@@ -99,10 +100,11 @@ class Invocations(msgspec.Struct, eq=False):
         if handler.callParameter is not None:
             context = CallContext(request, self._suspensions.reactor)
             keywords[handler.callParameter] = Call(context)
+        running = maybeDeferred(
+            self._runner.run, handler, keywords, request, entry.toolset, context, Reading(read)
+        )
         try:
-            return await maybeDeferred(
-                self._runner.run, handler, keywords, request, entry.toolset, context, Reading(read)
-            )
+            return await request.exchange.adopt(running)
         except ToolError as error:
             raise ProtocolError(INVALID_PARAMS, str(error)) from None
 
@@ -134,16 +136,18 @@ class Invocations(msgspec.Struct, eq=False):
             self._runner, self._results, self._catalog, request, entry, target, keywords, context
         )
         if context is None:
-            return innermost.start()
-        call = Call(context)
-        if handler.callParameter is not None:
-            keywords[handler.callParameter] = call
-        run: Callable[[], Outcome] = innermost.proceed
-        for wrapper in reversed(entry.around):
-            run = partial(self._wrapped, wrapper, call, arguments, run, entry)
-        for own in reversed(wrappers):
-            run = partial(own, call, arguments, run)
-        return context.begin(run)
+            outcome = innermost.start()
+        else:
+            call = Call(context)
+            if handler.callParameter is not None:
+                keywords[handler.callParameter] = call
+            run: Callable[[], Outcome] = innermost.proceed
+            for wrapper in reversed(entry.around):
+                run = partial(self._wrapped, wrapper, call, arguments, run, entry)
+            for own in reversed(wrappers):
+                run = partial(own, call, arguments, run)
+            outcome = context.begin(run)
+        return outcome if isinstance(outcome, dict) else request.exchange.adopt(outcome)
 
     def _callFor(
         self,

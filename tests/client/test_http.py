@@ -13,6 +13,7 @@ from twisted.internet.ssl import PrivateCertificate, trustRootFromCertificates
 from twisted.internet.task import deferLater
 from twisted.web.resource import Resource
 from twisted.web.server import NOT_DONE_YET, Site
+from zope.interface import directlyProvides, providedBy
 
 from tests.http.processes import command
 from tests.support.programs import environment, freePort, running
@@ -234,35 +235,48 @@ async def test_the_listening_stream_is_resumed(mock):
     await until(lambda: mock.requests("GET")[-1]._disconnected)
 
 
+class Watched:
+    """The real reactor, which tells the timers set through it from those of other tests."""
+
+    def __init__(self):
+        from twisted.internet import reactor
+
+        self._real, self._calls = reactor, []
+        directlyProvides(self, providedBy(reactor))
+
+    def __getattr__(self, name):
+        return getattr(self._real, name)
+
+    def callLater(self, *arguments, **keywords):
+        self._calls.append(self._real.callLater(*arguments, **keywords))
+        return self._calls[-1]
+
+    def timersLeftBy(self, *modules):
+        pending = [each.func for each in self._calls if each.active()]
+        return [each for each in pending if getattr(each, "__module__", "").startswith(modules)]
+
+
 @ensureDeferred
 async def test_a_connection_whose_response_ends_after_the_close_is_not_kept(mock):
-    from twisted.internet import reactor
-
     mock.handlers["GET"] = lambda request, _: stream(request, b":\n\n")
-    before, origin = set(reactor.getDelayedCalls()), Origin(reactor, mock.url, {}, Route())
+    origin = Origin(reactor := Watched(), mock.url, {}, Route())
     response = await origin.request(b"GET", mock.url, {}, None, lambda method, url: {})
     await origin.close()
     mock.requests("GET")[0].finish()
     await origin.stream(response, lambda data: None)
-    left = set(reactor.getDelayedCalls()) - before
-    assert not [each for each in left if each.func.__module__ == "twisted.web.client"]
+    assert not reactor.timersLeftBy("twisted.web.client")
 
 
 @ensureDeferred
 async def test_a_stream_that_outstays_its_reply_is_dropped_and_no_timer_is_left(mock):
-    from twisted.internet import reactor
-
-    before = set(reactor.getDelayedCalls())
     mock.handlers["tools/call"] = lambda request, sent: stream(
         request, b"data:%s\n\n" % reply(sent)
     )
-    async with await connect(mock.url) as client:
+    async with await connect(mock.url, reactor=(reactor := Watched())) as client:
         assert (await client.call("t")).text == "ok"
         await client.tools()
     await until(lambda: mock.requests("tools/call")[0]._disconnected)
-    ours = ("twisted_mcp._client", "twisted_mcp._async", "twisted.web.client")
-    left = set(reactor.getDelayedCalls()) - before
-    assert not [each for each in left if getattr(each.func, "__module__", "").startswith(ours)]
+    assert not reactor.timersLeftBy("twisted_mcp", "twisted.web.client")
 
 
 @ensureDeferred

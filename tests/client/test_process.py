@@ -14,6 +14,8 @@ from tests.support.programs import ROOT, environment, waitFor
 from twisted_mcp._client.stream import child
 from twisted_mcp.client import Disconnected, TimedOut, spawn
 
+from .waits import LONG, expire, until
+
 SERVER = [sys.executable, str(Path(__file__).with_name("toolset.py"))]
 OLD = """
 import json, sys
@@ -100,6 +102,7 @@ async def test_closing_ends_the_whole_group_even_if_it_ignores_sigterm(impatient
     written = []
     command = afterShell("(trap '' TERM; exec sleep 99) & echo $! >&2")
     client = await spawn(command, stderr=written.append)
+    await until(lambda: written)
     pid = int("".join(written).split()[0])
     assert isRunning(pid)
     await client.close()
@@ -119,8 +122,11 @@ def test_a_child_that_ignores_its_input_ends_with_a_client_that_is_killed():
 @ensureDeferred
 async def test_a_server_that_never_speaks_is_ended_with_its_group(impatient):
     written = []
+    spawning = spawn("sh -c 'sleep 99 & echo $! >&2; wait'", timeout=LONG, stderr=written.append)
+    await until(lambda: written)
+    expire()
     with pytest.raises(TimedOut):
-        await spawn("sh -c 'sleep 99 & echo $! >&2; wait'", timeout=1, stderr=written.append)
+        await spawning
     assert waitFor(lambda: not isRunning(int("".join(written))))
 
 

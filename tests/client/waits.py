@@ -3,6 +3,9 @@
 from twisted.internet.defer import CancelledError, Deferred, maybeDeferred
 from twisted.internet.task import deferLater
 
+# A time limit that passes only when a test calls `expire`.
+LONG = 7200
+
 
 async def until(condition):
     from twisted.internet import reactor
@@ -12,6 +15,17 @@ async def until(condition):
             return
         await deferLater(reactor, 0.02)
     raise AssertionError("it did not happen in time")
+
+
+def expire():
+    """Ring the timers that were set for `LONG` seconds."""
+    from twisted.internet import reactor
+
+    due = reactor.seconds() + LONG
+    calls = [each for each in reactor.getDelayedCalls() if due - 240 < each.getTime() <= due]
+    assert calls, "no such timer is set"
+    for each in calls:
+        each.reset(0)
 
 
 async def checkCancellation(client):

@@ -64,9 +64,10 @@ async def test_a_dead_or_slow_one_is_reported_and_the_rest_are_served(tmp_path, 
             await until(lambda: Notice("tools") in client.notices)
             assert "slow_pid" in await namesOf(client)
             await deferLater(reactor, 1)
+            await until(lambda: len(trail.read_text()) > 2)
     # Each attempt starts it once for each era, and the pause doubles from a tenth of a second.
     attempts = len(trail.read_text()) / 2
-    assert attempts > 1 and 0.1 * 2 ** (attempts - 2) < time.monotonic() - began + 0.1
+    assert 0.1 * 2 ** (attempts - 2) < time.monotonic() - began + 0.1
     log = "\n".join(map(formatEvent, events))
     assert log.count("dead cannot be reached") == 1 and "gone cannot be reached" in log
 
@@ -199,7 +200,8 @@ async def test_no_child_outlives_the_gateway_and_a_call_is_drained(tmp_path, how
                 json.loads(await textOf(client, "odd_pid"))[0],
                 await textOf(client, "ours_pid"),
             ]
-            napping = client.call("ours_nap", {"seconds": 0.5, "trail": str(trail)})
+            seconds = 0.5 if how == "terminate" else 600
+            napping = client.call("ours_nap", {"seconds": seconds, "trail": str(trail)})
             await until(trail.exists)
             getattr(process, how)()
             [(isAnswered, _)] = await DeferredList([napping], consumeErrors=True)
@@ -236,7 +238,8 @@ async def test_a_soak_that_kills_upstreams_loses_no_answer_and_leaves_no_child(t
             await worker
         for front in fronts:
             await front.close()
-    assert {*outcomes} == {"result", "error"} and not any(map(isRunning, pids))
+    assert {*outcomes} == {"result", "error"}
+    await until(lambda: not any(map(isRunning, pids)))
 
 
 @ensureDeferred

@@ -10,6 +10,7 @@ from twisted_mcp.client import ToolFailed
 from twisted_mcp.gateway import Upstream
 from twisted_mcp.testing import connect
 
+from ..client.waits import LONG, expire
 from .support import ERAS, OURS, begun, cancel, mounted, textOf
 
 
@@ -17,7 +18,7 @@ from .support import ERAS, OURS, begun, cancel, mounted, textOf
 @pytest.mark.parametrize("end", ["cancel", "timeout"])
 @ensureDeferred
 async def test_a_call_holds_its_slot_until_it_ends_and_others_queue(revision, end):
-    tools = mounted(OURS, revision=revision, timeout=1 if end == "timeout" else None)
+    tools = mounted(OURS, revision=revision, timeout=LONG if end == "timeout" else None)
     async with connect(tools, clock=reactor, timeout=30, maxConcurrent=1, maxQueued=1) as client:
         [hanging] = await begun(client, "up_hang")
         sums = []
@@ -29,7 +30,8 @@ async def test_a_call_holds_its_slot_until_it_ends_and_others_queue(revision, en
         if end == "cancel":
             cancel(hanging)
         else:
-            with pytest.raises(ToolFailed, match='tool "up_hang" timed out after 1 s'):
+            expire()
+            with pytest.raises(ToolFailed, match=f'tool "up_hang" timed out after {LONG} s'):
                 await hanging
         await queued
         assert [sums[0].text, await textOf(client, "up_history")] == ["3", "cancelled"]
@@ -39,13 +41,14 @@ async def test_a_call_holds_its_slot_until_it_ends_and_others_queue(revision, en
 async def test_unmounting_lets_a_call_end_and_stops_one_that_takes_too_long():
     tools, upstream = Toolset(), Upstream("up", OURS)
     tools.mount(upstream)
-    async with connect(tools, clock=reactor, timeout=30, drainTimeout=1) as client:
+    async with connect(tools, clock=reactor, timeout=30, drainTimeout=LONG) as client:
         [hanging] = await begun(client, "hang")
         napping = client.call("nap", {"seconds": 0.2})
         await client.call("pid")
         tools.unmount(upstream)
         assert (await napping).text == "rested"
-        with pytest.raises(ToolFailed, match="stopped 1 s after its toolset was unmounted"):
+        expire()
+        with pytest.raises(ToolFailed, match=f"stopped {LONG} s after its toolset was unmounted"):
             await hanging
 
 

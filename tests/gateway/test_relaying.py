@@ -12,8 +12,9 @@ from twisted_mcp.client import ToolFailed
 from twisted_mcp.gateway import Upstream
 from twisted_mcp.testing import connect
 
+from ..client.waits import LONG, expire
 from . import odd
-from .support import ERAS, ODD, OURS, PLAIN, mounted, namesOf, textOf, until
+from .support import ERAS, ODD, OURS, PLAIN, begun, mounted, namesOf, textOf, until
 
 
 @pytest.mark.parametrize("revision", ERAS)
@@ -82,9 +83,11 @@ async def test_a_timeout_cancels_upstream_and_middleware_sees_every_request():
         seen.append(request.method)
         return proceed(request)
 
-    async with connect(mounted(OURS, timeout=1), clock=reactor, middleware=[record]) as client:
+    async with connect(mounted(OURS, timeout=LONG), clock=reactor, middleware=[record]) as client:
+        [hanging] = await begun(client, "up_hang")
+        expire()
         with pytest.raises(ToolFailed, match='"up_hang" timed out'):
-            await client.call("up_hang")
+            await hanging
         assert await until(lambda: textOf(client, "up_history")) == "cancelled"
         await client.complete("name", prompt="up_greeting")
     assert {"tools/call", "completion/complete"} <= set(seen)

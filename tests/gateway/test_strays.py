@@ -14,6 +14,7 @@ from twisted_mcp.client import ToolFailed
 from twisted_mcp.client import connect as connectTo
 from twisted_mcp.testing import connect
 
+from ..client.waits import LONG, expire
 from ..support.programs import freePort, peer, running
 from .support import (
     HERE,
@@ -63,7 +64,7 @@ async def test_with_no_token_a_user_s_own_cancellation_does_not_stop_her_questio
 async def test_a_tool_that_goes_on_regardless_asks_and_logs_to_nobody_else(
     command, tmp_path, end, shared
 ):
-    tools = mounted(command, shared=shared, timeout=4 if end == "timed out" else None)
+    tools = mounted(command, shared=shared, timeout=LONG if end == "timed out" else None)
     server = Server(tools, reactor=reactor)
     (ann, _), (bob, asked) = asking(server, "ann"), asking(server, "bob")
     await bob.call("up_outlast", {"count": 0})
@@ -71,6 +72,7 @@ async def test_a_tool_that_goes_on_regardless_asks_and_logs_to_nobody_else(
     if end == "cancelled":
         cancel(working)
     else:
+        expire()
         with pytest.raises(ToolFailed, match="timed out"):
             await working
     [waiting] = await begun(bob, "up_outlast", count=2)
@@ -119,6 +121,7 @@ async def test_a_restart_ends_the_old_session_s_calls_and_its_answers_go_nowhere
         first = client.call("up_ask", {"text": "First?"})
         await until(lambda: held)
         upstream.kill()
+        upstream.wait()
         await deferLater(reactor, 0.3)
     with running([*command, str(port)], port):
         await client.call("up_tell", {"text": "It is back"})

@@ -36,14 +36,19 @@ reactor.run()
 """
 
 
-def curl(url, *options, tool="echo", **arguments):
-    """The status, the version of HTTP and the connections made, for each URL, and the bodies."""
+def curlFor(url, *options, tool="echo", **arguments):
+    """The command, and its input."""
     headers = [f"MCP-Protocol-Version: {STATELESS}", "Mcp-Method: tools/call", f"Mcp-Name: {tool}"]
     command = [program("curl"), "-sS", "--noproxy", "*", "-m", "30", "--data-binary", "@-"]
     command += [f"-H{each}" for each in [*headers, "Content-Type: application/json"]]
     command += ["-w", "%{stderr}%{http_code} %{http_version} %{num_connects}\n", *options, url]
     meta = {"progressToken": 1}
-    body = requestLine(7, "tools/call", name=tool, arguments=arguments, _meta=meta)
+    return command, requestLine(7, "tools/call", name=tool, arguments=arguments, _meta=meta)
+
+
+def curl(url, *options, **call):
+    """The status, the version of HTTP and the connections made, for each URL, and the bodies."""
+    command, body = curlFor(url, *options, **call)
     done = subprocess.run(command, input=body, capture_output=True)
     return done.stderr.decode().splitlines(), done.stdout.decode()
 
@@ -117,7 +122,11 @@ def test_over_http_2_a_site_refuses_a_large_body_and_serves_on(tmp_path):
             assert "maxBodyBytes" in json.loads(body)["error"]["message"]
         assert curl(url, *options, url, text="x" * 5000)[0] == ["413 2 1", "413 2 0"]
         assert "hello" in curl(url, *options, text="hello")[1]
-        cut, events = curl(url, *options, "-m", "1.5", "-N", tool="slow", seconds=60)
-        assert "notifications/progress" in events and "timed out" in cut[0]
+        slow, body = curlFor(url, *options, "-N", tool="slow", seconds=60)
+        with running(slow, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as leaving:
+            leaving.stdin.write(body)
+            leaving.stdin.close()
+            assert any(b"notifications/progress" in line for line in leaving.stdout)
+            assert leaving.poll() is None
         process.terminate()
         assert b"Traceback" not in process.stdout.read()

@@ -3,7 +3,6 @@
 import asyncio
 import socket
 import subprocess
-import time
 from contextlib import asynccontextmanager
 from urllib.request import urlopen
 
@@ -20,18 +19,26 @@ from .processes import bearer, command, connect, post, serving
 TOKEN = "secret-of-ann-0123456789"
 ERAS = {"auto": "2026-07-28", "legacy": "2025-11-25"}
 eras = pytest.mark.parametrize("mode", ERAS)
+ADDED = """
+server.allowUnauthenticated = True
+
+def deferLater(reactor, seconds, usual=deferLater):
+    if not os.path.exists("heard"):
+        return usual(reactor, 0.02, deferLater, reactor, seconds)
+    return usual(reactor, 0)
+"""
 
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
-    """The URL of the manual's service, behind nginx."""
+    """The URL of the manual's service, behind nginx, and a file for which its pauses wait."""
     folder, port = tmp_path_factory.mktemp("shop"), freePort()
     source = (ROOT / "docs/examples/service.tac").read_text()
-    (folder / "open.tac").write_text(f"{source}server.allowUnauthenticated = True\n")
+    (folder / "open.tac").write_text(source + ADDED)
     tac = [TWISTD, "--pidfile=", "-ny", "open.tac"]
     options = {"cwd": folder, "env": environment(SHOP_PORT=str(port)), "stdout": subprocess.PIPE}
     with running(tac, port, **options) as process, nginx(folder, [port]) as front:
-        yield f"http://127.0.0.1:{front}/"
+        yield f"http://127.0.0.1:{front}/", folder / "heard"
         process.terminate()
         assert b"Traceback" not in process.communicate(timeout=30)[0]
 
@@ -57,16 +64,16 @@ def test_the_manuals_service_works_through_nginx_with_progress_first(mode, shop)
                 updated.set()
 
         async def onProgress(done, total, message):
-            progress.append((time.monotonic(), message))
+            progress.append(message)
+            # The tool goes on only now, so it would never end if nginx buffered.
+            heard.touch()
 
         async with Client(url, mode=mode, message_handler=onMessage) as client:
             assert client.protocol_version == ERAS[mode]
             assert (await client.call_tool("stock", {"sku": "bolt"})).content[0].text == "40"
             result = await client.call_tool("stocktake", progress_callback=onProgress)
             assert not result.is_error
-            assert [message for _, message in progress] == ["counting bolt", "counting nut"]
-            # The tool goes on for a second. Had nginx buffered, all would have come together.
-            assert time.monotonic() - progress[0][0] > 0.25
+            assert progress == ["counting bolt", "counting nut"]
             if mode == "legacy":
                 await client.subscribe_resource("shop://stock")
                 await updated.wait()
@@ -74,8 +81,10 @@ def test_the_manuals_service_works_through_nginx_with_progress_first(mode, shop)
                 async with client.listen(resource_subscriptions=["shop://stock"]) as changes:
                     assert (await anext(aiter(changes))).uri == "shop://stock"
 
-    assert urlopen(shop).read() == b"The shop is open."
-    runAsyncio(use(f"{shop}mcp"))
+    home, heard = shop
+    heard.unlink(missing_ok=True)
+    assert urlopen(home).read() == b"The shop is open."
+    runAsyncio(use(f"{home}mcp"))
 
 
 async def reasonFor(call):

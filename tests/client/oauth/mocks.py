@@ -9,7 +9,7 @@ from twisted.internet.address import IPv4Address
 from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.internet.interfaces import IReactorPluggableNameResolver
 from twisted.internet.protocol import Protocol
-from twisted.internet.task import deferLater
+from twisted.internet.task import Clock, deferLater
 from twisted.web.client import Agent
 from twisted.web.resource import Resource
 from twisted.web.server import NOT_DONE_YET, Site
@@ -204,6 +204,15 @@ async def follow(page):
 
 def never(page):
     return Deferred()
+
+
+def slowTimers(world):
+    """A clock for whatever is due in more than a few seconds."""
+    clock, real = Clock(), world.reactor.callLater
+    world.reactor.callLater = lambda delay, *call, **keywords: (
+        clock.callLater if delay > 3 else real
+    )(delay, *call, **keywords)
+    return clock
 
 
 def pause(seconds):

@@ -21,7 +21,7 @@ from twisted_mcp.client import (
     logout,
 )
 
-from .mocks import RESOURCE_PATH, follow, get, never, paste, pause, queryOf, until
+from .mocks import RESOURCE_PATH, follow, get, never, paste, pause, queryOf, slowTimers, until
 
 SECRET = "s3cret +/:é"
 
@@ -84,11 +84,13 @@ async def test_a_server_with_no_issuer_gives_its_own401(world, browser):
 @ensureDeferred
 async def test_a_slow_person_uses_up_no_timeout(world):
     async def slowly(page):
-        await pause(2.3)
+        await pause(0)
+        world.reactor.ahead += 230
+        clock.advance(230)
         await follow(page)
 
-    oauth = world.oauth(browser=slowly)
-    async with await world.connect(oauth, timeout=2, probeTimeout=1) as client:
+    clock, oauth = slowTimers(world), world.oauth(browser=slowly)
+    async with await world.connect(oauth, timeout=200, probeTimeout=100) as client:
         assert (await client.call("write")).text == "read write"
     assert not any("initialize" in each for each in world.server.heard)
 

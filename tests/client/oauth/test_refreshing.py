@@ -11,7 +11,6 @@ from urllib.parse import urlencode
 import pytest
 from pytest_twisted import ensureDeferred
 from twisted.internet.defer import Deferred, gatherResults
-from twisted.internet.task import Clock
 from twisted.logger import capturedLogs, formatEvent
 from twisted.web.server import NOT_DONE_YET
 
@@ -24,7 +23,7 @@ from twisted_mcp.client import LoginFailed, TimedOut
 from twisted_mcp.gateway import Upstream
 
 from .conftest import World
-from .mocks import pause, until
+from .mocks import pause, slowTimers, until
 from .test_recovery import expire
 
 
@@ -63,15 +62,6 @@ async def assertLoginIsKept(world, **options):
     expire(world)
     assert await world.call(**options) == "read"
     assert len(set(refreshesOf(world))) == len(refreshesOf(world))
-
-
-def slowTimers(world):
-    """A clock for whatever is due in more than a few seconds."""
-    clock, real = Clock(), world.reactor.callLater
-    world.reactor.callLater = lambda delay, *call, **keywords: (
-        clock.callLater if delay > 3 else real
-    )(delay, *call, **keywords)
-    return clock
 
 
 @ensureDeferred

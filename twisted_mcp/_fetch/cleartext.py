@@ -17,7 +17,9 @@ _SECRET_PART = re.compile(
 _SECRET_WORDS = frozenset({"key", "keys", "pass", "pwd", "pw", "pat", "sig", "code", "otp", "hmac"})
 _WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # These have such a word, and are known to hold no secret.
-_PLAIN_NAME = re.compile("(?i)(idempotency|partition|cache|country|language|region).?(key|code)$")
+_PLAIN_NAME = re.compile(
+    "(?i)((idempotency|partition|cache|country|language|region).?(key|code)|auth.?(user|email))$"
+)
 _SCHEME = re.compile(r"(?i)^\s*(bearer|basic|token|dpop)\s+(?=\S)")
 _SECRET_FORM = re.compile(
     # A URL with a password, and a JWT.

@@ -1,7 +1,6 @@
 """What real documents, APIs and models do that the plain cases do not."""
 
 import json
-from base64 import b64decode
 
 from .support import TEXT, WHOLE, documentOf, objectOf, parameter, taking
 
@@ -30,26 +29,6 @@ async def test_an_answer_keeps_its_meaning_and_loses_the_keys(bench):
     assert "e fehlt" in await bench.refusal("find")
     assert "Retry-After: 5\n\nslow down" in await bench.refusal("find")
     assert "do not repeat it" in await bench.refusal("add")
-
-
-async def test_a_short_key_is_hidden_where_it_is_called_one(bench):
-    await bench.serve(documentOf({"find GET /things": {}}), headers={"X-Api-Key": "sesame"})
-    for answer in [
-        '{"headers": {"X-Api-Key": "[secret]"}, "bread": "with sesame"}',
-        '[{"name": "x-api-key", "value": "[secret]"}, {"author": "sesame"}]',
-        '{"HTTP_X_API_KEY": ["[secret]"]}',
-        "GET /sesame\r\nAuthorization: Token [secret]\r\n",
-    ]:
-        bench.api.answers.append((200, {}, answer.replace("[secret]", "sesame").encode()))
-        assert (await bench.client.call("find")).text == answer
-
-
-async def test_a_key_is_hidden_in_an_answer_that_is_no_text(bench):
-    key = "one/two+three"
-    await bench.serve(documentOf({"find GET /things": {}}), headers={"X-Api-Key": key})
-    bench.api.answers.append((200, {"content-type": "text/plain"}, key.encode() + b"\r\n\xff\0"))
-    [file] = (await bench.client.request("tools/call", {"name": "find"}))["content"]
-    assert b64decode(file["resource"]["blob"]) == b"[secret]\r\n\xff\0"
 
 
 async def test_loose_schemas_make_the_requests_that_they_mean(bench):

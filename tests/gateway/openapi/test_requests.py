@@ -231,11 +231,47 @@ async def test_a_redirect_never_reaches_another_operation(bench, method, status)
 @ensureDeferred
 async def test_a_write_is_sent_on_only_if_it_was_not_done_and_not_for_ever(bench):
     await bench.serve(PLAIN)
-    for status, sent in [(301, 1), (302, 1), (307, 6)]:
+    for status, location, sent in [
+        (301, "/moved", 1),
+        (302, "/moved", 1),
+        (307, "/a?saved={}", 1),
+        (307, "/moved", 2),
+        (308, "/moved/{}", 6),
+    ]:
         bench.api.heard.clear()
-        bench.api.answers[:] = [(status, {"location": "/moved"}, b"")] * 7
-        assert f"HTTP {status}" in await bench.refusal("post")
+        bench.api.answers[:] = [(status, {"location": location.format(n)}, b"") for n in range(7)]
+        assert "may have been done" in await bench.refusal("post")
         assert len(bench.api.heard) == sent
+
+
+@ensureDeferred
+async def test_a_redirect_keeps_the_query_of_the_entry_and_the_escapes_of_a_value(bench):
+    await bench.serve(documentOf({"get GET /u/{v}": {}}), url=f"{bench.api.url}?shop=ours")
+    for value, location, expected in [
+        ("a", "/b?c=1", "/b?c=1&shop=ours"),
+        ("a", "/b?%73hop=theirs&c", "/b?c&shop=ours"),
+        ("50%?", "/b", "/b?shop=ours"),
+        ("a?/", "/u/a%3F", "/u/a%3F?shop=ours"),
+    ]:
+        bench.api.answers.append((307, {"location": location}, b""))
+        assert (await bench.sent("get", {"v": value})).uri == expected
+    for value in ("a b?force=1#/", "a#1/", "a%41/"):
+        bench.api.answers.append((307, {"location": f"/u/{value[:-1]}"}, b""))
+        assert "not followed" in await bench.refusal("get", {"v": value})
+
+
+@ensureDeferred
+async def test_a_last_variable_may_take_slashes_and_a_server_may_have_a_path_of_its_own(bench):
+    operations = {"get GET /u/{v}": {}, "info GET /u/{v}/info": {}, "a GET /u/{v}/files/{p}": {}}
+    operations |= {"b GET /vault/{p}": {}, "c GET /keys": {}}
+    document = documentOf(operations, servers=[{"url": f"{bench.api.url}/v1"}])
+    document["paths"]["/keys"]["get"]["servers"] = [{"url": f"{bench.api.url}/v2"}]
+    await bench.serve(document, url=None, tools=["get", "info"])
+    assert "another operation" in await bench.refusal("get", {"v": "ann/files/a/b"})
+    assert (await bench.sent("info", {"v": "team/ann"})).uri == "/v1/u/team%2Fann/info"
+    for location in ("/v1/vault/2026/pay.csv", "/v2/keys"):
+        bench.api.answers.append((302, {"location": location}, b""))
+        assert "not followed" in await bench.refusal("get", {"v": "ann"})
 
 
 @ensureDeferred

@@ -5,21 +5,18 @@ from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import unquote_plus, urljoin, urlsplit
 
-from ..._fetch.cleartext import credentialsIn
 from ..._fetch.errors import BadBody, BodyTooLong, FetchFailed, Unconnected
 from ..._fetch.origin import Credentials, Origin, checkedRequest, checkedURL, header, headersOf
 from ..._fetch.routes import Route
 from ..._fetch.uploads import Body
 from ..._wire.codec import quoted
-from ..concealing import concealed, spellingsOf
+from ..concealing import SHORTEST_SECRET, concealed, secretsIn, spellingsOf
 from ..errors import BadReply, Disconnected, HTTPFailure, Unreached, shown, tooLong
 from ..retryafter import retryAfterIn, waitInWords
 from ..waiting import consult
 
 Token = str | Callable[[], object]
 
-# A shorter value is no secret worth the name, and would be found inside ordinary words.
-_SHORTEST_SECRET = 6
 _REMEDIES = {
     401: "give a valid token",
     403: "the token or this host is not allowed",
@@ -39,7 +36,7 @@ class Fetcher(Origin):
         super().__init__(
             reactor, checkedRequest(url, token is not None, headers, route), headers, route
         )
-        self._secrets = [*credentialsIn(self.url, headers).values()]
+        self._secrets = secretsIn(self.url, headers)
         self._lastToken = ""
         self._token = token if token is None or callable(token) else _checkedToken(token)
         self._postURL = self.url
@@ -98,7 +95,7 @@ class Fetcher(Origin):
 
     def spellings(self) -> set[str]:
         """Every way in which a server may repeat those. It is slow, so ask once for a response."""
-        return {it for each in set(self.secrets()) for it in spellingsOf(each, _SHORTEST_SECRET)}
+        return {it for each in set(self.secrets()) for it in spellingsOf(each, SHORTEST_SECRET)}
 
     def refusal(
         self, response: Any, detail: Any, conceal: Callable[[str], str] = str, body: str = ""

@@ -250,6 +250,7 @@ class ConfigEntry:
                 # A tag may have a space in it.
                 isOne = key == "tags" and type(value) is str
                 options[key] = self._variables.fillNames(name, value.split(",") if isOne else value)
+        options["secrets"] = [each.strip() for each in self._secrets().values()]
         return options | self._forURL((url or place).strip(), common)
 
     def _forURL(self, url: str, common: Common) -> JSON:
@@ -257,14 +258,9 @@ class ConfigEntry:
             raise ValueError('its "url" must begin with http:// or https://')
         variables, given = self._variables, self._one("headers", values.table) or {}
         headers = {name: variables.fillHeader(value) for name, value in given.items()}
-        # Only here is it known which text came from a variable such as API_TOKEN.
-        secrets: dict[str, str] = {}
-        for written in [self._one("url", values.text) or "", *given.values()]:
-            secrets |= variables.secretsIn(written)
         for header, name in (self._one("envHeaders", values.table) or {}).items():
             if value := self._passed(name):
                 headers[header] = value
-                secrets |= {name: value} if namesSecret(name) else {}
         if (name := self._one("tokenVariable", values.text)) is not None:
             if not (token := variables.outer.get(name.strip(), "").strip()):
                 raise ValueError(f"the variable {quoted(name)} has no token; set it")
@@ -274,11 +270,22 @@ class ConfigEntry:
         isAllowed = common.allowUnencrypted if isAllowed is None else isAllowed
         isHTTP, parts = url.lower().startswith("http"), urlsplit(url)
         sent = [parts.path, parts.query, *headers.values()] if isHTTP else []
-        for name, secret in secrets.items():
+        for name, secret in self._secrets().items():
             if any(secret.strip() in each for each in sent):
                 requireEncrypted(f"the value of {name}", parts.scheme, parts.hostname, isAllowed)
         proxy = common.proxy if isHTTP else None
         return present(headers=headers or None, proxy=proxy, allowUnencrypted=isAllowed)
+
+    def _secrets(self) -> dict[str, str]:
+        """Only here is it known which text came from a variable such as API_TOKEN."""
+        secrets: dict[str, str] = {}
+        headers = self._one("headers", values.table) or {}
+        for written in [self._one("url", values.text) or "", *headers.values()]:
+            secrets |= self._variables.secretsIn(written)
+        for name in (self._one("envHeaders", values.table) or {}).values():
+            if namesSecret(name) and (value := self._passed(name)):
+                secrets[name] = value
+        return secrets
 
     def _words(self, command: str | list[str]) -> str | list[str]:
         written, *leading = [command] if isinstance(command, str) else command

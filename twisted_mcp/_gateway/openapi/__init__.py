@@ -14,7 +14,7 @@ The gateway's client is given a transport that answers `tools/list` from the doc
     schemas     turns the document's schemas into JSON Schema, of a bounded size
     swagger     restates an operation of Swagger 2.0 in the terms of OpenAPI 3
     document    reads one within limits, and follows its references; `yamltext` reads YAML
-    answers     makes a result of a response
+    answers     makes a result of a response, and `keys` takes the entry's keys out of it
 
 Only `toolset`, `transport` and `redirects` do I/O. Outside this folder, only `config` knows of it.
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from hashlib import sha256
 from urllib.parse import urlsplit
 
@@ -12,7 +13,7 @@ from ..._client.members import lenient
 from ..._wire.codec import JSON, encode, quoted
 from ..entries import shortened
 from .document import Document, Unservable
-from .operation import Operation
+from .operation import Operation, folded
 from .paths import Paths
 from .schemas import Schemas, TooMuchWork, clipped
 
@@ -63,8 +64,9 @@ class Catalog:
     ) -> None:
         self.url = url or serverOf(document, source)
         self.instructions = _introduction(lenient(document.root, "info", dict))
+        self.keyNames = _keyNames(document.root)
         self.tools: list[JSON] = []
-        self.operations: dict[str, tuple[str, Operation]] = {}
+        self.operations: dict[str, Operation] = {}
         # Why each is.
         self.leftOut: dict[str, str] = {}
         found = list(self._found(document))
@@ -83,13 +85,13 @@ class Catalog:
         if len(chosen) > _MAX_OPERATIONS:
             raise ValueError(f"it has over {_MAX_OPERATIONS} operations; choose fewer by tags")
         schemas = Schemas(document, _PARTS if len(chosen) <= _MANY_OPERATIONS else _FEW_PARTS)
-        paths, room = Paths(each[:2] for each in found), _MAX_LIST_BYTES
+        paths, room = Paths(_routes(found, document, url, source)), _MAX_LIST_BYTES
         for name, method, path, given in chosen:
             try:
                 if method == "trace":
                     raise Unservable("its answer would repeat the credentials")
                 address = url or self._ownServer(document.server(source, given))
-                operation = Operation(method, path, given, document, schemas, paths, fixed)
+                operation = Operation(method, address, path, given, document, schemas, paths, fixed)
                 room -= len(encode(definition := operation.definition(name)))
             except TooMuchWork as error:
                 raise ValueError(str(error)) from None
@@ -102,7 +104,7 @@ class Catalog:
                     f"its tools come to over {_MAX_LIST_BYTES // 2**20} MiB; choose fewer by tags"
                 )
             self.tools.append(definition)
-            self.operations[name] = address, operation
+            self.operations[name] = operation
 
     def _found(self, document: Document) -> Iterator[tuple[str, str, JSON]]:
         """Each operation's method and path, and its object with what its path gives to all."""
@@ -135,6 +137,22 @@ def serverOf(document: Document, source: str) -> str:
     if not url.lower().startswith(("http://", "https://")) or "{" in url:
         raise ValueError(f'its server is {quoted(url, 200)}, which is no whole address; give "url"')
     return url
+
+
+def _routes(
+    found: list[tuple[str, str, JSON]], document: Document, url: str | None, source: str
+) -> Iterator[tuple[str, str, str]]:
+    for method, path, given in found:
+        # One whose server is no address is left out, with that reason.
+        with suppress(ValueError):
+            yield method, urlsplit(url or document.server(source, given)).geturl(), path
+
+
+def _keyNames(root: JSON) -> set[str]:
+    """The `folded` names of the headers and parameters in which the API takes a key."""
+    schemes = lenient(lenient(root, "components", dict), "securitySchemes", dict)
+    schemes = schemes | lenient(root, "securityDefinitions", dict)
+    return {folded(lenient(each, "name", str)) for each in schemes.values() if type(each) is dict}
 
 
 def _introduction(info: JSON) -> str | None:

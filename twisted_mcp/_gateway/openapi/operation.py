@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from functools import cached_property
 from hashlib import sha256
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, unquote_plus
 
 import attrs
 
 from ..._client.members import lenient
+from ..._fetch.origin import checkedURL
 from ..._schema.handwritten import HandwrittenInput
 from ..._schema.keywords import partsOf, typesIn
 from ..._schema.portable import portable
@@ -43,10 +44,10 @@ _HOSTS_OWN = "wait_for_previous"
 
 @attrs.frozen
 class Request:
-    """What is to be sent. `target` is the path and the query, which follow the API's address."""
+    """What is to be sent."""
 
     method: str
-    target: str
+    url: str
     headers: dict[str, str]
     body: bytes | None
 
@@ -71,6 +72,7 @@ class Operation:
     def __init__(
         self,
         method: str,
+        address: str,
         path: str,
         given: JSON,
         document: Document,
@@ -79,6 +81,8 @@ class Operation:
         fixed: frozenset[tuple[str, str]],
     ) -> None:
         self._method, self._given = method, given
+        # The address may have a query of its own, such as a key.
+        self._base, _, self._query = checkedURL(address).partition("?")
         # Some documents tell two operations on one path apart by a fragment.
         self._path = "/" + path.partition("#")[0].removeprefix("/")
         if _DOT_SEGMENT.search(unquote(self._path)):
@@ -142,26 +146,34 @@ class Operation:
         )
         if _DOT_SEGMENT.search(unquote(target.partition("?")[0])):
             raise Mismatch.of('would put "." or ".." in the path, and so leave its route')
-        if inPath and (rival := self._paths.rival(self._method, self._path, target)):
+        url = self._base.rstrip("/") + target
+        if inPath and (rival := self._rivalAt(url)):
             raise Mismatch.of(f"would lead to {quoted(rival, 200)}, which is another operation")
-        if query:
-            target += ("&" if "?" in target else "?") + "&".join(query)
         if cookies:
             headers["cookie"] = "; ".join(cookies)
         data = None
         if (body := self._encodedBody(values)) is not None:
             headers["content-type"], data = body
-        return Request(self._method, target, headers, data)
+        return Request(self._method, self._withQuery(url, query), headers, data)
 
-    def mayMoveTo(self, address: str, url: str) -> bool:
-        """Whether to follow a redirect to `url`, for an API at `address`.
+    def onward(self, url: str) -> str | None:
+        """The address at which to go on after a redirect to `url`, unless that is not allowed.
 
         Another operation may be left out, or need a scope or an approval that this one does not.
         """
-        base, path = urlsplit(address).path, urlsplit(url).path
-        if _DOT_SEGMENT.search(unquote(path)):
-            return False
-        return not self._paths.rival(self._method, self._path, path, base)
+        place, _, query = url.partition("?")
+        if _DOT_SEGMENT.search(unquote(place)) or self._rivalAt(place):
+            return None
+        ours = {name for name, _ in parse_qsl(self._query, keep_blank_values=True)}
+        kept = [it for it in query.split("&") if unquote_plus(it.partition("=")[0]) not in ours]
+        return self._withQuery(place, kept)
+
+    def _rivalAt(self, url: str) -> str | None:
+        return self._paths.rival(self._method, self._base, self._path, url)
+
+    def _withQuery(self, url: str, pairs: list[str]) -> str:
+        query = "&".join(filter(None, [*pairs, self._query]))
+        return f"{url}{'&' if '?' in url else '?'}{query}" if query else url
 
     def _declared(self) -> tuple[list[JSON], JSON]:
         document, given = self._document, self._given

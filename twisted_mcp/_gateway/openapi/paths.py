@@ -1,13 +1,13 @@
-"""Telling whether the values in a path would take a request to another operation.
+"""Telling whether a path's values, or a redirect, would take a request to another operation.
 
 Escaping is not enough. `/users/{name}` with "export" is `/users/export`, and servers such as
 FastAPI and Flask decode a path before they route it, so with "ann/keys" it is `/users/{name}/keys`.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 VARIABLE = re.compile(r"\{([^{}]+)\}")
 
@@ -16,29 +16,24 @@ _Pattern = tuple[str, ...]
 
 
 class Paths:
-    """The method and path of every operation in a document, whether it is offered or not."""
+    """The method, address and path of every operation in a document, whether offered or not."""
 
-    def __init__(self, operations: Iterable[tuple[str, str]]) -> None:
-        self._known: dict[tuple[str, int], dict[_Pattern, str]] = {}
-        for method, path in operations:
-            pattern = _patternOf(path)
+    def __init__(self, operations: Iterable[tuple[str, str, str]]) -> None:
+        self._known: dict[str, dict[_Pattern, str]] = {}
+        for method, address, path in operations:
+            pattern = _patternOf(address, path)
             # A server answers HEAD by its handler of GET.
             for each in (method, "head") if method == "get" else (method,):
-                self._known.setdefault((each, len(pattern)), {})[pattern] = path
+                self._known.setdefault(each, {})[pattern] = path
 
-    def rival(self, method: str, path: str, filled: str, base: str = "") -> str | None:
-        """The other path that a server may take `filled` for, in a request that is for `path`.
-
-        The document's paths follow `base`.
-        """
-        own, start, filled = _patternOf(path), _segments(base), filled.partition("?")[0]
-        for whole in (_segments(filled), _segments(re.sub("(?i)%2F|%5C", "/", filled))):
-            if whole[: len(start)] != start:
-                continue
-            segments = whole[len(start) :]
+    def rival(self, method: str, address: str, path: str, url: str) -> str | None:
+        """The other path that a server may take `url` for, in a request that is for `path`."""
+        own, filled = _patternOf(address, path), urlsplit(url).path
+        for segments in map(_segments, dict.fromkeys([filled, re.sub("(?i)%2F|%5C", "/", filled)])):
             least = _rank(own) if _matches(own, segments) else None
-            for pattern, other in self._known.get((method, len(segments)), {}).items():
-                if _matches(pattern, segments) and (least is None or _rank(pattern) > least):
+            for pattern, other in self._known.get(method, {}).items():
+                isTaken = _matches(pattern, segments) or _takesRest(pattern, segments, own)
+                if isTaken and (least is None or _rank(pattern) > least):
                     return other
         return None
 
@@ -48,14 +43,21 @@ def _segments(path: str) -> list[str]:
     return [unquote(each).lower() for each in path.split("/") if each]
 
 
-def _patternOf(path: str) -> _Pattern:
-    segments = _segments(VARIABLE.sub("*", re.split("[?#]", path)[0]))
+def _patternOf(address: str, path: str) -> _Pattern:
+    whole = f"{urlsplit(address).path}/{re.split('[?#]', path)[0]}"
     # `fnmatchcase` must take these two as text.
-    return tuple(re.sub(r"[\[?]", r"[\g<0>]", each) for each in segments)
+    return tuple(re.sub(r"[\[?]", r"[\g<0>]", each) for each in _segments(VARIABLE.sub("*", whole)))
 
 
-def _matches(pattern: _Pattern, segments: list[str]) -> bool:
+def _matches(pattern: _Pattern, segments: Sequence[str]) -> bool:
     return len(pattern) == len(segments) and all(map(fnmatchcase, segments, pattern))
+
+
+def _takesRest(pattern: _Pattern, segments: list[str], own: _Pattern) -> bool:
+    """No document says whether a last variable takes slashes. One that `own` lies under cannot."""
+    size = len(pattern)
+    isOpen = size < len(segments) and pattern[-1:] == ("*",)
+    return isOpen and _matches(pattern, segments[:size]) and not _matches(pattern, own[:size])
 
 
 def _rank(pattern: _Pattern) -> list[int]:

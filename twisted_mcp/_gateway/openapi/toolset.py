@@ -30,6 +30,7 @@ from ..relaying import Terms
 from ..upstream import Upstream
 from .catalog import Catalog, Choice, serverOf
 from .document import MAX_BYTES, Document
+from .keys import Keys
 from .operation import folded
 from .redirects import followed, isSameOrigin
 from .transport import APITransport
@@ -44,8 +45,9 @@ class OpenAPI(Upstream):
     """A web API as a toolset, with a tool for each operation of its OpenAPI or Swagger `document`.
 
     That is a file, a URL or a dict. `url` replaces the document's servers. `tags` and `methods`
-    choose operations. The other keywords are those of an `Upstream` that has a URL, such as
-    `headers`, `tools` and `timeout`. Raises `ValueError` for a file that cannot be read.
+    choose operations. `secrets` are hidden in answers, besides the keys that are recognised.
+    The other keywords are those of an `Upstream` that has a URL, such as `headers`, `tools` and
+    `timeout`. Raises `ValueError` for a file that cannot be read.
     """
 
     def __init__(
@@ -56,6 +58,7 @@ class OpenAPI(Upstream):
         url: str | None = None,
         tags: Iterable[str] | None = None,
         methods: Iterable[str] | None = None,
+        secrets: Iterable[str] = (),
         **options: Any,
     ) -> None:
         isOwn = bool(options.get("login")) or "${caller." in str(options.get("headers"))
@@ -65,7 +68,8 @@ class OpenAPI(Upstream):
             if options.get("revision") is not None:
                 raise ValueError("revision is for an MCP server")
             given = _documentOf(document)
-            self._loader = Loader(name, given, url, Choice.of(tags, methods), isOwn)
+            hidden = [secrets] if isinstance(secrets, str) else list(secrets)
+            self._loader = Loader(name, given, url, Choice.of(tags, methods), isOwn, hidden)
             target = url or (given if isinstance(given, str) else serverOf(given, ""))
         except ValueError as error:
             raise ValueError(f'upstream "{name}": {error}') from None
@@ -93,13 +97,20 @@ class Loader:
     """Opens clients of one API. The first makes the catalog, fetching the document if need be."""
 
     def __init__(
-        self, name: str, document: Document | str, url: str | None, choice: Choice, isOwn: bool
+        self,
+        name: str,
+        document: Document | str,
+        url: str | None,
+        choice: Choice,
+        isOwn: bool,
+        secrets: list[str],
     ) -> None:
         self._name = name
         self._document = document
         self._url = url
         self._choice = choice
         self._isOwn = isOwn
+        self._secrets = secrets
         # It outlasts an attempt to connect that gives up, or a slow one would never be finished.
         self._catalog: Once[Catalog] | None = None
         self._loading = DeferredLock()
@@ -145,7 +156,14 @@ class Loader:
                     'give that as "url" if you trust it'
                 )
             fetcher = fetcherOf(catalog.url)
-            return Session(settings, lambda session: APITransport(session, catalog, fetcher))
+            fixed = self._fixed(headers)
+            secrets = [it for (_, name), it in fixed.items() if name in catalog.keyNames]
+            secrets, names = secrets + self._secrets, [name for _, name in fixed]
+
+            def keys() -> Keys:
+                return Keys([*secrets, *fetcher.secrets()], names)
+
+            return Session(settings, lambda session: APITransport(session, catalog, fetcher, keys))
 
         return establish(dial, settings).addCallback(Client)
 
@@ -158,19 +176,23 @@ class Loader:
         if isinstance(given, str):
             # All callers get these tools, so no one caller's credentials may fetch them.
             source, data = await _download(fetcherOf(given, self._isOwn), given)
-        query = parse_qsl(urlsplit(self._url or "").query, keep_blank_values=True)
-        fixed = {("header", folded(name)) for name in headers}
-        fixed |= {("query", folded(name)) for name, _ in query}
+        fixed = frozenset(self._fixed(headers))
 
         def build() -> Catalog:
             document = Document.parse(data) if isinstance(given, str) else given
-            return Catalog(document, self._choice, self._url, source, frozenset(fixed))
+            return Catalog(document, self._choice, self._url, source, fixed)
 
         # A large document takes seconds, in which the server's other calls must go on.
         threads, self._catalog = Threads(reactor, 1), Once()
         threads.run(build).addCallback(self._report).addBoth(self._catalog.fire)
         threads.stop()
         return self._catalog
+
+    def _fixed(self, headers: Mapping[str, str]) -> dict[tuple[str, str], str]:
+        """What the entry sends with every request, by its place and its `folded` name."""
+        query = parse_qsl(urlsplit(self._url or "").query, keep_blank_values=True)
+        fixed = {("header", folded(name)): value.strip() for name, value in headers.items()}
+        return fixed | {("query", folded(name)): value for name, value in query}
 
     def _report(self, catalog: Catalog) -> Catalog:
         problems = [f"leaves out {what}, as {why}" for what, why in catalog.leftOut.items()]

@@ -1,7 +1,6 @@
 """What the gateway's client takes for an MCP server."""
 
 from collections.abc import Callable, Hashable, Mapping
-from functools import partial
 from typing import Any
 
 from twisted.internet.defer import Deferred, succeed
@@ -9,7 +8,7 @@ from twisted.internet.defer import Deferred, succeed
 from ..._client.errors import BadReply, Disconnected, Unreached, Unsent, notingRefusal
 from ..._client.http.fetching import Fetcher
 from ..._client.session.session import Session
-from ..._fetch.origin import checkedURL, headersOf
+from ..._fetch.origin import headersOf
 from ..._schema.shape import Mismatch
 from ..._toolset.tools import toolError
 from ..._wire.codec import JSON, copied, quoted
@@ -18,6 +17,7 @@ from ..._wire.messages import SUBSCRIPTION_ID, notification, present, resultRepl
 from ..._wire.revisions import STATELESS
 from .answers import resultOf
 from .catalog import Catalog
+from .keys import Keys
 from .operation import Request
 from .redirects import SAFE_METHODS, followed
 
@@ -25,15 +25,21 @@ _MAX_ANSWER_BYTES = 2**23
 
 
 class APITransport:
-    """Answers a session's requests from `catalog`, and makes its calls through `fetcher`."""
+    """Answers a session's requests from `catalog`, and makes its calls through `fetcher`.
+
+    `keys` gives those that are in use now, which a login can change.
+    """
 
     # As over HTTP, each request stands alone, and silence is no reason to begin afresh.
     hasHeaders = True
 
-    def __init__(self, session: Session, catalog: Catalog, fetcher: Fetcher) -> None:
+    def __init__(
+        self, session: Session, catalog: Catalog, fetcher: Fetcher, keys: Callable[[], Keys]
+    ) -> None:
         self._session = session
         self._catalog = catalog
         self._fetcher = fetcher
+        self._keys = keys
         self._hasOwnCredentials = session.settings.conceal is not None
         self._open: dict[int, Deferred[Any]] = {}
 
@@ -91,22 +97,20 @@ class APITransport:
         label = f"tool {quoted(params['name'])}"
         if params["name"] not in self._catalog.operations:
             return toolError(f"{label} is not in the API's document")
-        address, operation = self._catalog.operations[params["name"]]
+        operation = self._catalog.operations[params["name"]]
         try:
             request = operation.request(params.get("arguments") or {})
         except Mismatch as mismatch:
             return toolError(f"{label}: {mismatch.explain('argument', 'the input')}")
         except RecursionError:
             return toolError(f"{label}: the input is nested too deeply")
-        url = _joined(address, request.target)
-        response = await self._send(request, url, partial(operation.mayMoveTo, address))
-        data = bytearray()
+        response = await self._send(request, operation.onward)
+        data, isSafe = bytearray(), request.method in SAFE_METHODS
         try:
             await self._fetcher.read(response, _MAX_ANSWER_BYTES, data)
         except (BadReply, Disconnected):
             # Of a refusal, the status and the start of the body are all that is passed on anyway.
             if response.code < 400:
-                isSafe = request.method in SAFE_METHODS
                 return toolError(
                     f"{label} was answered with HTTP {response.code}, but the body broke off, "
                     f"cannot be decoded, or is over {_MAX_ANSWER_BYTES // 2**20} MiB; "
@@ -117,15 +121,17 @@ class APITransport:
                     )
                 )
         uri = f"openapi:{params['name']}"
-        return resultOf(response.code, headersOf(response), bytes(data), uri, self._fetcher)
+        return resultOf(response.code, headersOf(response), bytes(data), uri, isSafe, self._keys())
 
-    async def _send(self, request: Request, url: str, allows: Callable[[str], bool]) -> Any:
+    async def _send(self, request: Request, onward: Callable[[str], str | None]) -> Any:
         fetcher, method, headers = self._fetcher, request.method, request.headers
         # Twisted sends a DELETE again if its connection is lost, unless it has a body.
         body = request.body if method in SAFE_METHODS else request.body or b""
         with notingRefusal():
             try:
-                _, response = await followed(fetcher, method, url, headers, body, True, allows)
+                _, response = await followed(
+                    fetcher, method, request.url, headers, body, True, onward
+                )
             except Unreached as error:
                 raise Unsent(str(error)) from None
             if response.code == 401 and self._hasOwnCredentials:
@@ -133,10 +139,3 @@ class APITransport:
                 fetcher.discard(response)
                 raise fetcher.refusal(response, "")
         return response
-
-
-def _joined(address: str, target: str) -> str:
-    """The address may have a query of its own, such as a key."""
-    base, _, fixed = checkedURL(address).partition("?")
-    url = base.rstrip("/") + target
-    return f"{url}{'&' if '?' in target else '?'}{fixed}" if fixed else url

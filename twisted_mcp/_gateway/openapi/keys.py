@@ -1,0 +1,35 @@
+"""Taking an entry's keys out of what its API says."""
+
+import re
+from collections.abc import Iterable
+
+from ..._client.concealing import SHORTEST_SECRET, concealed, spellingsOf
+
+_NEVER_BY_CHANCE = 12
+# Between a name and its key, as in `{"name": "X-Key", "value": ...}`.
+_GAP = r"\W{1,8}(?:(?i:value|bearer|basic|token)\W{1,8})?"
+
+
+class Keys:
+    """Hides `secrets`. `names` are those of the headers and parameters that the entry sets."""
+
+    def __init__(self, secrets: Iterable[str], names: Iterable[str]) -> None:
+        self._secrets = set(secrets)
+        self._names = {"authorization", *names}
+
+    def outOfError(self, text: str) -> str:
+        return concealed(self.outOfData(text), self._spellings(SHORTEST_SECRET))
+
+    def outOfData(self, text: str) -> str:
+        """A short one may be a word of the data, so is hidden only where it is named as a key."""
+        long = self._spellings(_NEVER_BY_CHANCE)
+        text = concealed(text, long)
+        if not (short := [each for each in self._spellings(1) - long if each in text]):
+            return text
+        names = "|".join(re.escape(each).replace(r"\-", "[-_]") for each in self._names)
+        named = rf"(?<![A-Za-z0-9])(?i:{names}){_GAP}|(?i:key|token|session)="
+        anyKey = "|".join(map(re.escape, short))
+        return re.sub(rf"({named})(?:{anyKey})(?![\w-])", r"\1[secret]", text)
+
+    def _spellings(self, shortest: int) -> set[str]:
+        return {it for each in self._secrets for it in spellingsOf(each, shortest)}

@@ -48,7 +48,7 @@ async def test_a_short_key_is_hidden_where_it_is_named_as_one(bench):
     for answer in [
         '{"headers": {"X-Api-Key": "[secret]"}, "bread": "with seed"}',
         '[{"name": "x-api-key", "value": "[secret]"}, {"author": "seed"}]',
-        '{"HTTP_X_API_KEY": ["[secret]"]}',
+        '{"HTTP_X_API_KEY": ["[secret]"], "apiKey": "[secret]", "access_token": "[secret]"}',
         "GET /seed?api_key=[secret]&a=seed\r\nAuthorization: Token [secret]",
     ]:
         for status in (200, 403):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from ..._client.concealing import SHORTEST_SECRET, concealed, spellingsOf
 
 _NEVER_BY_CHANCE = 12
+_USUAL_NAMES = ("authorization", "api-key", "apikey", "token", "password")
 # Between a name and its key, as in `{"name": "X-Key", "value": ...}`.
 _GAP = r"\W{1,8}(?:(?i:value|bearer|basic|token)\W{1,8})?"
 
@@ -15,7 +16,7 @@ class Keys:
 
     def __init__(self, secrets: Iterable[str], names: Iterable[str]) -> None:
         self._secrets = set(secrets)
-        self._names = {"authorization", *names}
+        self._names = {*_USUAL_NAMES, *names}
 
     def outOfError(self, text: str) -> str:
         return concealed(self.outOfData(text), self._spellings(SHORTEST_SECRET))

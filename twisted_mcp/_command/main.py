@@ -44,12 +44,10 @@ def _serve(words: list[str], module: str | None = None) -> NoReturn:
     if sys.platform != "win32":
         # A reload may be asked for while it loads. Children would inherit SIG_IGN.
         signal.signal(signal.SIGHUP, lambda number, frame: None)
-    # Our modules and Twisted's last as long as the process, so one collection at the end will do.
+    # Modules last as long as the process. A collection would free 0.2 MB, and take 10 ms or more.
     gc.disable()
     from .._twistd.serve import serve
 
-    # attrs makes each class twice, and the first would otherwise be frozen with the rest.
-    gc.collect()
     gc.freeze()
     gc.enable()
     serve(words, module)

@@ -3,7 +3,7 @@
 import json
 import tracemalloc
 
-from hypothesis import given, seed, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from twisted.internet.error import ConnectionClosed, ConnectionDone, ConnectionLost
 from twisted.internet.testing import StringTransport
@@ -11,6 +11,7 @@ from twisted.protocols.basic import LineReceiver
 from twisted.python.failure import Failure
 from twisted.trial.unittest import SynchronousTestCase
 
+from tests.support.properties import reproducible
 from twisted_mcp import MessageProtocol
 
 MARK = b"\xef\xbb\xbf"
@@ -53,12 +54,10 @@ fragments = st.one_of(
     st.sampled_from([b"\n", b"\r\n", b"\r", b" ", MARK, b"{}", b"17", b'"\xc3\xa9"', b"9" * 20]),
     st.binary(max_size=30),
 )
-reproducible = settings(max_examples=300, deadline=None, database=None)
 
 
 class ReceivingTests(SynchronousTestCase):
-    @seed(1)
-    @reproducible
+    @reproducible(300)
     @given(st.lists(fragments).map(b"".join), st.lists(st.integers(0, 200)), st.integers(1, 40))
     def test_any_chunking_of_any_bytes_gives_the_same_events(self, data, cuts, limit):
         edges = [0, *sorted(cuts), None]
@@ -67,8 +66,7 @@ class ReceivingTests(SynchronousTestCase):
         self.assertEqual(eventsOf(chunks, limit), whole)
         self.assertEqual(eventsOf([bytes([byte]) for byte in data], limit), whole)
 
-    @seed(2)
-    @reproducible
+    @reproducible(300)
     @given(st.lists(values, max_size=4), st.integers(1, 20))
     def test_what_is_sent_is_received(self, messages, size):
         messages = [[each] for each in messages]

@@ -10,19 +10,13 @@ from uuid import UUID
 
 import attrs
 from annotated_types import Interval, Len, MultipleOf
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from ..support.properties import reproducible
 from ..support.wire import textOf
 from .case import Case, definition, dumped, fits, loaded, taking
 
-seeded = settings(
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=150,
-    suppress_health_check=list(HealthCheck),
-)
 Colour = Enum("Colour", {"RED": "red", "ONE": 1})
 FLOATS = st.floats(allow_nan=False, allow_infinity=False)
 TEXT = st.text(st.characters(min_codepoint=1, exclude_categories=["Cs"]), max_size=4)
@@ -123,7 +117,7 @@ def fitting(schema):
 
 
 class AgreementTests(Case):
-    @seeded
+    @reproducible(150)
     @given(TYPES, st.data())
     def test_a_value_that_fits_the_schema_converts(self, generated, data):
         wire, taken = taking(generated[0])
@@ -133,14 +127,14 @@ class AgreementTests(Case):
         self.assertEqual(textOf(wire.call("take", **arguments)), "")
         self.assertEqual(len(taken), 1)
 
-    @seeded
+    @reproducible(150)
     @given(TYPES, st.data())
     def test_a_result_fits_its_schema_and_can_be_sent_back(self, generated, data):
         annotation, values = generated
         sent = dumped(list[annotation], [data.draw(values)])
         self.assertEqual(len(loaded(list[annotation], sent)), 1)
 
-    @seeded
+    @reproducible(150)
     @given(TYPES, ANY_JSON)
     def test_any_argument_is_refused_or_becomes_a_value_of_the_type(self, generated, sent):
         wire, taken = taking(generated[0])

@@ -2,13 +2,14 @@
 
 from urllib.parse import quote
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from twisted_mcp import Toolset
 from twisted_mcp._schema.templates import Template
 
 from ..server.case import INVALID_PARAMS
+from ..support.properties import reproducible
 from .test_resources import Item, ResourceCase
 
 KEYS = {"semi": ";", "dot": ".", "comma": ","}
@@ -83,7 +84,7 @@ class Composites(ResourceCase):
                 Toolset().resource(uri)(function)
 
 
-@settings(derandomize=True, database=None, deadline=None)
+@reproducible()
 @given(
     st.lists(TEXT, min_size=2), st.dictionaries(TEXT.filter(lambda it: it != "q"), TEXT, min_size=1)
 )

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 from urllib.parse import quote
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from twisted.trial.unittest import SynchronousTestCase
 
@@ -15,6 +15,7 @@ from twisted_mcp import Embedded, Image, Link, Text, ToolError, Toolset
 from twisted_mcp._schema.templates import Template
 
 from ..server.case import HANDSHAKE, INTERNAL_ERROR, INVALID_PARAMS, FeatureCase
+from ..support.properties import reproducible
 from ..support.systems import notOnWindows
 
 
@@ -261,7 +262,7 @@ class Declaring(SynchronousTestCase):
 
 
 class Templates(SynchronousTestCase):
-    @settings(derandomize=True, database=None, deadline=None)
+    @reproducible()
     @given(st.lists(st.text(st.characters(codec="utf-8"), min_size=1), min_size=4, max_size=4))
     def test_an_expansion_matches_back_to_its_values(self, values):
         a, path, b, q = values

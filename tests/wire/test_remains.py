@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from twisted_mcp._wire.remains import Remains
 
+from ..support.properties import reproducible
+
 BULK = b'{"text":"%b","rows":[{"id":9}]}' % (b'{\\"\\\\' * 400)
 CASES = [
     (b'{"jsonrpc":"2.0","id":3,"result":%b}', 3, "reply"),
@@ -32,6 +34,7 @@ def test_its_id_and_kind_are_found_at_either_end(shape, id, kind):
     assert (remains.id, remains.isReply, remains.isCall) == (id, kind == "reply", kind == "call")
 
 
+@reproducible()
 @given(st.sampled_from(CASES), st.integers(1, 700))
 def test_any_chunking_gives_the_same(case, size):
     data, remains = case[0] % BULK, Remains()

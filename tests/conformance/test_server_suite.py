@@ -18,7 +18,8 @@ ALWAYS_SKIPPED = "tasks-status-notifications"
 )
 @pytest.mark.parametrize("front", ["listener", "site", "gateway"])
 def test_every_server_scenario_passes(front, revision, scenarios, tasks, tmp_path):
-    suite = [peer("node/bin/node"), peer("js/node_modules/.bin/conformance"), "server"]
+    node = [peer("node/bin/node"), "-r", Path(__file__).with_name("patience.cjs")]
+    suite = [*node, peer("js/node_modules/.bin/conformance"), "server"]
     port = freePort()
     serve = ["mcp", "--toolset", "tests.conformance.toolset", "--http", f"tcp:{port}"]
     if front == "site":

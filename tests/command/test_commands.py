@@ -126,7 +126,7 @@ async def test_a_server_that_cannot_open_its_task_file_says_why(tmp_path, subcom
 
 @ensureDeferred
 async def test_the_wrong_scheme_for_a_port_is_pointed_out(served):
-    ran = await run("list", "--timeout", "1", f"tcp:127.0.0.1:{served.httpPort}")
+    ran = await run("list", f"tcp:127.0.0.1:{served.httpPort}")
     assert "give its http:// URL" in ran.stderr
     assert (
         "does not speak HTTP"

@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from ..support.programs import BIN, environment, peer
+from ..support.programs import BIN, environment, filledPipe, peer
 
 PYPROJECT = """\
 [build-system]
@@ -65,14 +65,15 @@ def withUV():
 
 
 def run(*command, cwd, status=0, input="", **variables):
-    done = subprocess.run(
-        command,
-        cwd=cwd,
-        env=environment(**variables),
-        input=input,
-        capture_output=True,
-        text=True,
-        timeout=200,
-    )
+    with filledPipe(input.encode()) as stdin:
+        done = subprocess.run(
+            command,
+            cwd=cwd,
+            env=environment(**variables),
+            stdin=stdin,
+            capture_output=True,
+            text=True,
+            timeout=200,
+        )
     assert done.returncode == status, done.stderr
     return done

@@ -11,7 +11,7 @@ from textwrap import dedent
 
 import pytest
 
-from tests.support.programs import TWISTD, running, waitFor
+from tests.support.programs import TWISTD, filledPipe, running, waitFor
 from tests.support.wire import CAPABILITIES, callLine, requestLine, textOf
 
 from ..extensions.multibroker.test_broker import IDLE, OFFER, SHUTDOWN, VARIABLE
@@ -171,6 +171,8 @@ def test_nothing_stuck_keeps_the_process_alive(tmp_path):
 
         orphans = [start(), start(channel=sockets), start(alone)]
         signalled, frozen, unread = start(alone), start(), start()
+        for host in (*orphans, signalled, frozen):
+            host.call("widenMargins")
         for host in (*orphans, signalled):
             assert host.call("stickReactorThread") == "stuck"
             host.start(1, "stickOurThread")
@@ -230,7 +232,8 @@ def test_a_failed_start_answers_the_requests_that_have_come(tmp_path, hook):
         tools.startup(lambda: {hook})
     """
     (tmp_path / "bad.py").write_text(dedent(source))
-    done = run([TWISTD, "mcp", "--toolset", "bad"], tmp_path, ADD + callLine(2, "add"))
+    with filledPipe(ADD + callLine(2, "add")) as input:
+        done = run([TWISTD, "mcp", "--toolset", "bad"], tmp_path, None, stdin=input)
     replies = messagesIn(done.stdout)
     assert (done.returncode, [reply["id"] for reply in replies]) == (1, [1, 2])
     assert all("failed to start" in reply["error"]["message"] for reply in replies)

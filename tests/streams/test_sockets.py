@@ -36,7 +36,7 @@ def test_listen_repeats_and_stopping_drains(tmp_path):
         assert tcp.getpeername()[0] == "127.0.0.1"
         clients = [clientOn(unix), clientOn(tcp)]
         for client in clients:
-            client.start(1, "text", size=2**20, after=1)
+            client.start(1, "textWhileStopping", size=2**20)
         host.process.terminate()
         for client in clients:
             assert (len(textOf(client.read()["result"])), client.read()) == (2**20, None)

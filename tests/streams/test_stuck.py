@@ -23,6 +23,7 @@ def test_sigterm_ends_a_server_whose_tool_holds_the_interpreter(tmp_path):
 @pytest.mark.parametrize("channel", [pipe, sockets])
 def test_the_end_of_input_ends_a_server_whose_reactor_is_stuck(tmp_path, channel):
     with launched(tmp_path, [TWISTD, *SERVE, *QUICKLY], channel) as host:
+        host.call("widenMargins")
         host.send(callLine(1, "stickReactor"))
         waitFor(lambda: "<sticking>" in host.log())
         host.input.close()
@@ -43,7 +44,6 @@ def test_sigterm_ends_a_listener_whose_reactor_is_stuck(tmp_path):
 
 def test_a_timeout_still_comes_after_the_clock_is_set_back(tmp_path):
     with launched(tmp_path) as host:
-        host.start(1, "overdue")
-        host.send(callLine(2, "setClockBack"))
+        host.send(callLine(1, "overdue") + callLine(2, "setClockBack"))
         replies = {reply["id"]: reply for reply in (host.read(), host.read())}
         assert "timed out" in str(replies[1])

@@ -12,6 +12,7 @@ from twisted.internet.task import LoopingCall, deferLater
 from twisted.internet.threads import deferToThread
 
 from twisted_mcp import Toolset
+from twisted_mcp._streams import watchdog
 
 tools = Toolset("unruly")
 
@@ -28,6 +29,14 @@ def add(a: int, b: int) -> int:
 @tools.tool
 def text(size: int, after: float = 0) -> Deferred[str]:
     return deferLater(reactor, after, lambda: "x" * size) if after else "x" * size
+
+
+@tools.tool
+async def textWhileStopping(size: int) -> str:
+    stopping = Deferred()
+    reactor.addSystemEventTrigger("before", "shutdown", stopping.callback, None)
+    await stopping
+    return await text(size, after=0.1)
 
 
 @tools.tool
@@ -78,6 +87,12 @@ def stickReactor() -> str:
 def backtrack() -> str:
     note("sticking")
     return str(re.match("(a+)+b", "a" * 100))
+
+
+@tools.tool
+def widenMargins() -> None:
+    """So that a pause of the machine cannot bring the watchdog's last resort before its words."""
+    watchdog._LAST_RESORT_SECONDS, watchdog._LOOK_SECONDS = 10, 3
 
 
 @tools.tool(timeout=1)

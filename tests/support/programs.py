@@ -54,6 +54,14 @@ def freePort():
         return probe.getsockname()[1]
 
 
+def filledPipe(data):
+    """A few lines of input that are there before the child starts, however soon it gives up."""
+    reading, writing = os.pipe()
+    with open(writing, "wb") as pipe:
+        pipe.write(data)
+    return open(reading, "rb")
+
+
 def waitFor(condition, timeout=30):
     start = time.monotonic()
     while not (value := condition()):

@@ -69,7 +69,7 @@ def test_it_prints_where_it_listens_and_drains_at_sigterm(tmp_path):
         with socket.socket(socket.AF_UNIX) as stream:
             stream.connect(str(tmp_path / "mcp.sock"))
             client = clientOn(stream)
-            client.start("slow", "text", size=3, after=0.3)
+            client.start("slow", "textWhileStopping", size=3)
             process.send_signal(signal.SIGTERM)
             assert textOf(client.read()["result"]) == "xxx"
         output, log = process.communicate(timeout=30)

@@ -155,8 +155,9 @@ def test_run_stdio_chooses_a_loop_that_works_and_that_ctrl_c_wakes():
         tools = Toolset()
         @tools.tool(asyncio=True)
         async def nap() -> str:
+            await asyncio.sleep(0.01)
             threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
-            return await asyncio.sleep(0.01, "rested")
+            return "rested"
         runStdio(Server(tools))
         print('"given back"', flush=True)
         print(input())

@@ -16,7 +16,7 @@ from twisted.internet.stdio import StandardIO
 from twisted.internet.task import Clock
 from twisted.internet.tcp import Server
 from twisted.internet.testing import MemoryReactor
-from twisted.logger import LogBeginner, LogPublisher, capturedLogs
+from twisted.logger import LogBeginner, LogPublisher, capturedLogs, formatEvent
 from twisted.python.failure import Failure
 from twisted.scripts._twistd_unix import UnixApplicationRunner
 from twisted.scripts.twistd import ServerOptions
@@ -118,16 +118,16 @@ async def test_is_not_http_and_silence_pool():
     factory = Factory.forProtocol(Greeter)
     factory.noisy = False
     port = await TCP4ServerEndpoint(reactor, 0, interface="127.0.0.1").listen(factory)
+    place = f"127.0.0.1:{port.getHost().port}"
 
     async def linesLogged(pool):
         with capturedLogs() as events:
             try:
-                await Agent(reactor, pool=pool).request(
-                    b"GET", b"http://127.0.0.1:%d/" % port.getHost().port
-                )
+                await Agent(reactor, pool=pool).request(b"GET", f"http://{place}/".encode())
             except ResponseFailed as error:
                 assert internals.isNotHTTP(error.reasons[0])
-                return len(events)
+                # The reactor is shared, and what other tests began may log meanwhile.
+                return sum(place in formatEvent(each) for each in events)
         raise AssertionError("it was taken for HTTP")
 
     quiet = HTTPConnectionPool(reactor)

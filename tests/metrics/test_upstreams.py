@@ -85,8 +85,10 @@ async def test_an_upstream_that_keeps_dying_is_down_and_is_reported_once(served)
     tools, _, scrape = served
     dying = [sys.executable, "-S", "-c", "import os, sys; sys.exit(f'pid {os.getpid()}')"]
     with capturedLogs() as events:
-        tools.mount(Upstream("up", dying), "up")
+        tools.mount(Upstream("dying", dying), "up")
         # Each attempt starts it twice, once for each era.
         await until(lambda: len({it["line"] for it in events if "line" in it}) > 4)
-    assert sum("cannot be reached" in formatEvent(each) for each in events) == 1
-    assert scrape().upstreams("up") == {"up": 0}
+    # The log is shared with what other tests began.
+    said = [each for each in map(formatEvent, events) if "dying" in each]
+    assert sum("cannot be reached" in each for each in said) == 1
+    assert scrape().upstreams("up") == {"dying": 0}

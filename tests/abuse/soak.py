@@ -5,6 +5,7 @@ import random
 import time
 from collections import Counter
 
+from ..support.programs import waitFor
 from ..support.wire import callLine, initializeParams, requestLine, statelessMeta
 from .harness import headersFor, table, target
 
@@ -134,7 +135,8 @@ class Soak:
                 self.session()
 
     def vitals(self):
-        time.sleep(1.5)
+        """Once the server is at rest, when its one timer is the sweep of sessions."""
+        waitFor(lambda: self.server.stdio.call("vitals")["delayed calls"] == 1)
         return self.server.stdio.call("vitals")
 
 
@@ -155,7 +157,7 @@ def run(quick):
     print()
     table(["", "before", "after"], [(name, before[name], after[name]) for name in before])
     assert soak.tally.total() == soak.sent - first
-    for name in ("descriptors", "threads", "delayed calls"):
+    for name in ("descriptors", "threads"):
         assert after[name] == before[name], name
     assert after["objects"] <= before["objects"] + 200
     assert after["memory, MB"] <= before["memory, MB"] * 1.05

@@ -1,5 +1,7 @@
 """What is measured, and what it should reach."""
 
+from math import inf
+
 import attrs
 
 
@@ -19,7 +21,9 @@ class Figure:
 
     def judged(self, medians, ours):
         for target in self.targets:
-            value = medians[ours] / (medians[target.peer] if target.peer else 1)
+            unit = medians[target.peer] if target.peer else 1
+            # On a busy machine, a peer may answer nothing in the one second of a quick round.
+            value = medians[ours] / unit if unit else inf
             met = value >= target.bound if self.higherIsBetter else value <= target.bound
             yield attrs.asdict(target) | {"value": value, "met": met}
 

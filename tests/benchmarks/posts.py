@@ -81,7 +81,7 @@ def loadOn(port, tokens=(), tool="add", arguments=SUM):
     """
     [reply] = {post(port, tool, it, **arguments) for it in [*map(bearer, tokens)] or [None]}
     expect(json.loads(reply.removeprefix(b"data:"))["result"]["structuredContent"], {"result": 5})
-    wrk = ["wrk", "-t1", "-c32", "-s", _SCRIPT]
+    wrk = ["wrk", "-t1", "-c32", "--timeout=60s", "-s", _SCRIPT]
     wrk += [f"-H{key}: {value}" for key, value in headersFor("tools/call", tool).items()]
     given = [f"http://127.0.0.1:{port}/mcp", "--", callLine(1, tool, **arguments), reply, *tokens]
 

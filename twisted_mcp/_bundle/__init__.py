@@ -9,13 +9,24 @@ dependencies that suit its own machine:
     server/          the author's files
     twisted_mcp-*.whl   this library, so that no index need have it
 
-`command` loads the toolset and joins the rest. `project` reads what its package says of itself,
-`sources` finds its files, and `screening` keeps secrets and clutter out of them. `archive` lays
-out the bundle, and `descriptions` writes its manifest and the registry's server.json.
+`command` loads the toolset and joins the rest. `project` reads what its package says of itself, and
+`requirements` what else its author has declared or locked. `sources` finds its files, and
+`screening`, with `ignoring`, keeps secrets and clutter out of them. `archive` lays out the bundle,
+and `descriptions` writes its manifest and the registry's server.json.
 
 Only `_command/main.py` names this folder.
 """
 
+import sys
+
+from .._client.errors import printable
+
 
 class Refusal(Exception):
     """No bundle can be made. Its text gives the cause and the remedy."""
+
+
+def note(*lines: str) -> None:
+    """Tell the author."""
+    for each in lines:
+        print(printable(each), file=sys.stderr)

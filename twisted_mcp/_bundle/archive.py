@@ -4,18 +4,19 @@ import csv
 import json
 import sys
 from base64 import urlsafe_b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
 from io import BytesIO, StringIO
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
 import attrs
 
 from .._toolset.packages import LIBRARY_PACKAGE, normalName, packageOf
+from .._toolset.usersettings import BUNDLE_VARIABLE
 from .._wire.revisions import LIBRARY_VERSION
 from . import Refusal
-from .project import Project, projectOf
+from .project import Project, portable, projectOf
 
 Files = Mapping[str, bytes]
 
@@ -23,6 +24,7 @@ SERVER_FOLDER = "server"
 _MAIN = '''\
 """Serves the toolset in the folder beside this file."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -31,6 +33,10 @@ from twisted_mcp._command.main import main
 if __name__ == "__main__":
     folder = Path(__file__).with_name({folder!r})
     flags = {flags!r}
+    os.environ[{variable!r}] = "1"
+    # A file that is served by its path may import the package that it is in.
+    if "/" in flags[1]:
+        sys.path.append(str(folder))
     main(["serve", "--rundir", str(folder), *flags, *sys.argv[1:]])
 '''
 _PYPROJECT = """\
@@ -43,6 +49,8 @@ dependencies = {dependencies}
 
 [tool.uv]
 package = false
+constraint-dependencies = {bounds}
+override-dependencies = {overrides}
 
 [tool.uv.sources]
 {library} = {{ path = "{wheel}" }}
@@ -50,31 +58,44 @@ package = false
 
 
 def layOut(project: Project, sources: Files, flags: Sequence[str]) -> Files:
-    """All but the manifest. `flags` are for `serve`."""
+    """All but the manifest. `flags` are for `serve`, and start with `--toolset`."""
     wheel = f"twisted_mcp-{LIBRARY_VERSION}-py3-none-any.whl"
     pyproject = _PYPROJECT.format(
         python=f"{sys.version_info.major}.{sys.version_info.minor}",
         dependencies=json.dumps(sorted({LIBRARY_PACKAGE, *project.dependencies()}), indent=4),
+        bounds=json.dumps(portable(project.bounds)),
+        overrides=json.dumps(portable(project.overrides)),
         library=LIBRARY_PACKAGE,
         wheel=wheel,
     )
     # With these, the server finds its own version, as it would if it were installed.
     installed = _asInstalled(attrs.evolve(project, requirements=[]), sources)
+    main = _MAIN.format(folder=SERVER_FOLDER, flags=list(flags), variable=BUNDLE_VARIABLE)
     return {
-        "main.py": _MAIN.format(folder=SERVER_FOLDER, flags=list(flags)).encode(),
+        "main.py": main.encode(),
         "pyproject.toml": pyproject.encode(),
         wheel: zipped(_ourselves()),
         **{f"{SERVER_FOLDER}/{name}": content for name, content in installed.items()},
     }
 
 
-def zipped(files: Files) -> bytes:
+def zipped(files: Files, programs: Collection[str] = ()) -> bytes:
+    """`programs` are those of the files that can be run."""
     with ZipFile(buffer := BytesIO(), "w") as archive:
         for name in sorted(files):
             member = ZipInfo(name)
-            member.create_system, member.external_attr = 3, 0o100644 << 16
+            mode = 0o100755 if name in programs else 0o100644
+            member.create_system, member.external_attr = 3, mode << 16
             archive.writestr(member, files[name], ZIP_DEFLATED)
     return buffer.getvalue()
+
+
+def isBundle(path: Path) -> bool:
+    try:
+        with ZipFile(path) as archive:
+            return "server" in json.loads(archive.read("manifest.json"))
+    except (BadZipFile, KeyError, TypeError, ValueError):
+        return False
 
 
 def _ourselves() -> Files:

@@ -26,6 +26,7 @@ def manifest(project: Project, settings: Mapping[str, JSON], tools: Iterable[JSO
     return present(
         manifest_version="0.4",
         name=project.name,
+        display_name=project.title or None,
         version=_semantic(project.version),
         description=project.description,
         author={"name": project.author or "Unknown"},

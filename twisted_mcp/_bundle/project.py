@@ -1,6 +1,7 @@
 """What a package says of itself, in its pyproject.toml or as installed."""
 
 import re
+import sys
 from email.utils import parseaddr
 from importlib.metadata import Distribution, distributions, packages_distributions
 from pathlib import Path
@@ -22,12 +23,17 @@ class Project:
 
     name: str
     version: str
+    # For people, if `name` could not hold it.
+    title: str = ""
     description: str = ""
     author: str = ""
     license: str = ""
     licenseFiles: list[Path] = attrs.Factory(list)
     # As in a wheel, where those of an extra have a marker that names it.
     requirements: list[str] = attrs.Factory(list)
+    # What uv calls constraints and overrides. Neither has anything installed.
+    bounds: list[str] = attrs.Factory(list)
+    overrides: list[str] = attrs.Factory(list)
     scripts: dict[str, str] = attrs.Factory(dict)
 
     def metadata(self) -> bytes:
@@ -41,19 +47,24 @@ class Project:
         return "".join(f"{each}\n" for each in lines).encode()
 
     def dependencies(self) -> list[str]:
-        """What must be installed beside it. Refuses what another machine could not fetch."""
-        needed = [each for each in self.requirements if not re.search(r";.*\bextra\b", each)]
-        for index, each in enumerate(needed):
-            url = each.partition("@")[2].strip()
-            if nameIn(each) == LIBRARY_PACKAGE:
-                # The bundle has its own copy, so only the extras matter.
-                needed[index] = LIBRARY_PACKAGE + "".join(re.findall(r"^[\w. -]+(\[.*?\])", each))
-            elif url and not _PUBLIC_URL.match(url):
-                raise Refusal(
-                    f"the dependency {nameIn(each)} is a file on this machine, or its URL has a "
-                    "password; depend on a release, or on a URL that others can fetch"
-                )
-        return needed
+        """What must be installed beside it."""
+        return portable([it for it in self.requirements if not re.search(r";.*\bextra\b", it)])
+
+
+def portable(requirements: list[str]) -> list[str]:
+    """Refuses what another machine could not fetch."""
+    needed = list(requirements)
+    for index, each in enumerate(needed):
+        url = each.partition("@")[2].strip()
+        if nameIn(each) == LIBRARY_PACKAGE:
+            # The bundle has its own copy, so only the extras matter.
+            needed[index] = LIBRARY_PACKAGE + "".join(re.findall(r"^[\w. -]+(\[.*?\])", each))
+        elif url and not _PUBLIC_URL.match(url):
+            raise Refusal(
+                f"the dependency {nameIn(each)} is a file on this machine, or its URL has a "
+                "password; depend on a release, or on a URL that others can fetch"
+            )
+    return needed
 
 
 def undeclared(project: Project) -> dict[str, str]:
@@ -130,7 +141,16 @@ def _declared(package: Package) -> Project:
         requirements=requirements,
         scripts=table.get("scripts", {}),
     )
-    redirected = set(map(normalName, document.get("tool", {}).get("uv", {}).get("sources", ())))
+    return declaring(project, table, document)
+
+
+def declaring(project: Project, table: Any, document: Any) -> Project:
+    """With the `requires-python` of `table`, and the `[tool.uv]` of its `document`."""
+    wanted, uv = table.get("requires-python", ""), document.get("tool", {}).get("uv", {})
+    for minor in re.findall(r"[>~=]= *3\.(\d+)", wanted):
+        if sys.version_info.minor < int(minor):
+            raise Refusal(f"a bundle runs on the Python that makes it; use one that is {wanted}")
+    redirected = set(map(normalName, uv.get("sources", ())))
     for name in map(nameIn, project.dependencies()):
         # Left alone, the host would install whatever has that name on the index.
         if name in redirected and name != LIBRARY_PACKAGE:
@@ -138,7 +158,11 @@ def _declared(package: Package) -> Project:
                 f"a bundle cannot follow [tool.uv.sources] to {name}; depend on a release, or on "
                 f'a URL, as in "{name} @ git+https://HOST/PATH"'
             )
-    return project
+    return attrs.evolve(
+        project,
+        bounds=[*project.bounds, *uv.get("constraint-dependencies", ())],
+        overrides=[*project.overrides, *uv.get("override-dependencies", ())],
+    )
 
 
 def _licencesIn(folder: Path) -> list[Path]:

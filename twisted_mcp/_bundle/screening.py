@@ -1,15 +1,19 @@
 """What must stay out of a bundle: secrets, clutter, and what only this machine could use."""
 
+import json
 import os
 import re
-import subprocess
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from io import StringIO
 from pathlib import Path
+
+from dotenv.parser import parse_stream
 
 from .._platform.filenames import isSpecial
 from . import Refusal
+from .ignoring import ignored
 
 _CLUTTER = (
     *(".*", "__pycache__", "node_modules", "*.egg-info", "thumbs.db", "desktop.ini"),
@@ -21,8 +25,12 @@ _PRIVATE = (
     *("*.ppk", "*.kdbx", "*.gpg", "*.tfstate*", "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*"),
     *("*secret*", "*credential*", "*password*", "*service?account*", "*api*key*"),
     *("token", "tokens", "token.*", "tokens.*", "*[-_]token.*", "keys", "key.*", "keys.*"),
-    *("*.db", "*.db-*", "*.sqlite*"),
+    *("*.db", "*.db-*", "*.db.*", "*.sqlite*", "*.duckdb*", "*.rdb", "*.mdb", "*.accdb"),
 )
+# How those of SQLite, with its write-ahead log, and of DuckDB begin.
+_DATABASE = re.compile(rb"SQLite format 3\0|\x37\x7f\x06[\x82\x83]|.{8}DUCK.\0", re.DOTALL)
+_VARIABLES = (".env*", "*.env", "*.env.*")
+_SAMPLES = ("*example*", "*sample*", "*template*", "*.dist")
 _KEY = re.compile(
     rb"PRIVATE KEY( BLOCK)?-----[^\0]{0,200}?[A-Za-z0-9+/]{60}"
     # Tokens whose issuers mark them: GitHub, Slack, PyPI, OpenAI and Anthropic, Stripe, and AWS.
@@ -34,7 +42,7 @@ _LEAST_SECRET = 8
 
 
 def isClutter(path: Path) -> bool:
-    isEnvironment = (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()
+    isEnvironment = any(os.path.exists(path / each) for each in ("pyvenv.cfg", "conda-meta"))
     return isEnvironment or _matches(path.name, _CLUTTER)
 
 
@@ -43,19 +51,21 @@ def screen(
 ) -> tuple[dict[str, bytes], dict[str, str]]:
     """By relative path: the content of each file that may go in, and why each other may not.
 
-    `forced` are the files that the author has named. `secrets` are the values of those settings.
+    `forced` are the files that the author has named. `secrets` are those settings' present values.
     """
     names = {each.relative_to(root).as_posix(): each for each in sorted(files)}
-    ignored = _ignoredByGit(root, names) if names else set()
+    listed, values = ignored(root, names), _valuesOf(secrets, files)
     taken, left = {}, {}
     for name, path in names.items():
         if path in forced:
             taken[name] = path.read_bytes()
-        elif reason := "git ignores it" if name in ignored else _objection(root, name):
+        elif reason := listed.get(name) or _objection(root, name):
             left[name] = reason
-        elif reason := _secretIn(content := path.read_bytes(), secrets):
+        elif reason := _secretIn(content := path.read_bytes(), values):
             if path.suffix == ".py":
                 raise Refusal(f"in {name}, {reason}; take that out, and declare a setting for it")
+            left[name] = reason
+        elif reason := _privateData(path, content, secrets):
             left[name] = reason
         else:
             taken[name] = content
@@ -83,23 +93,44 @@ def _objection(root: Path, name: str) -> str | None:
     return None
 
 
-def _secretIn(content: bytes, secrets: Mapping[str, str]) -> str | None:
-    for name, value in secrets.items():
-        if len(value) >= _LEAST_SECRET and os.fsencode(value) in content:
+def _valuesOf(secrets: Mapping[str, str], files: Collection[Path]) -> list[tuple[str, str]]:
+    """With those in each `.env` file that the author's own runs could have read."""
+    found = list(secrets.items())
+    folders = {folder for each in (*files, Path.cwd() / "-") for folder in each.parents}
+    for folder in sorted(folders) if secrets else ():
+        for file in (file for each in _VARIABLES for file in folder.glob(each)):
+            # One above the project may be another user's.
+            with suppress(OSError):
+                if file.is_file() and not _matches(file.name, _SAMPLES):
+                    data = file.read_bytes()
+                    # PowerShell's `>>` adds UTF-16 to a file of any encoding.
+                    text = data.decode(json.detect_encoding(data), "ignore").replace("\0", "")
+                    for line in parse_stream(StringIO(text, newline=None)):
+                        if line.key and line.key in secrets:
+                            found.append((line.key, line.value or ""))
+    return [(name, value) for name, value in found if len(value) >= _LEAST_SECRET]
+
+
+def _secretIn(content: bytes, values: Collection[tuple[str, str]]) -> str | None:
+    for name, value in values:
+        wide = (value.encode(each, "replace") for each in ("utf-16-le", "utf-16-be"))
+        if any(it in content for it in (os.fsencode(value), json.dumps(value).encode(), *wide)):
             return f"there is the value of {name}"
-    return "there is a private key or a token" if _KEY.search(content) else None
+    # Without its zeros, the ASCII in UTF-16 is plain.
+    if any(map(_KEY.search, {content, content.replace(b"\0", b"")})):
+        return "there is a private key or a token"
+    return None
 
 
-def _ignoredByGit(root: Path, names: Collection[str]) -> set[str]:
-    with suppress(FileNotFoundError):
-        command = ["git", "--literal-pathspecs", "ls-files", "-zoi", "--exclude-standard", "--"]
-        command += {each.partition("/")[0] for each in names}
-        said = subprocess.run(command, input=b"", cwd=root, capture_output=True).stdout
-        ignored = set(map(os.fsdecode, said.split(b"\0")))
-        # If it ignores them all, as in a virtual environment, the repository is not about them.
-        if not ignored.issuperset(names):
-            return ignored
-    return set()
+def _privateData(path: Path, content: bytes, secrets: Collection[str]) -> str | None:
+    if _DATABASE.match(content):
+        return "it is a database"
+    # As a host's settings do. In code and in prose, what follows the name is seldom the value.
+    for name in secrets if path.suffix not in (".py", ".md", ".rst") else ():
+        setting = rf"""\b{name}["']? *[:=] *["']?[\w+/=.-]{{{_LEAST_SECRET},}}["']?\s*([,}}]|$)"""
+        if re.search(setting.encode(), content.replace(b"\0", b""), re.MULTILINE):
+            return f"it sets {name}"
+    return None
 
 
 def _checkPortable(names: Collection[str]) -> None:

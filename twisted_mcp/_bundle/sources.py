@@ -2,14 +2,18 @@
 
 import ast
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from pathlib import Path
 
 from . import Refusal
 from .screening import isClutter
+
+_IMPORTERS = ("import_module", "__import__")
 
 
 class Sources:
@@ -25,6 +29,7 @@ class Sources:
         self.imports: set[str] = set()
         self._texts: set[str] = set()
         self._followsImports = followsImports
+        self._computesImports = False
 
     def add(self, path: Path) -> None:
         """A file or a folder. A folder that is clutter stands for all that is in it."""
@@ -48,12 +53,30 @@ class Sources:
     def mentioned(self) -> list[str]:
         """The neighbours that the code names, and may therefore open, and that were not added."""
         named = {each.removeprefix("./").partition("/")[0] for each in self._texts}
-        added = {each.relative_to(self.root).parts[0] for each in self.files}
+        added = self._added()
         found = named.intersection(os.listdir(self.root)) - added
+        patterns = [each for each in named if re.fullmatch(r"(?=.*\w)[\w.-]*\*[\w.*-]*", each)]
+        for name in self._neighbours():
+            if name.removesuffix(".py") in named or any(fnmatchcase(name, it) for it in patterns):
+                found.add(name)
         if self.root.name == "src":
             above = named.intersection(os.listdir(self.root.parent)) - added - {"src"}
             found |= {f"../{each}" for each in above}
         return sorted(found)
+
+    def unmentioned(self) -> list[str]:
+        """The other neighbours, if the code could reach them by a name that it works out."""
+        isLoose = any(each.parent == self.root for each in self.files)
+        mayReach = self._followsImports and (isLoose or self._computesImports)
+        return sorted(self._neighbours().difference(self.mentioned())) if mayReach else []
+
+    def _added(self) -> set[str]:
+        return {each.relative_to(self.root).parts[0] for each in self.files}
+
+    def _neighbours(self) -> set[str]:
+        names = set(os.listdir(self.root)) - self._added()
+        names -= {"pyproject.toml", "requirements.txt", "uv.lock"}
+        return {each for each in names if not isClutter(self.root / each)}
 
     def _placesOf(self, name: str) -> list[Path]:
         package, module = self.root / name, self.root / f"{name}.py"
@@ -80,6 +103,12 @@ class Sources:
                     found |= {str(node.module), *(f"{node.module}.{it.name}" for it in node.names)}
                 elif isinstance(node, ast.Constant) and isinstance(node.value, str):
                     self._texts.add(node.value)
+                elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(_IMPORTERS):
+                    match node.args:
+                        case [ast.Constant(str(name)), *_]:
+                            found |= {name} if re.fullmatch(r"\w[\w.]*", name) else set()
+                        case _:
+                            self._computesImports = True
         new = {each.partition(".")[0] for each in found - self.imports}
         self.imports |= found
         for name in new - {"twisted", "twisted_mcp"} if self._followsImports else ():

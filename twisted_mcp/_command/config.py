@@ -11,6 +11,7 @@ from .._client.connecting import isURL, spawn
 from .._client.errors import Disconnected
 from .._fetch.cleartext import credentialsIn
 from .._platform import commands
+from .._toolset.usersettings import pathIn
 from .._twistd.names import DESCRIBE_VARIABLE, isFile, splitName, twistedMCP
 from .._wire.codec import JSON
 from .._wire.errors import ProtocolError
@@ -161,7 +162,9 @@ def _withSettings(job: Job, settings: dict[str, JSON], env: dict[str, str]) -> d
             default = f" (default: {each['default']})" if "default" in each else ""
             job.terminal.note(f'{verb} {name} under "env": {each["description"]}{default}')
         elif each["type"] in ("file", "directory"):
-            env[name] = os.path.abspath(os.path.expanduser(env[name]))
+            # What cannot be filled in here is left to the server, which has the host's variables.
+            with suppress(KeyError):
+                env[name] = os.path.abspath(pathIn(env[name]))
     return env | dict.fromkeys(_blanks(settings, env), "")
 
 

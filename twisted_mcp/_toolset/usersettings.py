@@ -19,6 +19,31 @@ _TRUTHS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
 )
 # A host leaves this in the variable if its user has left the field of a bundle empty.
 _UNFILLED = re.compile(r"\$\{user_config\.\w+\}")
+# Editors and file dialogues put marks of byte order and of direction round what is copied.
+_MARKS = "\ufeff\u202a\u202c"
+_QUOTES = ('""', "''", "\u201c\u201d")
+_VARIABLE = re.compile(r"\$\{(\w+)\}|^\$(\w+)(?![^/\\])|^%(\w+)%")
+# A bundle sets this. It runs in its own folder, which the next version replaces.
+BUNDLE_VARIABLE = "TWISTED_MCP_BUNDLE"
+
+
+def pathIn(text: str) -> Path:
+    """A path as people paste it, where no shell has removed its quotes or filled in its variables.
+
+    Raises `KeyError` for a variable that is not set, or the `~` of a user who does not exist.
+    """
+
+    def valueOf(found: re.Match[str]) -> str:
+        name = "".join(found.groups(""))
+        # Each system has only one of these two.
+        return os.path.expanduser("~") if name in ("HOME", "USERPROFILE") else os.environ[name]
+
+    if len(text) > 2 and text[0] + text[-1] in _QUOTES:
+        text = text[1:-1]
+    path = os.path.expanduser(_VARIABLE.sub(valueOf, text))
+    if path.startswith("~"):
+        raise KeyError(path)
+    return Path(path)
 
 
 def _finite(text: str) -> float:
@@ -33,7 +58,7 @@ _KINDS: dict[type, tuple[str, Callable[[str], object], str]] = {
     int: ("number", int, "a whole number"),
     float: ("number", _finite, "a number, such as 2.5"),
     bool: ("boolean", lambda text: _TRUTHS[text.lower()], "true or false"),
-    Path: ("file", lambda text: Path(os.path.expanduser(text)), "a path"),
+    Path: ("file", pathIn, "a full path, or one such as ~/Documents"),
 }
 
 
@@ -59,7 +84,8 @@ class UserSetting(msgspec.Struct, frozen=True):
                 f"setting {self.name}: a secret is a str, with no default but None, since "
                 "defaults are published"
             )
-        if self._hasDefault:
+        # What a path comes to depends on its user's machine.
+        if self._hasDefault and self.kind is not Path:
             self._parse(str(self.default), f"the default of {self.name}", TypeError)
 
     @property
@@ -68,26 +94,33 @@ class UserSetting(msgspec.Struct, frozen=True):
 
     def text(self) -> str:
         """What the variable holds, or nothing if the user has given nothing."""
-        text = os.environ.get(self.name, "").strip()
+        text = os.environ.get(self.name, "").strip().strip(_MARKS).strip()
         return "" if _UNFILLED.fullmatch(text) else text
 
     def read(self) -> Any:
         if text := self.text():
-            return self._parse(text, self.name, ToolError)
+            value = self._parse(text, self.name, ToolError)
+            # A host hands the default back, and the author may mean a file in the bundle by it.
+            isAstray = isinstance(value, Path) and not value.is_absolute()
+            if isAstray and BUNDLE_VARIABLE in os.environ and value != Path(str(self.default)):
+                raise ToolError(f"{self.name} must be {_KINDS[Path][2]}, not {text!r}")
+            return value
         if self.default is REQUIRED:
             raise ToolError(
                 f"{self.name} is not set ({self.description.rstrip('.')}); give it in the host's "
                 "settings for this server, or as an environment variable"
             )
-        return None if self.default is None else _KINDS[self.kind][1](str(self.default))
+        return self._parse(str(self.default), self.name, ToolError) if self._hasDefault else None
 
     def describe(self) -> JSON:
         """For whoever asks the user for it, in the terms of a bundle's manifest."""
-        default = _KINDS[self.kind][1](str(self.default)) if self._hasDefault else None
+        default: object = None
         if self.kind is Path and self._hasDefault:
             # An absolute path was worked out on this machine, and would be wrong on another.
             given = Path(self.default)
             default = None if given.is_absolute() else given.as_posix()
+        elif self._hasDefault:
+            default = _KINDS[self.kind][1](str(self.default))
         return present(
             type="directory" if self.isFolder else _KINDS[self.kind][0],
             description=self.description,

@@ -96,6 +96,7 @@ def test_requirements_are_read_as_tools_write_them(tmp_path, encoding):
         ({"requirements.txt": "lib-1-py3-none-any.whl"}, "cannot follow"),
         ({"requirements.txt": "--extra-index-url http://a:b@127.0.0.1/"}, "http://127.0.0.1/"),
         ({"requirements.txt": "lib @ file:///home/ann/lib"}, "a file on this machine"),
+        ({"pyproject.toml": "tool.poetry.dependencies.a = '^2'"}, "move it to"),
         ({"w.py": header("dependencies = [")}, "is not TOML"),
         ({"w.py": header('requires-python = ">=3.99"')}, "use one that is >=3.99"),
         ({"w.py": header('dependencies = ["a"]', 'tool.uv.sources.a.path = ".."')}, "sources"),

@@ -31,6 +31,10 @@ def withDeclared(project: Project, script: Path, folder: Path) -> Project:
     Only names and versions are taken, so that no index or path of this machine travels.
     """
     listed, isListed = folder / "requirements.txt", bool(project.dependencies())
+    if not isListed and (file := folder / "pyproject.toml").is_file():
+        tools = _toml(file.read_text("utf-8-sig"), file).get("tool", {})
+        if set(tools.get("poetry", {}).get("dependencies", ())) - {"python"}:
+            raise Refusal(f"a bundle cannot follow [tool.poetry] in {file}; move it to [project]")
     header = _HEADER.search(script.read_text("utf-8-sig", errors="replace"))
     if header:
         table = _toml(re.sub(r"(?m)^# ?", "", header[1]), f"the header of {script.name}")

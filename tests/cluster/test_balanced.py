@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ..support.loops import runAsyncio
 from ..support.nginx import nginx
+from ..support.programs import waitFor
 from ..support.redis import Redis
 from ..support.wire import textOf
 from .nodes import BUSY, Gate, Node, accept
@@ -144,7 +145,7 @@ async def tasksSurvive(cluster, folder):
         for number, tool in enumerate(["hold"] * 6 + ["repeatable"] * 6):
             gate = Gate(folder, f"gate{number}")
             id = await call(client, tool, gate=gate.name)
-            [runner] = gate.runners()
+            [runner] = waitFor(gate.runners)
             running.append((id, tool, gate, runner))
         assert len({(tool, runner) for _, tool, _, runner in running}) == 6
 

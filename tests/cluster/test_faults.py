@@ -70,7 +70,7 @@ def test_tasks_work_after_a_passing_fault_at_the_start(tmp_path, cause, cure):
         assert operator.recv(100).startswith(b"+OK")
         with Node(tmp_path, "--redis", redis.url) as node:
             assert not makesTasks(node.ready())
-            assert "is unavailable" in node.log
+            waitFor(lambda: "is unavailable" in node.log)
             operator.sendall(f"{cure}\r\n".encode())
             waitFor(lambda: makesTasks(node))
 

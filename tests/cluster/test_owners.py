@@ -200,6 +200,9 @@ def test_a_passed_call_has_its_headers_checked_and_is_logged_once(team, host):
     unmirrored = host.reply(team.pair[1], "tools/call", name="old_pid", arguments={"zone": "a"})
     assert "Mcp-Param-Zone is missing" in unmirrored["error"]["message"]
     host.call(team.pair[1], "old_echo")
+    # A process writes a call's line after its reply, but before it reads anything more.
+    for node in team.pair:
+        get(node.port, "/health")
     lines = [[json.loads(it) for it in each.read_text().splitlines()] for each in team.audits]
     assert [[it["caller"] for it in each].count(host.token[-3:]) for each in lines] == [1, 2]
 

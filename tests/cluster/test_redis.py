@@ -192,7 +192,7 @@ def test_tasks_work_once_a_late_redis_starts_and_outlast_one_that_hangs(tmp_path
             node.settled(id)
             redis.process.send_signal(signal.SIGSTOP)
             assert node.reply("tasks/get", taskId=id)["result"]["status"] == "working"
-            assert "it does not answer" in node.log
+            waitFor(lambda: "it does not answer" in node.log)
             redis.process.send_signal(signal.SIGCONT)
             assert node.settled(id)["status"] == "input_required"
             assert "Traceback" not in node.log

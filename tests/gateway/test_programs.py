@@ -144,7 +144,7 @@ async def test_reloading_keeps_the_host_and_a_syntax_error_is_mended_by_the_next
         assert await says("two")
         source.write_text(SOURCE + "def broken(:")
         await until(lambda: says("SyntaxError"))
-        assert "SyntaxError" in "".join(log)
+        await until(lambda: "SyntaxError" in "".join(log))
         source.write_text(SOURCE + "tools.tool(lambda: 1, name='more')")
         await until(lambda: Notice("tools") in heard)
         assert "more" in await namesOf(client)

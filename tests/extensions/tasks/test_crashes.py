@@ -58,7 +58,7 @@ def test_a_full_disk_is_an_error_and_not_a_loss(tmp_path):
         resource.prlimit(node.pid, resource.RLIMIT_FSIZE, (200_000, ceiling))
         gate.open()
         assert len(textOf(node.settled(large)["result"])) > 500_000
-        assert "disk" in node.log
+        waitFor(lambda: "disk" in node.log)
 
         acknowledged = []
         while "result" in (reply := node.reply("tools/call", name="ask")):

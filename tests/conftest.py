@@ -3,8 +3,6 @@ import os
 import signal
 import sys
 
-from hypothesis import HealthCheck, settings
-
 from .support import schemas, skips
 from .support.programs import ROOT
 
@@ -18,11 +16,6 @@ def pytest_configure():
     os.environ.setdefault("NODE_COMPILE_CACHE", str(ROOT / ".node_cache"))
     # No test may read or change the logins of whoever runs it. Nothing can be made under here.
     os.environ["TWISTED_MCP_LOGINS"] = os.path.join(os.devnull, "logins")
-    # Hypothesis would pick new examples each time, and fail one that a busy machine had held up.
-    settings.register_profile(
-        "steady", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
-    )
-    settings.load_profile("steady")
 
 
 def pytest_collection_finish():

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from twisted_mcp._client.http.events import EventParser
 
+from ..support.properties import reproducible
+
 STREAM = (
     b"\xef\xbb\xbfdata: a\r\ndata:b\r\n\r\n"
     b": comment\n\n"
@@ -17,6 +19,7 @@ STREAM = (
 )
 
 
+@reproducible()
 @given(st.lists(st.integers(0, len(STREAM))))
 def test_any_chunking_gives_the_same_events(cuts):
     parser, bounds = EventParser(100), [0, *sorted(cuts), len(STREAM)]
@@ -35,6 +38,7 @@ def test_an_event_cannot_grow_without_bound(piece):
     assert list(parser.feed(b"\n\ndata: next\n\n"))[-1] == (b"message", b"next")
 
 
+@reproducible()
 @given(st.integers(1, 400), st.sampled_from([b"", b"\ndata: "]))
 def test_a_long_event_is_given_once_with_its_id_however_it_is_cut(size, joint):
     stream = b'id: 4\ndata: {"result":{"a":"%b"},%b"id":7}\n\ndata: 1\n\n' % (b"x" * 300, joint)

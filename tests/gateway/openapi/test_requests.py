@@ -11,6 +11,7 @@ from pytest_twisted import ensureDeferred
 from twisted.internet.defer import Deferred
 
 from ...client.oauth.mocks import until
+from ...client.waits import LONG, expire
 from .support import TEXT, WHOLE, documentOf, objectOf, parameter, taking
 
 VALUES = ("a b", ["x", "y,z"], {"R": 1, "G": True})
@@ -299,7 +300,11 @@ async def test_a_lost_request_is_not_sent_again_and_one_that_is_given_up_is_drop
             heard[0].drop()
             assert "may have done the work" in await calling
         assert len(heard) == 1
-    await bench.serve(PLAIN, timeout=0.3)
+    await bench.serve(PLAIN, timeout=LONG)
+    heard.clear()
     bench.api.answers.append(None)
-    assert "0.3 s" in await bench.refusal("get")
-    await until(lambda: heard[-1].isOver)
+    calling = Deferred.fromCoroutine(bench.refusal("get"))
+    await until(lambda: heard)
+    expire()
+    assert f"{LONG} s" in await calling
+    await until(lambda: heard[0].isOver)

@@ -9,7 +9,12 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from pytest_twisted import ensureDeferred
+from twisted.internet.defer import Deferred
+from twisted.internet.task import Clock
 
+from twisted_mcp._async.threads import Threads
+from twisted_mcp._cluster import redis as cluster
 from twisted_mcp._cluster.redisaddress import Address
 
 from ..support.programs import waitFor
@@ -196,6 +201,32 @@ def test_tasks_work_once_a_late_redis_starts_and_outlast_one_that_hangs(tmp_path
             redis.process.send_signal(signal.SIGCONT)
             assert node.settled(id)["status"] == "input_required"
             assert "Traceback" not in node.log
+
+
+@pytest.fixture
+def redis(tmp_path):
+    with Redis(tmp_path) as server:
+        yield server
+
+
+@ensureDeferred
+async def test_a_stall_of_our_own_is_not_taken_for_its_silence(redis):
+    from twisted.internet import reactor
+
+    class Stalling(Clock):
+        def __getattr__(self, name):
+            return getattr(reactor, name)
+
+    threads, clock = Threads(reactor, 1), Stalling()
+    link = cluster.Redis(redis.url, clock, threads)
+    try:
+        await link.start()
+        asked = Deferred.fromCoroutine(link.command("INCR", "count"))
+        clock.advance(10)
+        assert (await asked, link.isAway) == (1, False)
+    finally:
+        link.stop()
+        threads.stop()
 
 
 def test_a_full_redis_is_an_error_and_not_the_loss_of_a_task(tmp_path):

@@ -26,6 +26,8 @@ Command = Callable[..., Awaitable[Any]]
 _log = Logger("twisted_mcp")
 
 TIMEOUT_SECONDS = 3.0
+# Silence is counted in looks, so that a stall of our own reactor counts as only one.
+_LOOKS = 6
 RETRY_SECONDS = 0.5
 # A connection that is idle would never find out that its peer has vanished.
 PING_SECONDS = 15.0
@@ -214,15 +216,16 @@ class Redis:
 
     def _ask(self, connection: Any, *words: Any) -> Deferred[Any]:
         """Times out only on silence. Replies come in order, so any of them brings ours nearer."""
-        arrivals = connection.arrivals
+        arrivals, silent = connection.arrivals, 0
 
         def look() -> None:
-            nonlocal arrivals
-            if connection.arrivals == arrivals:
+            nonlocal arrivals, silent
+            silent = silent + 1 if connection.arrivals == arrivals else 0
+            arrivals = connection.arrivals
+            if silent == _LOOKS:
                 reply.errback(TimeoutError())
             else:
-                arrivals = connection.arrivals
-                timer.set(TIMEOUT_SECONDS)
+                timer.set(TIMEOUT_SECONDS / _LOOKS)
 
         def ended(outcome: Any) -> Any:
             timer.cancel()
@@ -234,7 +237,7 @@ class Redis:
 
         timer = Timer(self._reactor, look)
         reply = abandonable(maybeDeferred(connection.execute_command, *words))
-        timer.set(TIMEOUT_SECONDS)
+        timer.set(TIMEOUT_SECONDS / _LOOKS)
         return reply.addBoth(ended)
 
     def _disconnected(self, connection: Any) -> None:

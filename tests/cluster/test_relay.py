@@ -46,10 +46,14 @@ class RelayTests(HTTPCase):
         self.wait(2)
         self.assertEqual((relayed.status, relayed.ended), (200, False))
         self.members.remove(self.a.server.bus)
-        self.wait(5)
+        self.wait(1)
+        # A stall of this process's own is not the other's silence.
+        self.wait(5, step=5)
+        self.assertFalse(relayed.ended)
+        self.wait(3, step=0.25)
         self.assertTrue(relayed.ended)
         again = self.session.resume(eventId)
-        self.wait(5)
+        self.wait(5, step=0.25)
         self.assertRefused(again, 400, "may have run")
         self.members.append(self.a.server.bus)
 

@@ -5,7 +5,7 @@ from functools import partial
 from secrets import token_hex
 from typing import Any
 
-from twisted.internet.defer import CancelledError, Deferred, TimeoutError, maybeDeferred
+from twisted.internet.defer import CancelledError, Deferred, maybeDeferred
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
@@ -24,6 +24,7 @@ from .._wire.errors import BUSY, INVALID_PARAMS, ProtocolError, busy
 from ..interfaces import BusLike
 from .redis import Redis
 from .sharing import SharingSettings, checkSharing, claim
+from .silence import Silence
 from .turns import Turns
 
 _log = Logger("twisted_mcp")
@@ -134,9 +135,11 @@ class Cluster(Bus, Part):
         try:
             if not await self._publish(kind, None, fields | {"ticket": ticket}):
                 return None
-            return await answer.addTimeout(ANSWER_SECONDS, self._reactor)
-        except TimeoutError:
-            return None
+            silence = Silence(self._reactor, ANSWER_SECONDS, partial(answer.callback, None))
+            try:
+                return await answer
+            finally:
+                silence.stop()
         finally:
             self._asking.pop(ticket, None)
 

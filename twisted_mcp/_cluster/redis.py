@@ -20,14 +20,13 @@ from .._server.parts import CannotStart
 from .._wire.errors import BUSY, ProtocolError
 from ..interfaces import IBus
 from .redisaddress import Address
+from .silence import Silence
 
 Command = Callable[..., Awaitable[Any]]
 
 _log = Logger("twisted_mcp")
 
 TIMEOUT_SECONDS = 3.0
-# Silence is counted in looks, so that a stall of our own reactor counts as only one.
-_LOOKS = 6
 RETRY_SECONDS = 0.5
 # A connection that is idle would never find out that its peer has vanished.
 PING_SECONDS = 15.0
@@ -216,28 +215,18 @@ class Redis:
 
     def _ask(self, connection: Any, *words: Any) -> Deferred[Any]:
         """Times out only on silence. Replies come in order, so any of them brings ours nearer."""
-        arrivals, silent = connection.arrivals, 0
-
-        def look() -> None:
-            nonlocal arrivals, silent
-            silent = silent + 1 if connection.arrivals == arrivals else 0
-            arrivals = connection.arrivals
-            if silent == _LOOKS:
-                reply.errback(TimeoutError())
-            else:
-                timer.set(TIMEOUT_SECONDS / _LOOKS)
 
         def ended(outcome: Any) -> Any:
-            timer.cancel()
+            silence.stop()
             if isinstance(outcome, Failure) and outcome.check(connection.Refusal):
                 raise _Refused(outcome.getErrorMessage())
             if isinstance(outcome, Failure) and outcome.check(connection.Loss):
                 raise ConnectionError(outcome.getErrorMessage())
             return outcome
 
-        timer = Timer(self._reactor, look)
         reply = abandonable(maybeDeferred(connection.execute_command, *words))
-        timer.set(TIMEOUT_SECONDS / _LOOKS)
+        giveUp = partial(reply.errback, TimeoutError())
+        silence = Silence(self._reactor, TIMEOUT_SECONDS, giveUp, lambda: connection.arrivals)
         return reply.addBoth(ended)
 
     def _disconnected(self, connection: Any) -> None:

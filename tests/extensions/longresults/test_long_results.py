@@ -77,7 +77,7 @@ def canRead(client, cursor):
     outcomes = []
     client.call("read_result", {"cursor": cursor}).addBoth(outcomes.append)
     if not outcomes:
-        client.clock.advance(3)
+        client.clock.pump([0.5] * 6)
     return "no such cursor" not in str(outcomes[0])
 
 

@@ -2,6 +2,9 @@ import gc
 import os
 import signal
 import sys
+from math import inf
+
+from twisted_mcp._server.running import coroutines, timing
 
 from .support import schemas, skips
 from .support.programs import ROOT
@@ -19,6 +22,9 @@ def pytest_configure():
 
 
 def pytest_collection_finish():
+    # A pause of the machine would be blamed on a handler, in a log that some tests compare.
+    # Only now, so that the test of that warning has imported the real value.
+    timing.STALL_SECONDS = coroutines.STALL_SECONDS = inf
     # What has been imported stays to the end, and walking it would slow every full collection.
     gc.collect()
     gc.freeze()

@@ -11,6 +11,7 @@ from twisted.python.failure import Failure
 
 from twisted_mcp import Call, ToolError, Toolset
 from twisted_mcp._server.running import coroutines, timing
+from twisted_mcp._server.running.timing import STALL_SECONDS
 
 from ..support.systems import ASYNCIO_FLAG
 from ..support.wire import textOf
@@ -193,6 +194,8 @@ class Handlers(RunningCase):
         self.tools.tool(resumed)
         self.tools.tool(lambda: "", name="threaded", blocking=True)
         wire = self.connect()
+        for module in (timing, coroutines):
+            self.patch(module, "STALL_SECONDS", STALL_SECONDS)
         with capturedLogs() as events:
             self.patch(timing, "perf_counter", lambda: 0)
             self.patch(coroutines, "perf_counter", lambda: 0)

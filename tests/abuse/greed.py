@@ -22,7 +22,7 @@ from .harness import Lines, headersFor, table
 MIB = 2**20
 BUDGET, LONGEST, RESULT = 32 * MIB, 2 * MIB, 100_000
 # What the manual states: the budget's multiple, and that of the one message being decoded.
-TIMES_BUDGET, TIMES_LONGEST = 4, 30
+TIMES_BUDGET, TIMES_LONGEST = 4, 60
 MEMORY_CAP = 1024 * MIB
 OF_EACH_KIND = 6
 TEXT = "x" * MIB

@@ -63,6 +63,16 @@ async def test_data_that_only_looks_like_a_key_is_kept(bench):
     assert json.loads(await shown(bench, json.dumps(page))) == page
 
 
+async def test_a_name_or_an_address_is_no_key_wherever_it_came_from(bench, monkeypatch):
+    given = {"AUTH0_URL": bench.api.url, "PROJECT_KEY": "PLATFORM-CORE"}
+    for name, value in given.items():
+        monkeypatch.setenv(name, value)
+    url = "${AUTH0_URL}/v3?appid=ann1@example.com"
+    await bench.serve(DOCUMENT, url=url, headers={"X-Project": "${PROJECT_KEY}"})
+    answer = f"{bench.api.url}/v3/things?page=2 of PLATFORM-CORE, by ann1@example.com"
+    assert await shown(bench, answer) == answer
+
+
 async def test_a_key_is_hidden_in_an_answer_that_is_no_text(bench):
     await bench.serve(DOCUMENT, headers={"X-Api-Key": KEY})
     bench.api.answers.append((200, {"content-type": "text/plain"}, KEY.encode() + b"\r\n\xff\0"))

@@ -251,6 +251,7 @@ async def test_a_redirect_keeps_the_query_of_the_entry_and_the_escapes_of_a_valu
     for value, location, expected in [
         ("a", "/b?c=1", "/b?c=1&shop=ours"),
         ("a", "/b?%73hop=theirs&c", "/b?c&shop=ours"),
+        ("a", "/b?until=9&signature=c", "/b?until=9&signature=c"),
         ("50%?", "/b", "/b?shop=ours"),
         ("a?/", "/u/a%3F", "/u/a%3F?shop=ours"),
     ]:
@@ -269,7 +270,8 @@ async def test_a_last_variable_may_take_slashes_and_a_server_may_have_a_path_of_
     document["paths"]["/keys"]["get"]["servers"] = [{"url": f"{bench.api.url}/v2"}]
     await bench.serve(document, url=None, tools=["get", "info"])
     assert "another operation" in await bench.refusal("get", {"v": "ann/files/a/b"})
-    assert (await bench.sent("info", {"v": "team/ann"})).uri == "/v1/u/team%2Fann/info"
+    for name in ("team/ann", "team/files/ann"):
+        assert (await bench.sent("info", {"v": name})).uri == f"/v1/u/{quote(name, safe='')}/info"
     for location in ("/v1/vault/2026/pay.csv", "/v2/keys"):
         bench.api.answers.append((302, {"location": location}, b""))
         assert "not followed" in await bench.refusal("get", {"v": "ann"})

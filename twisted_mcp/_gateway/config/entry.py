@@ -238,6 +238,7 @@ class ConfigEntry:
     def _forAPI(self, place: str, url: str | None, common: Common) -> JSON:
         from ..openapi.catalog import serverOf
         from ..openapi.document import Document
+        from ..openapi.keys import looksLikeKey
 
         options: JSON = {"document": place, "url": url}
         if not isURL(place):
@@ -250,7 +251,8 @@ class ConfigEntry:
                 # A tag may have a space in it.
                 isOne = key == "tags" and type(value) is str
                 options[key] = self._variables.fillNames(name, value.split(",") if isOne else value)
-        options["secrets"] = [each.strip() for each in self._secrets().values()]
+        host, secrets = urlsplit(url or place).netloc, map(str.strip, self._secrets().values())
+        options["secrets"] = [each for each in secrets if looksLikeKey(each) and each not in host]
         return options | self._forURL((url or place).strip(), common)
 
     def _forURL(self, url: str, common: Common) -> JSON:

@@ -6,9 +6,16 @@ from collections.abc import Iterable
 from ..._client.concealing import SHORTEST_SECRET, concealed, spellingsOf
 
 _NEVER_BY_CHANCE = 12
+_LONGER_THAN_NAMES = 20
 _USUAL_NAMES = ("authorization", "api-key", "apikey", "token", "password")
 # Between a name and its key, as in `{"name": "X-Key", "value": ...}`.
 _GAP = r"\W{1,8}(?:(?i:value|bearer|basic|token)\W{1,8})?"
+
+
+def looksLikeKey(value: str) -> bool:
+    """For a value whose place hints at a key, and may as well hold a name or an address."""
+    isOpaque = len(value) >= _LONGER_THAN_NAMES or any(map(str.isdigit, value))
+    return isOpaque and "@" not in value and "://" not in value
 
 
 class Keys:

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, unquote, unquote_plus
 import attrs
 
 from ..._client.members import lenient
+from ..._fetch.cleartext import credentialsIn
 from ..._fetch.origin import checkedURL
 from ..._schema.handwritten import HandwrittenInput
 from ..._schema.keywords import partsOf, typesIn
@@ -147,7 +148,7 @@ class Operation:
         if _DOT_SEGMENT.search(unquote(target.partition("?")[0])):
             raise Mismatch.of('would put "." or ".." in the path, and so leave its route')
         url = self._base.rstrip("/") + target
-        if inPath and (rival := self._rivalAt(url)):
+        if inPath and (rival := self._rivalAt(url, isRedirect=False)):
             raise Mismatch.of(f"would lead to {quoted(rival, 200)}, which is another operation")
         if cookies:
             headers["cookie"] = "; ".join(cookies)
@@ -162,14 +163,15 @@ class Operation:
         Another operation may be left out, or need a scope or an approval that this one does not.
         """
         place, _, query = url.partition("?")
-        if _DOT_SEGMENT.search(unquote(place)) or self._rivalAt(place):
+        if _DOT_SEGMENT.search(unquote(place)) or self._rivalAt(place, isRedirect=True):
             return None
         ours = {name for name, _ in parse_qsl(self._query, keep_blank_values=True)}
         kept = [it for it in query.split("&") if unquote_plus(it.partition("=")[0]) not in ours]
-        return self._withQuery(place, kept)
+        # A link that is signed needs no key of ours, and may not be added to.
+        return url if credentialsIn(f"?{'&'.join(kept)}", {}) else self._withQuery(place, kept)
 
-    def _rivalAt(self, url: str) -> str | None:
-        return self._paths.rival(self._method, self._base, self._path, url)
+    def _rivalAt(self, url: str, isRedirect: bool) -> str | None:
+        return self._paths.rival(self._method, self._base, self._path, url, isRedirect)
 
     def _withQuery(self, url: str, pairs: list[str]) -> str:
         query = "&".join(filter(None, [*pairs, self._query]))

@@ -26,13 +26,17 @@ class Paths:
             for each in (method, "head") if method == "get" else (method,):
                 self._known.setdefault(each, {})[pattern] = path
 
-    def rival(self, method: str, address: str, path: str, url: str) -> str | None:
+    def rival(self, method: str, address: str, path: str, url: str, isRedirect: bool) -> str | None:
         """The other path that a server may take `url` for, in a request that is for `path`."""
         own, filled = _patternOf(address, path), urlsplit(url).path
         for segments in map(_segments, dict.fromkeys([filled, re.sub("(?i)%2F|%5C", "/", filled)])):
             least = _rank(own) if _matches(own, segments) else None
             for pattern, other in self._known.get(method, {}).items():
-                isTaken = _matches(pattern, segments) or _takesRest(pattern, segments, own)
+                # Unless a value ends our path, the rest of that spoils what another would take.
+                isTaken = _matches(pattern, segments) or (
+                    _takesRest(pattern, segments, own)
+                    and (isRedirect or _matches(own, pattern[: len(own)]))
+                )
                 if isTaken and (least is None or _rank(pattern) > least):
                     return other
         return None

@@ -30,7 +30,7 @@ from ..relaying import Terms
 from ..upstream import Upstream
 from .catalog import Catalog, Choice, serverOf
 from .document import MAX_BYTES, Document
-from .keys import Keys
+from .keys import Keys, looksLikeKey
 from .operation import folded
 from .redirects import followed, isSameOrigin
 from .transport import APITransport
@@ -157,8 +157,9 @@ class Loader:
                 )
             fetcher = fetcherOf(catalog.url)
             fixed = self._fixed(headers)
-            secrets = [it for (_, name), it in fixed.items() if name in catalog.keyNames]
-            secrets, names = secrets + self._secrets, [name for _, name in fixed]
+            declared = (it for (_, name), it in fixed.items() if name in catalog.keyNames)
+            secrets = [*self._secrets, *filter(looksLikeKey, declared)]
+            names = [name for _, name in fixed]
 
             def keys() -> Keys:
                 return Keys([*secrets, *fetcher.secrets()], names)

@@ -190,24 +190,25 @@ def test_files_that_must_not_travel_are_refused(tmp_path, files, words):
 
 
 @pytest.mark.parametrize(
-    ("dependencies", "more", "outcome"),
+    ("dependencies", "outcome"),
     [
-        ("'Twisted_MCP[auth] @ file:///x', 'a>=1'", "", ["twisted-mcp[auth]", "a>=1"]),
-        ("'a @ git+https://x.test/a@v1'", "", ["a @ git+https://x.test/a@v1"]),
-        ("'twisted-mcp'", "twisted-mcp = { path = '..' }", ["twisted-mcp"]),
-        ("'a @ file:///home/ann/a'", "", "a file on this machine"),
-        ("'a @ git+https://ann:hunter2@x.test/a'", "", "has a password"),
-        ("'my_lib'", "my-lib = { path = '..' }", "cannot follow"),
+        ("'Twisted_MCP[auth] @ file:///x', 'a>=1'", ["twisted-mcp[auth]", "a>=1"]),
+        ("'a @ git+https://x.test/a@v1'", ["a @ git+https://x.test/a@v1"]),
+        ("'a @ file:///home/ann/a'", "a file on this machine"),
+        ("'a @ git+https://ann:hunter2@x.test/a'", "has a password"),
+        ("'a @ git+ssh://ann:hunter2@x.test/a'", "has a password"),
+        ("'a @ git+ssh://git@x.test/a@v1'", ["a @ git+ssh://git@x.test/a@v1"]),
+        ("'a @ https://x.test/a.whl?private_token=1'", "parameter private_token would"),
     ],
 )
-def test_each_dependency_is_one_that_others_can_fetch(tmp_path, dependencies, more, outcome):
-    text = PYPROJECT.replace('["twisted-mcp"]', f"[{dependencies}]") + f"[tool.uv.sources]\n{more}"
+def test_each_dependency_is_one_that_others_can_fetch(tmp_path, dependencies, outcome):
+    text = PYPROJECT.replace('["twisted-mcp"]', f"[{dependencies}]")
     package = packageOf(str(write(tmp_path, {"pyproject.toml": text}) / "shop.py"))
     if isinstance(outcome, list):
         assert projectOf(package).dependencies() == outcome
     else:
         with pytest.raises(Refusal, match=outcome):
-            projectOf(package)
+            projectOf(package).dependencies()
 
 
 def test_a_version_becomes_one_that_hosts_can_compare():

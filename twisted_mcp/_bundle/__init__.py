@@ -10,9 +10,10 @@ dependencies that suit its own machine:
     twisted_mcp-*.whl   this library, so that no index need have it
 
 `command` loads the toolset and joins the rest. `project` reads what its package says of itself, and
-`requirements` what else its author has declared or locked. `sources` finds its files, and
-`screening`, with `ignoring`, keeps secrets and clutter out of them. `archive` lays out the bundle,
-and `descriptions` writes its manifest and the registry's server.json.
+`requirements` what else its author has declared, with `listing` for requirements.txt and `locks`
+for uv's lock and settings. `sources` finds its files, and `screening`, with `ignoring`, keeps
+secrets and clutter out of them. `archive` lays out the bundle, and `descriptions` writes its
+manifest and the registry's server.json.
 
 Only `_command/main.py` names this folder.
 """

@@ -16,11 +16,12 @@ from .._toolset.packages import LIBRARY_PACKAGE, normalName, packageOf
 from .._toolset.usersettings import BUNDLE_VARIABLE
 from .._wire.revisions import LIBRARY_VERSION
 from . import Refusal
-from .project import Project, portable, projectOf
+from .project import Project, checkBounds, portable, projectOf
 
 Files = Mapping[str, bytes]
 
 SERVER_FOLDER = "server"
+_FOLDER = Path(__file__).parents[1]
 _MAIN = '''\
 """Serves the toolset in the folder beside this file."""
 
@@ -59,6 +60,7 @@ override-dependencies = {overrides}
 
 def layOut(project: Project, sources: Files, flags: Sequence[str]) -> Files:
     """All but the manifest. `flags` are for `serve`, and start with `--toolset`."""
+    checkBounds(project, library := _library())
     wheel = f"twisted_mcp-{LIBRARY_VERSION}-py3-none-any.whl"
     pyproject = _PYPROJECT.format(
         python=f"{sys.version_info.major}.{sys.version_info.minor}",
@@ -74,7 +76,7 @@ def layOut(project: Project, sources: Files, flags: Sequence[str]) -> Files:
     return {
         "main.py": main.encode(),
         "pyproject.toml": pyproject.encode(),
-        wheel: zipped(_ourselves()),
+        wheel: zipped(_wheelOf(library)),
         **{f"{SERVER_FOLDER}/{name}": content for name, content in installed.items()},
     }
 
@@ -98,17 +100,21 @@ def isBundle(path: Path) -> bool:
         return False
 
 
-def _ourselves() -> Files:
-    """The wheel of the library that is running, wherever that came from."""
-    package, folder = packageOf(__file__), Path(__file__).parents[1]
+def _library() -> Project:
+    """The one that is running, wherever that came from."""
+    package = packageOf(__file__)
     if package is None or not package.isLibrary:
-        raise Refusal(f"{folder} has no metadata to go with it; install twisted-mcp with pip or uv")
+        raise Refusal(f"{_FOLDER} has no metadata with it; install twisted-mcp with pip or uv")
+    return attrs.evolve(projectOf(package), version=LIBRARY_VERSION)
+
+
+def _wheelOf(library: Project) -> Files:
     files = {
-        each.relative_to(folder.parent).as_posix(): each.read_bytes()
-        for each in folder.rglob("*")
+        each.relative_to(_FOLDER.parent).as_posix(): each.read_bytes()
+        for each in _FOLDER.rglob("*")
         if each.suffix in (".py", ".typed", ".js", ".css", ".html")
     }
-    return _asInstalled(attrs.evolve(projectOf(package), version=LIBRARY_VERSION), files)
+    return _asInstalled(library, files)
 
 
 def _asInstalled(project: Project, files: Files) -> Files:

@@ -33,8 +33,8 @@ from . import Refusal, note
 from .archive import SERVER_FOLDER, Files, isBundle, layOut, zipped
 from .descriptions import manifest, serverJSON
 from .project import Project, projectOf, undeclared
-from .requirements import withDeclared
-from .screening import screen
+from .requirements import withDeclared, withoutLocalHeader
+from .screening import screen, screenWritten
 from .sources import Sources
 
 _SCRIPT = "twisted_mcp.serve:"
@@ -105,6 +105,7 @@ def _make(given: Namespace) -> str:
     declared = catalog.userSettings()
     secrets = {name: each.text() for name, each in declared.items() if each.isSecret}
     taken, left = screen(sources.root, sources.files, included, secrets)
+    taken = {name: withoutLocalHeader(name, content) for name, content in taken.items()}
     note(*(f"Packed {name}" for name in taken))
     note(*(f"Left out {name}: {reason}" for name, reason in left.items()))
     note(*(f"Left out {name}, which the code mentions" for name in sources.mentioned()))
@@ -126,7 +127,10 @@ def _make(given: Namespace) -> str:
     settings = {name: each.describe() for name, each in declared.items()}
     tools = [each.definition for each in catalog.entries["tools"].values() if each.listed]
     described = json.dumps(manifest(project, settings, tools), indent=2)
-    content = zipped({**files, "manifest.json": described.encode()}, programs)
+    files = {**files, "manifest.json": described.encode()}
+    screened = {f"{SERVER_FOLDER}/{name}" for name in taken}
+    screenWritten({it: files[it] for it in files if it not in screened}, sources.files, secrets)
+    content = zipped(files, programs)
     output = Path(os.path.expanduser(given.output or f"{project.name}-{project.version}.mcpb"))
     if output.is_file() and output.stat().st_size and not isBundle(output):
         raise Refusal(f"{output} exists, and is not a bundle; name another file with --output")
@@ -225,13 +229,18 @@ def _projectFor(
         plain = _packageName(name)
         project = Project(name=plain, version=release, title="" if plain == name else name)
         if sources.files:
-            folder = sources.root.parent if sources.root.name == "src" else sources.root
-            project = withDeclared(project, file, folder)
-        requirements = [*project.requirements, *_inferred(sources, project)]
-        project = attrs.evolve(project, requirements=requirements)
+            project = withDeclared(project, file, _folderOf(sources.root))
+        project = project.adding(_inferred(sources, project))
     summary = (module.__doc__ or "").strip().partition("\n\n")[0]
     description = " ".join((project.description or summary or f"The MCP server {name}.").split())
     return attrs.evolve(project, description=description)
+
+
+def _folderOf(root: Path) -> Path:
+    """Where the requirements are of code in `root`: the nearest, up to the working folder."""
+    own = root.parent if root.name == "src" else root
+    within = [each for each in (own, *own.parents) if each.is_relative_to(Path.cwd().resolve())]
+    return next((each for each in within if (each / "requirements.txt").is_file()), own)
 
 
 def _packageName(name: str) -> str:
@@ -284,7 +293,7 @@ def _checkLoads(
             if re.search(rf"ModuleNotFoundError: (import of |No module named '){module}\b", said):
                 raise Refusal(
                     f"the toolset needs {package}, which its users would not get; add that to the "
-                    "dependencies in pyproject.toml"
+                    "dependencies in the script's header, if it has one, or else in pyproject.toml"
                 )
         raise Refusal(
             f"{said}\nthe toolset does not load from the packed files and its dependencies; add a "

@@ -9,12 +9,14 @@ from typing import Any
 
 import attrs
 
+from .._fetch.cleartext import credentialsIn
 from .._toolset.packages import LIBRARY_PACKAGE, Package, nameIn, normalName, readProject
 from . import Refusal
 
 _LICENCES = ("LICEN[CS]E*", "COPYING*", "NOTICE*")
 _EXTRA = re.compile(r"""\bextra *== *["']([^"']+)""")
-_PUBLIC_URL = re.compile(r"(\w+\+)?(ssh://|https?://[^/@]+/)")
+_PUBLIC_URL = re.compile(r"(\w+\+)?(ssh://([^/@:]+@)?|(https?|git)://)[^/@]+/")
+_CEILING = re.compile(r"(<=?|===?|~=) *(\d+(?:\.\d+)*)(\.\*)?")
 
 
 @attrs.frozen(kw_only=True)
@@ -50,21 +52,78 @@ class Project:
         """What must be installed beside it."""
         return portable([it for it in self.requirements if not re.search(r";.*\bextra\b", it)])
 
+    def ofExtras(self, extras: str) -> list[str]:
+        """What is needed for extras such as `[a, b]`, without the marker that names them."""
+        wanted = set(map(normalName, re.findall(r"[\w.-]+", extras)))
+        return [
+            re.sub(r"""\s*(;|\band)\s*extra *== *["'][^"']+["']""", "", each)
+            for each in self.requirements
+            if wanted.intersection(map(normalName, _EXTRA.findall(each)))
+        ]
+
+    def adding(self, requirements: list[str]) -> "Project":
+        return attrs.evolve(self, requirements=[*self.requirements, *requirements])
+
+
+def extrasIn(requirement: str) -> str:
+    """With their brackets."""
+    return "".join(re.findall(r"^[\w. -]+(\[.*?\])", requirement))
+
 
 def portable(requirements: list[str]) -> list[str]:
-    """Refuses what another machine could not fetch."""
+    """Refuses what another machine could not fetch, and what others must not read."""
     needed = list(requirements)
     for index, each in enumerate(needed):
         url = each.partition("@")[2].strip()
         if nameIn(each) == LIBRARY_PACKAGE:
             # The bundle has its own copy, so only the extras matter.
-            needed[index] = LIBRARY_PACKAGE + "".join(re.findall(r"^[\w. -]+(\[.*?\])", each))
+            needed[index] = LIBRARY_PACKAGE + extrasIn(each)
         elif url and not _PUBLIC_URL.match(url):
             raise Refusal(
                 f"the dependency {nameIn(each)} is a file on this machine, or its URL has a "
                 "password; depend on a release, or on a URL that others can fetch"
             )
+        elif url and (places := credentialsIn(url.split()[0], {})):
+            raise Refusal(
+                f"in the dependency {nameIn(each)}, {' and '.join(places)} would give a secret to "
+                "every user; depend on a release, or on a URL that needs none"
+            )
     return needed
+
+
+def checkBounds(project: Project, library: Project) -> None:
+    """Refuses to hold a package below the release that `library` needs."""
+    asked = [*project.dependencies(), *portable([*project.bounds, *project.overrides])]
+    extras = "".join(extrasIn(each) for each in asked if nameIn(each) == LIBRARY_PACKAGE)
+    for need in (*library.dependencies(), *library.ofExtras(extras)):
+        for least in re.findall(r">= *(\d+(?:\.\d+)*)", need.partition(";")[0]):
+            for each in asked:
+                versions, _, marker = each.partition(";")
+                if nameIn(each) != nameIn(need) or _isForOlderPython(marker):
+                    continue
+                if _isBelow(versions, least):
+                    raise Refusal(
+                        f"the bundle could not start with {versions.strip()}, since "
+                        f"{LIBRARY_PACKAGE} needs {need}; allow that where you declare or lock it"
+                    )
+
+
+def _isForOlderPython(marker: str) -> bool:
+    limits = re.findall(r"python_\w*version([^a-z]+)", re.sub("[\"']", "", marker))
+    return any(_isBelow(each, "{}.{}".format(*sys.version_info)) for each in limits)
+
+
+def _isBelow(specifiers: str, least: str) -> bool:
+    """Whether they allow only releases before `least`."""
+    for operator, version, star in _CEILING.findall(specifiers.partition("@")[0]):
+        limit, floor = ([int(it) for it in each.split(".")] for each in (version, least))
+        limit = limit[:-1] if operator == "~=" else limit
+        if star or operator == "~=":
+            floor = floor[: len(limit)]
+        limit, floor = limit + [0] * len(floor), floor + [0] * len(limit)
+        if limit < floor or (operator == "<" and limit == floor):
+            return True
+    return False
 
 
 def undeclared(project: Project) -> dict[str, str]:
@@ -80,7 +139,7 @@ def undeclared(project: Project) -> dict[str, str]:
                 continue
             # It may provide any of them.
             return {}
-        extras = "".join(re.findall(r"^[\w. -]+\[(.*?)\]", requirement)).split(",")
+        extras = extrasIn(requirement)[1:-1].split(",")
         for key in {(name, normalName(each.strip())) for each in ("", *extras)} - seen:
             seen.add(key)
             for each in installed.requires or ():
@@ -145,19 +204,11 @@ def _declared(package: Package) -> Project:
 
 
 def declaring(project: Project, table: Any, document: Any) -> Project:
-    """With the `requires-python` of `table`, and the `[tool.uv]` of its `document`."""
+    """With the `requires-python` of `table`, and the bounds in `[tool.uv]` of its `document`."""
     wanted, uv = table.get("requires-python", ""), document.get("tool", {}).get("uv", {})
     for minor in re.findall(r"[>~=]= *3\.(\d+)", wanted):
         if sys.version_info.minor < int(minor):
             raise Refusal(f"a bundle runs on the Python that makes it; use one that is {wanted}")
-    redirected = set(map(normalName, uv.get("sources", ())))
-    for name in map(nameIn, project.dependencies()):
-        # Left alone, the host would install whatever has that name on the index.
-        if name in redirected and name != LIBRARY_PACKAGE:
-            raise Refusal(
-                f"a bundle cannot follow [tool.uv.sources] to {name}; depend on a release, or on "
-                f'a URL, as in "{name} @ git+https://HOST/PATH"'
-            )
     return attrs.evolve(
         project,
         bounds=[*project.bounds, *uv.get("constraint-dependencies", ())],

@@ -33,9 +33,9 @@ _VARIABLES = (".env*", "*.env", "*.env.*")
 _SAMPLES = ("*example*", "*sample*", "*template*", "*.dist")
 _KEY = re.compile(
     rb"PRIVATE KEY( BLOCK)?-----[^\0]{0,200}?[A-Za-z0-9+/]{60}"
-    # Tokens whose issuers mark them: GitHub, Slack, PyPI, OpenAI and Anthropic, Stripe, and AWS.
+    # Tokens whose issuers mark them: GitHub, Slack, PyPI, OpenAI, Anthropic, Stripe, GitLab, AWS.
     rb"|\b(gh[opsu]_|github_pat_|xox[bp]-|pypi-AgE|sk-(ant|proj)-|sk_live_)[\w-]{24}"
-    rb"|\bAKIA[A-Z2-7]{16}\b"
+    rb"|\bglpat-[\w-]{20}|\bAKIA[A-Z2-7]{16}\b"
 )
 # A shorter value could be in a file by chance.
 _LEAST_SECRET = 8
@@ -71,6 +71,19 @@ def screen(
             taken[name] = content
     _checkPortable(taken)
     return taken, left
+
+
+def screenWritten(
+    written: Mapping[str, bytes], files: Collection[Path], secrets: Mapping[str, str]
+) -> None:
+    """For what we write from the author's declarations, of which nothing can be left out."""
+    values = _valuesOf(secrets, files)
+    for name, content in written.items():
+        if reason := _secretIn(content, values):
+            raise Refusal(
+                f"in the bundle's {name}, {reason}; take that out of the dependency, description "
+                "or default that it comes from"
+            )
 
 
 def _matches(name: str, patterns: Collection[str]) -> bool:

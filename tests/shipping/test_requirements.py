@@ -12,7 +12,7 @@ from zipfile import ZipFile
 import pytest
 
 from twisted_mcp._bundle import Refusal, locks
-from twisted_mcp._bundle.archive import zipped
+from twisted_mcp._bundle.archive import pythons, zipped
 from twisted_mcp._bundle.project import Project, checkBounds
 from twisted_mcp._bundle.requirements import withDeclared
 
@@ -46,6 +46,16 @@ def uv(*arguments, cwd):
 def pyprojectOf(bundle):
     with ZipFile(bundle) as archive:
         return archive.read("pyproject.toml").decode()
+
+
+def test_a_bundle_asks_for_the_patch_release_that_a_package_needs(tmp_path, monkeypatch):
+    version = f"{sys.version_info.major}.{sys.version_info.minor}"
+    monkeypatch.setattr(sys, "path", [str(tmp_path)])
+    assert pythons() == f"~={version}.0"
+    write(tmp_path, {"a-1.dist-info/METADATA": f"Name: a\nRequires-Python: <4, >={version}.5\n"})
+    write(tmp_path, {"b-1.dist-info/METADATA": "Name: b\nRequires-Python: >=3.8.10\n"})
+    monkeypatch.setattr(sys, "path", [f"{tmp_path}/."])
+    assert pythons() == f"~={version}.5"
 
 
 def test_a_bundle_runs_the_locked_versions_and_a_stale_lock_is_refused(tmp_path):

@@ -2,10 +2,12 @@
 
 import csv
 import json
+import re
 import sys
 from base64 import urlsafe_b64encode
 from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
+from importlib.metadata import distributions
 from io import BytesIO, StringIO
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
@@ -45,7 +47,7 @@ _PYPROJECT = """\
 name = "mcp-bundle"
 version = "0"
 # The one that its author ran it on. The newest may have no builds of the dependencies yet.
-requires-python = "=={python}.*"
+requires-python = "{python}"
 dependencies = {dependencies}
 
 [tool.uv]
@@ -63,7 +65,7 @@ def layOut(project: Project, sources: Files, flags: Sequence[str]) -> Files:
     checkBounds(project, library := _library())
     wheel = f"twisted_mcp-{LIBRARY_VERSION}-py3-none-any.whl"
     pyproject = _PYPROJECT.format(
-        python=f"{sys.version_info.major}.{sys.version_info.minor}",
+        python=pythons(),
         dependencies=json.dumps(sorted({LIBRARY_PACKAGE, *project.dependencies()}), indent=4),
         bounds=json.dumps(portable(project.bounds)),
         overrides=json.dumps(portable(project.overrides)),
@@ -90,6 +92,17 @@ def zipped(files: Files, programs: Collection[str] = ()) -> bytes:
             member.create_system, member.external_attr = 3, mode << 16
             archive.writestr(member, files[name], ZIP_DEFLATED)
     return buffer.getvalue()
+
+
+def pythons() -> str:
+    """This version, from the first patch release that all the installed packages accept.
+
+    uv looks for versions that suit the whole range. A host's own uv may not know our release.
+    """
+    version = f"{sys.version_info.major}.{sys.version_info.minor}"
+    needs = " ".join(str(each.metadata.json.get("requires_python")) for each in distributions())
+    patch = max(map(int, re.findall(rf">= *{re.escape(version)}\.(\d+)", needs)), default=0)
+    return f"~={version}.{patch}"
 
 
 def isBundle(path: Path) -> bool:

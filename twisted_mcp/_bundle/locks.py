@@ -73,6 +73,7 @@ def locked(project: Project, lock: Path, *target: str) -> Project:
 
 def _isOnPyPI(package: Any) -> bool:
     try:
+        # No reactor runs here, and the request carries no credential.
         with urlopen(f"{PYPI}/{package['name']}/", timeout=_PATIENCE) as response:
             page = response.read().decode(errors="replace")
     except (OSError, HTTPException) as error:

@@ -22,7 +22,8 @@ class Keys:
     """Hides `secrets`. `names` are those of the headers and parameters that the entry sets."""
 
     def __init__(self, secrets: Iterable[str], names: Iterable[str]) -> None:
-        self._secrets = set(secrets)
+        # Once for a response, since it is slow. Each has the length of the secret that it spells.
+        self._spelt = [(len(each), spellingsOf(each, 1)) for each in set(secrets)]
         self._names = {*_USUAL_NAMES, *names}
 
     def outOfError(self, text: str) -> str:
@@ -40,4 +41,4 @@ class Keys:
         return re.sub(rf"({named})(?:{anyKey})(?![\w-])", r"\1[secret]", text)
 
     def _spellings(self, shortest: int) -> set[str]:
-        return {it for each in self._secrets for it in spellingsOf(each, shortest)}
+        return {it for length, spellings in self._spelt if length >= shortest for it in spellings}

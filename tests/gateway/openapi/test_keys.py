@@ -55,6 +55,12 @@ async def test_a_short_key_is_hidden_where_it_is_named_as_one(bench):
             assert await shown(bench, answer.replace("[secret]", "seed"), status) == answer
 
 
+async def test_a_short_key_is_hidden_in_the_headers_of_an_error(bench):
+    await bench.serve(DOCUMENT, headers={"X-Api-Key": "hunter22"})
+    bench.api.answers.append((403, {"location": "/renew/hunter22"}, b""))
+    assert (await bench.refusal("find")).endswith("Location: /renew/[secret]")
+
+
 async def test_data_that_only_looks_like_a_key_is_kept(bench):
     headers = {"X-Auth-User": "bartholomew-k", "X-Project-Key": "PAYMENTS", "X-Code": "123456"}
     await bench.serve(DOCUMENT, headers=headers)

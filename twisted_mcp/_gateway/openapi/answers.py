@@ -25,25 +25,27 @@ def resultOf(
     mediaType = label.get_content_type()
     text = _textIn(data, mediaType, label.get_content_charset() or "utf-8-sig")
     heading = f"HTTP {status} {responses.get(status, '')}".strip()
+    # The others say that the request was done, or need not be.
+    isError = status >= 300 and status not in (303, 304)
+    withoutKeys = keys.outOfError if isError else keys.outOfData
     notes = [
-        f"{name}: {keys.outOfData(headers[name.lower()])}"
+        f"{name}: {withoutKeys(headers[name.lower()])}"
         for name in ("Retry-After", "Location", "Link")
         if name.lower() in headers
     ]
-    # The others say that the request was done, or need not be.
-    if status >= 300 and status not in (303, 304):
+    if isError:
         if status < 400 and "location" in headers:
             notes.append(f"This was not followed; {_ELSEWHERE if isSafe else _MAYBE_DONE}.")
         if text is None and (isText(mediaType) or isJSON(mediaType)):
             text = data.decode(errors="replace")
-        body = f"({len(data)} bytes of {mediaType})" if text is None else keys.outOfError(text)
+        body = f"({len(data)} bytes of {mediaType})" if text is None else withoutKeys(text)
         if len(body) > _LONGEST_ERROR:
             body = body[:_LONGEST_ERROR] + "..."
         return toolError("\n".join([heading, *notes, "", body]).strip())
     result: JSON = {"content": []}
     if text is None:
         # An API that repeats a request does so whatever bytes were in its body.
-        data = keys.outOfData(data.decode("latin-1")).encode("latin-1")
+        data = withoutKeys(data.decode("latin-1")).encode("latin-1")
         kind, letters = mediaType.partition("/")[0], b64encode(data).decode()
         if kind in ("image", "audio"):
             result["content"].append({"type": kind, "data": letters, "mimeType": mediaType})
@@ -51,7 +53,7 @@ def resultOf(
             resource = {"uri": uri, "mimeType": mediaType, "blob": letters}
             result["content"].append({"type": "resource", "resource": resource})
     elif text:
-        text = keys.outOfData(text)
+        text = withoutKeys(text)
         result["content"].append({"type": "text", "text": text})
         with suppress(ProtocolError, ValueError):
             if isJSON(mediaType):
